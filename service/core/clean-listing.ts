@@ -1,0 +1,86 @@
+import { PREFLIGHT_WARNINGS } from "./codes.ts";
+import { ListingError } from "./failure.ts";
+import { hasValidHeaderParams } from "./header-params.ts";
+import { byCodeUnit, isObject, type JsonObject, nestsDeeperThan } from "./json.ts";
+import { LIMITS } from "./limits.ts";
+import { PROMPT, RESOURCE, TOOL, withoutNulls } from "./optional-nulls.ts";
+import type { Policy } from "./policy.ts";
+import type { Listing, Tool, Warning } from "./schemas/replies.ts";
+import type { RawListing } from "./schemas/requests.ts";
+import { redactor } from "./secrets.ts";
+
+/** What a server or a runner sent, made fit to store: secrets out, bad and withheld tools out, all else as it came. */
+export function cleanListing(sent: RawListing, policy: Policy, secrets: readonly string[]): Listing {
+  checkShape(sent);
+  const redact = redactor(secrets);
+  const warnings: Warning[] = PREFLIGHT_WARNINGS.filter((code) => sent.warnings?.some((given) => given.code === code)).map(
+    (code) => ({ code }),
+  );
+  const objects = (items: unknown[] | null | undefined, code: "invalid_resource" | "invalid_prompt"): JsonObject[] => {
+    const kept = (items ?? []).filter(isObject);
+    if (kept.length < (items?.length ?? 0)) warnings.push({ code });
+    return kept.map(redact);
+  };
+
+  return {
+    tools: offeredTools(sent.tools.map(redact), policy, warnings),
+    resources: withoutNulls(objects(sent.resources, "invalid_resource"), RESOURCE),
+    prompts: withoutNulls(objects(sent.prompts, "invalid_prompt"), PROMPT),
+    capabilities: redact(sent.capabilities ?? {}),
+    instructions: redact(sent.instructions ?? undefined),
+    serverInfo: redact(sent.serverInfo ?? undefined),
+    protocolVersion: redact(sent.protocolVersion ?? undefined),
+    // Sorted, or a server that shuffles its tools would change the digest through its warnings.
+    warnings: warnings.sort((a, b) => byCodeUnit(`${a.code} ${a.tool ?? ""}`, `${b.code} ${b.tool ?? ""}`)),
+  };
+}
+
+function checkShape(sent: RawListing): void {
+  for (const list of ["tools", "resources", "prompts"] as const) {
+    if ((sent[list]?.length ?? 0) > LIMITS.listItems) {
+      throw new ListingError("too_large", `The listing has more than ${LIMITS.listItems} ${list}.`);
+    }
+  }
+  if (nestsDeeperThan(sent, LIMITS.depth)) {
+    throw new ListingError("too_large", `The listing nests deeper than ${LIMITS.depth} levels.`);
+  }
+}
+
+function offeredTools(sent: unknown[], policy: Policy, warnings: Warning[]): Tool[] {
+  const allowed = policy.allowed && new Set(policy.allowed);
+  const denied = new Set(policy.denied);
+  const unanswerable = new Set(policy.unanswerable);
+  const named = new Set<string>();
+  const valid = new Set<string>();
+  const offered: Tool[] = [];
+
+  for (const item of sent) {
+    if (!isObject(item) || typeof item.name !== "string" || item.name === "") {
+      warnings.push({ code: "invalid_tool" });
+      continue;
+    }
+    const tool = item.name;
+    named.add(tool);
+    // Not even the name of a tool outside the allowlist is passed on.
+    if (allowed && !allowed.has(tool)) continue;
+    if (!hasUsableSchema(item)) {
+      warnings.push({ code: "invalid_tool", tool });
+      continue;
+    }
+    if (valid.has(tool)) warnings.push({ code: "duplicate_tool", tool });
+    else if (denied.has(tool)) warnings.push({ code: "tool_denied", tool });
+    else if (unanswerable.has(tool)) warnings.push({ code: "ask_unattended", tool });
+    else offered.push(withoutNulls(item as Tool, TOOL));
+    valid.add(tool);
+  }
+  for (const tool of allowed ?? []) {
+    if (!named.has(tool)) warnings.push({ code: "allowed_tool_missing", tool });
+  }
+  return offered;
+}
+
+function hasUsableSchema({ inputSchema }: JsonObject): boolean {
+  if (!isObject(inputSchema)) return false;
+  const describesAnObject = typeof inputSchema.type !== "string" || inputSchema.type === "object";
+  return describesAnObject && hasValidHeaderParams(inputSchema);
+}

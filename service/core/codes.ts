@@ -1,0 +1,52 @@
+export const STATUSES = ["reused", "listed", "stale", "relist", "unavailable", "skipped"] as const;
+export type Status = (typeof STATUSES)[number];
+
+/** Why a session loses a listing, in the order in which the rules are tried. */
+export const DROP_MEANINGS = {
+  no_scope: "The plan had no scope, so nothing could be reused or kept.",
+  scope_changed: "The speaker or their permissions changed.",
+  server_removed: "The server is no longer in the plan.",
+  server_changed: "The server's URL, type, headers, tool policy or client capabilities changed.",
+  not_configured: "The server is disabled for this turn.",
+  url_changed: "The server is now listed at another connectUrl.",
+  invalidated: "An invalidation covered the listing, or its session was deleted.",
+  refresh_requested: "The caller asked for a fresh listing.",
+  server_ttl: "The server's own ttlMs ran out.",
+  expired: "The listing reached the service's maximum age.",
+  evicted: "The store was full and made room.",
+} as const;
+export type DropReason = keyof typeof DROP_MEANINGS;
+export const DROP_REASONS = Object.keys(DROP_MEANINGS) as DropReason[];
+
+/** Why a server has to be listed. */
+export type Reason = DropReason | "first_seen" | "store_unavailable";
+export const REASONS: Reason[] = [...DROP_REASONS, "first_seen", "store_unavailable"];
+
+export const ERROR_CODES = [
+  "auth_required",
+  "forbidden",
+  "rate_limited",
+  "http_error",
+  "unreachable",
+  "timeout",
+  "protocol_error",
+  "incomplete",
+  "too_large",
+  "egress_denied",
+  "overloaded",
+] as const;
+export type ErrorCode = (typeof ERROR_CODES)[number];
+
+/** Found while asking a server, so a runner's upload may carry them too. */
+export const PREFLIGHT_WARNINGS = ["resources_unsupported", "prompts_unsupported", "prompts_failed"] as const;
+export const WARNING_CODES = [
+  ...PREFLIGHT_WARNINGS,
+  "invalid_tool",
+  "duplicate_tool",
+  "invalid_resource",
+  "invalid_prompt",
+  "tool_denied",
+  "ask_unattended",
+  "allowed_tool_missing",
+] as const;
+export type WarningCode = (typeof WARNING_CODES)[number];

@@ -1,0 +1,19 @@
+const MiB = 1024 * 1024;
+
+export const LIMITS = {
+  requestBytes: MiB,
+  uploadBytes: 32 * MiB,
+  servers: 128,
+  scopePairs: 64,
+  depth: 100,
+  /** Parsed JSON can take twenty times its text, so values are counted as well as bytes. */
+  jsonValues: 2_000_000,
+  listingBytes: 16 * MiB,
+  listItems: 10_000,
+  pages: 1_000,
+  replyBytes: 64 * MiB,
+  listingMs: 30_000,
+  defaultDeadlineMs: 10_000,
+  deadlineMs: 60_000,
+  staleWindowMs: 3_600_000,
+} as const;

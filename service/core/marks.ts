@@ -1,0 +1,61 @@
+import { nameOf } from "./hash.ts";
+import type { Invalidation } from "./schemas/requests.ts";
+import { type ScopePair, scopePairs } from "./scope.ts";
+
+/** The store's time in microseconds. One part of a store never gives the same stamp twice, or a lower one. */
+export type Stamp = number;
+
+export function msOf(stamp: Stamp): number {
+  return Math.floor(stamp / 1000);
+}
+
+/** An invalidation deletes nothing. It stamps one mark, and whatever that mark covers is void if it is older. */
+export interface Marks {
+  /** The store knows of no mark before this, so it can vouch for nothing older. */
+  bornAt: Stamp;
+  /** Those of the marks asked for that are set. */
+  stamps: ReadonlyMap<string, Stamp>;
+}
+
+export function isMarked(since: Stamp, names: readonly string[], marks: Marks): boolean {
+  return marks.stamps.size > 0 && names.some((name) => (marks.stamps.get(name) ?? 0) >= since);
+}
+
+export function isVoid(since: Stamp, names: readonly string[], marks: Marks): boolean {
+  return since < marks.bornAt || isMarked(since, names, marks);
+}
+
+/** Short, because sessions store them; a collision would cost one relist. */
+function mark(...parts: string[]): string {
+  return nameOf(...parts).slice(0, 12);
+}
+
+export const ALL_MARK = "all";
+
+export function sessionMark(sessionId: string): string {
+  return mark("session", sessionId);
+}
+
+export function serverMark(sessionId: string, server: string): string {
+  return mark("server", sessionId, server);
+}
+
+export function scopeMark([key, value]: ScopePair): string {
+  return mark("scope", key, value);
+}
+
+/** The case of the host, a default port, userinfo, a fragment and a closing slash make no difference. */
+export function urlMark(text: string): string {
+  const url = URL.parse(text);
+  if (!url) return mark("url", text);
+  const path = url.pathname.endsWith("/") ? url.pathname.slice(0, -1) : url.pathname;
+  return mark("url", url.protocol, url.host, path, url.search);
+}
+
+export function markOf(invalidation: Invalidation): string {
+  const { session, server, scope, url } = invalidation;
+  if (session !== undefined) return server === undefined ? sessionMark(session) : serverMark(session, server);
+  if (url !== undefined) return urlMark(url);
+  const [pair] = scopePairs(scope);
+  return pair ? scopeMark(pair) : ALL_MARK;
+}

@@ -1,0 +1,25 @@
+import { sortedSet } from "./json.ts";
+
+interface ToolLists {
+  allowedTools?: readonly string[] | null;
+  deniedTools?: readonly string[];
+  askTools?: readonly string[];
+}
+
+/** Which tools a turn may be offered, by exact name. Equal policies are equal values. */
+export interface Policy {
+  /** `null`: every tool. */
+  allowed: string[] | null;
+  denied: string[];
+  /** Those that need an approval which nobody can give on this turn. */
+  unanswerable: string[];
+}
+
+export function policyOf({ allowedTools, deniedTools = [], askTools = [] }: ToolLists, unattended: boolean): Policy {
+  const denied = new Set(deniedTools);
+  return {
+    allowed: allowedTools ? sortedSet(allowedTools) : null,
+    denied: [...denied].sort(),
+    unanswerable: unattended ? sortedSet(askTools.filter((name) => !denied.has(name))) : [],
+  };
+}

@@ -1,0 +1,164 @@
+import { z } from "zod";
+import { HEADER_NAME, HEADER_VALUE } from "../headers.ts";
+import { LIMITS } from "../limits.ts";
+
+export const SessionId = z
+  .string()
+  .refine((id) => id !== "" && (id.length <= 256 || [...id].length <= 256), "must be 1 to 256 characters")
+  .refine((id) => id !== "." && id !== "..", 'must not be "." or ".."')
+  .meta({ description: "One conversation. The caller's own id: 1 to 256 characters, any text but `.` and `..`." });
+
+const ServerName = z.string().min(1).max(256);
+const Url = z.string().max(8192).refine(URL.canParse, "must be an absolute URL");
+const ToolNames = z.array(z.string().min(1).max(1024)).max(LIMITS.listItems);
+const HeaderName = z.string().regex(HEADER_NAME, "is not a header name");
+const StaleWindow = z.int().min(0).max(LIMITS.staleWindowMs).default(0);
+const AnyObject = z.record(z.string(), z.unknown());
+
+// JSON rounds larger numbers, which would make two users one.
+const ScopeNumber = z.number().refine((n) => Math.abs(n) <= Number.MAX_SAFE_INTEGER, "is too large: send it as a string");
+const ScopeValue = z.union([z.string().min(1), ScopeNumber, z.null()], "must be a non-empty string, a number or null");
+
+export const Scope = z
+  .record(z.string().min(1), ScopeValue)
+  .refine((scope) => Object.keys(scope).length <= LIMITS.scopePairs, `has more than ${LIMITS.scopePairs} keys`)
+  .meta({
+    id: "Scope",
+    description: "Whose permissions apply. Values compare as text; a `null` counts as absent.",
+    examples: [{ speaker: "u1", space: "s1" }],
+  });
+export type Scope = z.infer<typeof Scope>;
+
+const ServerFields = z.strictObject({
+  name: ServerName.describe("Unique in the request."),
+  url: Url.describe("The upstream's identity, and where it is listed unless `connectUrl` is given."),
+  type: z.enum(["http", "sse", "stdio"]).optional().describe("Default `http`, which falls back to SSE by itself; `stdio` for a `stdio:` URL."),
+  allowedTools: ToolNames.nullable().default(null).describe("Exact names. `null` is every tool, `[]` is none."),
+  deniedTools: ToolNames.default([]).describe("Withheld from the listing, with the warning `tool_denied`."),
+  askTools: ToolNames.default([]).describe("Need an approval, so they are withheld when the plan is `unattended`."),
+  headers: z
+    .record(HeaderName, z.string().regex(HEADER_VALUE, "must be Latin-1 text with no line break or control character"))
+    .default({})
+    .describe("Sent to the server and never stored. Those that the transport sets itself are ignored."),
+  volatileHeaders: z
+    .array(HeaderName)
+    .max(256)
+    .optional()
+    .describe("Headers that may change without a relist. Replaces the default: credentials and trace headers."),
+  connectUrl: Url.optional().describe("List here instead, such as at a credential proxy."),
+  listBy: z.enum(["service", "runner"]).optional().describe("Default `service`; `runner` is the only choice for stdio."),
+  disabled: z.boolean().default(false).describe("Leased, but not configured for this turn."),
+  refresh: z.boolean().default(false).describe("List now, whatever is stored or backing off."),
+  share: z.enum(["never", "auto", "scope"]).default("auto").describe("How far listings pass between sessions."),
+  minTtlMs: z.int().min(0).default(0).describe("Reuse for at least this long, whatever the server's `ttlMs`."),
+  staleWhileRevalidateMs: StaleWindow.describe("For this long after expiry, answer at once and list in the background."),
+  staleIfErrorMs: StaleWindow.describe("For this long after expiry, serve the old listing if the server is out of order."),
+});
+
+export const Server = ServerFields.meta({ id: "Server", description: "One MCP server of the turn." }).transform(
+  (given, context) => {
+    const type = given.type ?? (given.url.startsWith("stdio:") ? "stdio" : "http");
+    const listBy = given.listBy ?? (type === "stdio" ? "runner" : "service");
+    const refuse = (message: string, ...path: string[]): void => context.addIssue({ code: "custom", message, path });
+
+    if (type === "stdio" && listBy === "service") refuse('must be "runner" for stdio: the service runs no command', "listBy");
+    else if (listBy === "service" && !/^https?:\/\//i.test(given.connectUrl ?? given.url)) {
+      refuse("must be an http or https URL", given.connectUrl === undefined ? "url" : "connectUrl");
+    }
+    const headers = Object.keys(given.headers);
+    const twice = firstRepeat(headers.map((name) => name.toLowerCase()));
+    if (twice >= 0) refuse("is given twice: header names compare without case", "headers", headers[twice] ?? "");
+    return Object.assign(given, { type, listBy });
+  },
+);
+export type Server = z.input<typeof Server>;
+export type ParsedServer = z.output<typeof Server>;
+
+function firstRepeat(names: string[]): number {
+  const seen = new Set<string>();
+  return names.findIndex((name) => seen.size === seen.add(name).size);
+}
+
+function refuseRepeatedNames(items: { name: string }[], context: z.RefinementCtx): void {
+  const twice = firstRepeat(items.map(({ name }) => name));
+  if (twice >= 0) context.addIssue({ code: "custom", message: "is used twice", path: [twice, "name"] });
+}
+
+const planFields = {
+  scope: Scope.nullish().describe("Without a scope, nothing is reused or kept."),
+  servers: z.array(Server).max(LIMITS.servers).superRefine(refuseRepeatedNames),
+  clientCapabilities: AnyObject.default({}).describe("Declared to the servers, whose listings can depend on it."),
+  unattended: z.boolean().default(false).describe("Nobody can answer an approval on this turn."),
+  known: z.array(z.string().max(256)).max(LIMITS.listItems).default([]).describe("Digests whose content the caller already holds."),
+  deadlineMs: z.int().min(1).max(LIMITS.deadlineMs).default(LIMITS.defaultDeadlineMs).describe("The plan returns by then, with what it has."),
+};
+
+export const PlanRequest = z.strictObject(planFields).meta({ id: "PlanRequest", description: "The servers of one turn." });
+export type PlanRequest = z.input<typeof PlanRequest>;
+export type ParsedPlanRequest = z.output<typeof PlanRequest>;
+
+export const RawListing = z
+  .strictObject({
+    tools: z.array(z.unknown()),
+    resources: z.array(z.unknown()).nullish(),
+    prompts: z.array(z.unknown()).nullish(),
+    capabilities: AnyObject.nullish(),
+    instructions: z.string().nullish(),
+    serverInfo: AnyObject.nullish(),
+    protocolVersion: z.string().nullish(),
+    warnings: z.array(z.looseObject({ code: z.string() })).nullish(),
+  })
+  .meta({ id: "RawListing", description: "What a server answered, all pages joined. The service checks and filters it." });
+export type RawListing = z.infer<typeof RawListing>;
+
+const Uploaded = z.strictObject({
+  name: ServerName.describe("One of `servers`."),
+  listing: RawListing,
+  ttlMs: z.number().optional().describe("The server's hint, if it gave one."),
+  cacheScope: z.enum(["public", "private"]).optional().describe("The server's hint. An upload is never shared, whatever it says."),
+});
+
+export const UploadRequest = z
+  .strictObject({
+    ...planFields,
+    ticket: z.string().min(1).describe("From the plan that asked for these listings."),
+    listings: z.array(Uploaded).max(LIMITS.servers).superRefine(refuseRepeatedNames),
+  })
+  .superRefine(({ servers, listings }, context) => {
+    const stray = listings.findIndex(({ name }) => !servers.some((server) => server.name === name && !server.disabled));
+    if (stray < 0) return;
+    context.addIssue({ code: "custom", message: "names no enabled server in `servers`", path: ["listings", stray, "name"] });
+  })
+  .meta({ id: "UploadRequest", description: "The plan's request again, with its ticket and what the runner listed." });
+export type UploadRequest = z.input<typeof UploadRequest>;
+export type ParsedUploadRequest = z.output<typeof UploadRequest>;
+
+export const Invalidation = z
+  .strictObject({
+    session: SessionId.optional(),
+    server: ServerName.optional().describe("With `session`: only this server."),
+    scope: Scope.refine(
+      (scope) => Object.keys(scope).length === 1 && !Object.values(scope).includes(null),
+      "must be exactly one key with a value",
+    )
+      .optional()
+      .describe("One pair. Covers every scope that has it."),
+    url: Url.optional().describe("A `url` or `connectUrl`, compared after normalising."),
+    all: z.literal(true).optional().describe("Everything of the tenant."),
+  })
+  .refine(({ session, server }) => server === undefined || session !== undefined, { path: ["server"], error: "needs `session`" })
+  .refine(
+    ({ session, scope, url, all }) => [session, scope, url, all].filter((target) => target !== undefined).length === 1,
+    "must have exactly one of `session`, `scope`, `url` and `all`",
+  )
+  .meta({ id: "Invalidation", description: "Exactly one of `session`, `scope`, `url` and `all`." });
+export type Invalidation = z.infer<typeof Invalidation>;
+
+export const TokenRequest = z
+  .strictObject({
+    session: SessionId,
+    scope: Scope.refine((scope) => Object.values(scope).some((value) => value !== null), "must have a value"),
+    ttlMs: z.int().min(1).max(86_400_000).default(900_000).describe("How long the token works."),
+  })
+  .meta({ id: "TokenRequest", description: "The one session and scope that the token is for." });
+export type TokenRequest = z.input<typeof TokenRequest>;

@@ -1,0 +1,19 @@
+import { nameOf } from "./hash.ts";
+import { byCodeUnit } from "./json.ts";
+import type { Scope } from "./schemas/requests.ts";
+
+export type ScopePair = [key: string, value: string];
+
+/** A scope as it is compared: values as text, and a `null` the same as an absent key. */
+export function scopePairs(scope: Scope | null | undefined): ScopePair[] {
+  const pairs: ScopePair[] = [];
+  for (const [key, value] of Object.entries(scope ?? {})) {
+    if (value !== null) pairs.push([key, String(value)]);
+  }
+  return pairs.sort(([a], [b]) => byCodeUnit(a, b));
+}
+
+/** `null` where there is no scope. */
+export function scopeKey(pairs: ScopePair[]): string | null {
+  return pairs.length === 0 ? null : nameOf(pairs);
+}

@@ -1,0 +1,93 @@
+import { CREDENTIAL_HEADERS, TRACE_HEADERS } from "./headers.ts";
+import { isObject } from "./json.ts";
+
+const SHORTEST = 8;
+const SECRET_NAME = /auth|token|secret|key|passw|credential|signature|cookie|jwt/i;
+/** Such as `sequential-thinking` or `create_issue,v2`: a name, which a listing may well use for itself. */
+const PLAIN_WORDS = /^(?:[a-z]{1,15}\d?|\d{1,4})(?:[-_.,](?:[a-z]{1,15}\d?|\d{1,4}))*$/;
+
+interface Reachable {
+  url: string;
+  connectUrl?: string;
+  headers?: Record<string, string>;
+  volatileHeaders?: readonly string[];
+}
+
+/** The credentials that a server is sent, in each form in which it might echo them. */
+export function secretsOf({ url, connectUrl, headers = {}, volatileHeaders = [] }: Reachable): string[] {
+  const volatile = new Set(volatileHeaders.map((name) => name.toLowerCase()));
+  const inHeaders = Object.entries(headers).flatMap(([given, value]) => {
+    const name = given.toLowerCase();
+    const isCredential = CREDENTIAL_HEADERS.includes(name) || volatile.has(name) || SECRET_NAME.test(name);
+    return isCredential && !TRACE_HEADERS.includes(name) ? secretsInHeader(name, value.trim()) : [];
+  });
+  return [...inHeaders, ...secretsInUrl(url), ...(connectUrl ? secretsInUrl(connectUrl) : [])];
+}
+
+function secretsInHeader(name: string, value: string): string[] {
+  if (name === "cookie") return [value, ...value.split(";").map((pair) => pair.slice(pair.indexOf("=") + 1).trim())];
+  const [, scheme, token] = /^(\S+) +(\S.*)$/.exec(value) ?? [];
+  if (scheme === undefined || token === undefined) return [value];
+  if (scheme.toLowerCase() !== "basic") return [value, token];
+  const pair = Buffer.from(token, "base64").toString();
+  return [value, token, pair, pair.slice(pair.indexOf(":") + 1)];
+}
+
+function secretsInUrl(text: string): string[] {
+  const url = URL.parse(text);
+  if (!url?.host) return [];
+  const found = url.pathname.split("/").filter(looksLikeToken);
+  for (const pair of url.search.slice(1).split("&")) {
+    const value = pair.slice(pair.indexOf("=") + 1);
+    if (SECRET_NAME.test(pair.slice(0, pair.length - value.length)) || looksLikeToken(value)) found.push(value);
+  }
+  const basic = basicCredential(url);
+  if (basic) found.push(url.password || url.username, ...secretsInHeader("authorization", basic));
+  if (looksLikeToken(url.username)) found.push(url.username);
+  return found.flatMap((secret) => [secret, percentDecoded(secret)]);
+}
+
+function looksLikeToken(text: string): boolean {
+  return text.length > 256 || (text.length >= 12 && !PLAIN_WORDS.test(text));
+}
+
+/** The `Authorization` value that a URL's userinfo stands for. */
+export function basicCredential({ username, password }: URL): string | undefined {
+  if (!username && !password) return undefined;
+  return `Basic ${Buffer.from(`${percentDecoded(username)}:${percentDecoded(password)}`).toString("base64")}`;
+}
+
+function percentDecoded(text: string): string {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text;
+  }
+}
+
+/** A function that replaces the secrets wherever they stand in a JSON value, keys included. */
+export function redactor(secrets: readonly string[]): <T>(value: T) => T {
+  // Longest first, so that a token goes together with its scheme.
+  const sought = [...new Set(secrets.filter((secret) => secret.length >= SHORTEST).flatMap(spellings))];
+  sought.sort((a, b) => b.length - a.length);
+  const inJson = sought.map((secret) => JSON.stringify(secret).slice(1, -1));
+
+  const scrubText = (text: string): string => sought.reduce((rest, secret) => rest.replaceAll(secret, "[redacted]"), text);
+  const scrub = (value: unknown): unknown => {
+    if (typeof value === "string") return scrubText(value);
+    if (typeof value === "number") return sought.includes(String(value)) ? "[redacted]" : value;
+    if (Array.isArray(value)) return value.map(scrub);
+    if (!isObject(value)) return value;
+    return Object.fromEntries(Object.entries(value).map(([key, member]) => [scrubText(key), scrub(member)]));
+  };
+  return <T>(value: T): T => {
+    if (sought.length === 0) return value;
+    const text = JSON.stringify(value) ?? "";
+    return inJson.some((secret) => text.includes(secret)) ? (scrub(value) as T) : value;
+  };
+}
+
+/** As sent, as part of a URL, and inside JSON that is itself quoted. */
+function spellings(secret: string): string[] {
+  return [secret, encodeURIComponent(Buffer.from(secret).toString()), JSON.stringify(secret).slice(1, -1)];
+}
