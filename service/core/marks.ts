@@ -1,4 +1,5 @@
 import { nameOf } from "./hash.ts";
+import { LIMITS } from "./limits.ts";
 import type { Invalidation } from "./schemas/requests.ts";
 import { type ScopePair, scopePairs } from "./scope.ts";
 
@@ -23,6 +24,11 @@ export function isMarked(since: Stamp, names: readonly string[], marks: Marks): 
 
 export function isVoid(since: Stamp, names: readonly string[], marks: Marks): boolean {
   return since < marks.bornAt || isMarked(since, names, marks);
+}
+
+/** How long a mark can matter: by then, all that it covered has expired and left any stale window. */
+export function markLifeMs(maxAgeMs: number): number {
+  return maxAgeMs + LIMITS.staleWindowMs;
 }
 
 /** Short, because sessions store them; a collision would cost one relist. */

@@ -1,0 +1,92 @@
+import type { JSONRPCMessage, Transport } from "@modelcontextprotocol/client";
+import { ListingError } from "../core/failure.ts";
+import type { JsonObject } from "../core/json.ts";
+import { garbled, RpcError } from "./errors.ts";
+
+/** What a client with no user behind it can say to a server's own requests. */
+const ANSWERS = new Map<string, JsonObject>([
+  ["ping", {}],
+  ["roots/list", { roots: [] }],
+]);
+
+interface Pending {
+  resolve(result: JsonObject): void;
+  reject(error: unknown): void;
+}
+
+/**
+ * JSON-RPC over a transport, with results as they came. The SDK's `Client` is no use here: it strips unknown fields,
+ * and fails a whole page for one bad tool.
+ */
+export class Channel {
+  readonly #pending = new Map<string, Pending>();
+  readonly #failed: Promise<never>;
+  #reject: (error: unknown) => void = () => {};
+  #nextId = 0;
+
+  constructor(
+    private readonly transport: Transport,
+    signal: AbortSignal,
+  ) {
+    this.#failed = new Promise((_, reject) => {
+      this.#reject = reject;
+    });
+    this.#failed.catch(() => {});
+    transport.onmessage = (message) => this.#receive(message);
+    // The SDK's own signals and time-outs leave gaps, so every wait here is raced against ours.
+    if (signal.aborted) this.fail(signal.reason);
+    else signal.addEventListener("abort", () => this.fail(signal.reason), { once: true });
+  }
+
+  start(): Promise<void> {
+    return this.#guarded(this.transport.start());
+  }
+
+  request(method: string, params?: JsonObject): Promise<JsonObject> {
+    const id = this.#nextId++;
+    const answer = new Promise<JsonObject>((resolve, reject) => {
+      this.#pending.set(String(id), { resolve, reject });
+      const onRequestStreamEnd = (): void => reject(garbled("its stream ended before the result"));
+      this.transport.send({ jsonrpc: "2.0", id, method, params }, { onRequestStreamEnd }).catch(reject);
+    });
+    return this.#guarded(answer).finally(() => this.#pending.delete(String(id)));
+  }
+
+  notify(method: string): Promise<void> {
+    return this.#guarded(this.transport.send({ jsonrpc: "2.0", method }));
+  }
+
+  useVersion(version: string): void {
+    this.transport.setProtocolVersion?.(version);
+  }
+
+  /** Rejects all that waits, now and later. */
+  fail(error: unknown): void {
+    this.#reject(error);
+  }
+
+  close(): Promise<void> {
+    this.fail(new ListingError("unreachable", "The connection was closed."));
+    return this.transport.close();
+  }
+
+  async #guarded<T>(work: Promise<T>): Promise<T> {
+    try {
+      return await Promise.race([this.#failed, work]);
+    } catch (error) {
+      // The SDK's errors quote the server.
+      throw error instanceof ListingError ? error : garbled("not a JSON-RPC message");
+    }
+  }
+
+  #receive(message: JSONRPCMessage): void {
+    if (!("id" in message) || message.id === undefined) return;
+    const { id } = message;
+    if ("method" in message) {
+      const result = ANSWERS.get(message.method);
+      const error = { code: -32601, message: "Method not found" };
+      this.transport.send(result ? { jsonrpc: "2.0", id, result } : { jsonrpc: "2.0", id, error }).catch(() => {});
+    } else if ("result" in message) this.#pending.get(String(id))?.resolve(message.result);
+    else this.#pending.get(String(id))?.reject(new RpcError(message.error));
+  }
+}

@@ -1,0 +1,62 @@
+import { Response } from "undici";
+import { isObject, type JsonObject } from "../core/json.ts";
+import { garbled, isMethodNotFound, RpcError, statusError } from "./errors.ts";
+
+const EVENT_STREAM_START = /^\s*(event|data|id|retry)?:/;
+const MOST_ERROR_BYTES = 64 * 1024;
+
+export function isEventStream(response: Response): boolean {
+  return /^text\/event-stream/i.test(response.headers.get("content-type") ?? "");
+}
+
+/** A whole answer to one request, put as the SDK wants it, whatever its content type, id type or spare fields. */
+export async function tidyAnswer(response: Response, id: unknown, check: (chunk: Uint8Array) => void): Promise<Response> {
+  const text = await readText(response, check);
+  const headers = Object.fromEntries([...response.headers].filter(([name]) => name.startsWith("mcp-")));
+  if (EVENT_STREAM_START.test(text)) {
+    return new Response(`${text}\n\n`, { headers: { ...headers, "content-type": "text/event-stream" } });
+  }
+  const answer = messagesIn(text).find((message) => String(message.id) === String(id) || message.error);
+  if (answer?.error) throw new RpcError(answer.error);
+  if (!isObject(answer?.result)) throw garbled("no JSON-RPC result for the request");
+  if (answer.result._meta === null) delete answer.result._meta;
+
+  const tidy = new Response(null, { headers: { ...headers, "content-type": "application/json" } });
+  // Handed over parsed, so that a large page is not parsed twice.
+  return Object.assign(tidy, { json: async () => ({ jsonrpc: "2.0", id, result: answer.result }) });
+}
+
+/** The error that a status other than 2xx stands for. Servers put JSON-RPC errors behind 4xx, and some behind 500. */
+export async function refusalOf(response: Response): Promise<Error> {
+  const { status, headers } = response;
+  const refusal = statusError(status, headers.get("retry-after"));
+  if (refusal.failure.code !== "http_error" || !/json/i.test(headers.get("content-type") ?? "")) {
+    await response.body?.cancel().catch(() => {});
+    return refusal;
+  }
+  let bytes = 0;
+  const text = await readText(response, (chunk) => {
+    bytes += chunk.length;
+    if (bytes > MOST_ERROR_BYTES) throw refusal;
+  }).catch(() => "");
+  const error = messagesIn(text)[0]?.error;
+  const rpcError = isObject(error) ? new RpcError(error, status) : undefined;
+  return rpcError && (status < 500 || isMethodNotFound(rpcError)) ? rpcError : refusal;
+}
+
+async function readText(response: Response, check: (chunk: Uint8Array) => void): Promise<string> {
+  const chunks: Uint8Array[] = [];
+  for await (const chunk of response.body ?? []) {
+    check(chunk);
+    chunks.push(chunk);
+  }
+  return new TextDecoder().decode(Buffer.concat(chunks));
+}
+
+function messagesIn(text: string): JsonObject[] {
+  try {
+    return [JSON.parse(text) as unknown].flat().filter(isObject);
+  } catch {
+    return [];
+  }
+}

@@ -1,0 +1,83 @@
+import { failureOf, ListingError } from "../core/failure.ts";
+import { type Hints, hintsOf, type PagedList } from "../core/freshness.ts";
+import type { RawListing } from "../core/schemas/requests.ts";
+import { isMethodNotFound, NeedsStreamError } from "./errors.ts";
+import type { Greeting, Send } from "./handshake.ts";
+import { type ListName, readPages } from "./pages.ts";
+import { settleWithin } from "../core/settle-within.ts";
+
+const NOTHING: PagedList = { items: [], pages: [] };
+const PROMPTS_GRACE_MS = 2_000;
+
+export interface Found {
+  listing: RawListing;
+  hints: Hints;
+}
+
+/** Tools are asked for whatever the server says, since some serve them without advertising them. */
+export function advertisedLists({ capabilities }: Greeting): ListName[] {
+  return ["tools", ...(["resources", "prompts"] as const).filter((name) => capabilities[name])];
+}
+
+/** The three lists of one connection, each read at most once, side by side. */
+export class Lists {
+  readonly #reads = new Map<ListName, Promise<PagedList>>();
+  readonly #begun = performance.now();
+
+  constructor(private readonly send: Send) {}
+
+  read(name: ListName): Promise<PagedList> {
+    const read = this.#reads.get(name) ?? readPages(this.send, name);
+    // One begun ahead of the greeting may never be awaited.
+    read.catch(() => {});
+    this.#reads.set(name, read);
+    return read;
+  }
+
+  async gather(greeting: Greeting): Promise<Found> {
+    const warnings: { code: string }[] = [];
+    const without = (code: string): PagedList => {
+      warnings.push({ code });
+      return NOTHING;
+    };
+    const advertised = advertisedLists(greeting);
+    const list = async (name: ListName): Promise<PagedList> => (advertised.includes(name) ? this.read(name) : NOTHING);
+
+    const reading = {
+      tools: list("tools").catch((error: unknown) => {
+        if (!greeting.capabilities.tools && isMethodNotFound(error)) return NOTHING;
+        throw error;
+      }),
+      resources: list("resources").catch((error: unknown) => {
+        if (isMethodNotFound(error)) return without("resources_unsupported");
+        throw incomplete(error);
+      }),
+      prompts: list("prompts"),
+    };
+    reading.resources.catch(() => {});
+    reading.prompts.catch(() => {});
+    // In this order, so that when all fail alike the failure is named for what it is, and not `incomplete`.
+    const tools = await reading.tools;
+    const resources = await reading.resources;
+    // The turn can do without prompts, so a list that hangs gets only as long again as the others took.
+    const grace = Math.max(PROMPTS_GRACE_MS, performance.now() - this.#begun);
+    const prompts = await settleWithin(reading.prompts, grace).then(
+      (found) => found ?? without("prompts_failed"),
+      (error: unknown) => {
+        if (failureOf(error).code === "too_large") throw error;
+        return without(isMethodNotFound(error) ? "prompts_unsupported" : "prompts_failed");
+      },
+    );
+    return {
+      listing: { tools: tools.items, resources: resources.items, prompts: prompts.items, ...greeting, warnings },
+      hints: hintsOf(tools, [resources, prompts]),
+    };
+  }
+}
+
+/** Pi makes tools of resources, so a listing without them would offer the model less than Pi alone. */
+function incomplete(error: unknown): unknown {
+  const { code, message, ...details } = failureOf(error);
+  if (code === "too_large" || error instanceof NeedsStreamError) return error;
+  return new ListingError("incomplete", `The resources could not be listed. ${message}`, details);
+}
