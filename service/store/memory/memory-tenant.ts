@@ -1,0 +1,155 @@
+import { randomUUID } from "node:crypto";
+import { LRUCache } from "lru-cache";
+import { markLifeMs, type Marks, msOf, type Stamp } from "../../core/marks.ts";
+import type { Session } from "../../core/session.ts";
+import {
+  type Board,
+  MOST_MARKS,
+  type Notice,
+  type Posting,
+  type SessionRead,
+  type StoreLimits,
+  TALLY_MINUTES,
+  type Tally,
+  type TenantStore,
+} from "../store.ts";
+import { RecencyMap } from "./recency-map.ts";
+
+const BOARD_BYTES = 32 * 1024 * 1024;
+
+export class MemoryTenant implements TenantStore {
+  readonly #sessions = new RecencyMap<{ session: Session; revision: string }>();
+  readonly #content = new RecencyMap<Buffer>();
+  readonly #marks = new RecencyMap<Stamp>();
+  readonly #board = new LRUCache<string, { json: string; until: number }>({
+    maxSize: BOARD_BYTES,
+    sizeCalculation: ({ json }, key) => json.length + key.length,
+  });
+  readonly #tallies = new Map<number, Record<string, number>>();
+  #bytes = 0;
+  #bornAt: Stamp = 0;
+  #last: Stamp = 0;
+
+  constructor(
+    private readonly limits: StoreLimits,
+    private readonly clock: () => number,
+  ) {}
+
+  async readSession(name: string, marks: string[], touch: boolean): Promise<SessionRead> {
+    const now = this.#stamp();
+    const stored = this.#sessions.get(name);
+    if (stored && touch) this.#sessions.use(name, stored, msOf(now));
+    return { now, marks: this.#marksOf(marks), session: stored?.session, revision: stored?.revision ?? "" };
+  }
+
+  async swapSession(name: string, revision: string, next: Session | undefined): Promise<{ evicted: Session[] } | "conflict"> {
+    const now = this.#stamp();
+    const stored = this.#sessions.get(name);
+    if ((stored?.revision ?? "") !== revision) return "conflict";
+    if (!next) this.#sessions.delete(name);
+    else if (stored) Object.assign(stored, { session: next, revision: randomUUID() });
+    else this.#sessions.use(name, { session: next, revision: randomUUID() }, msOf(now));
+    const evicted = this.#sessions.shed(() => this.#sessions.size > this.limits.maxSessions);
+    return { evicted: evicted.map(({ session }) => session) };
+  }
+
+  async mark(name: string): Promise<void> {
+    const now = this.#stamp();
+    this.#marks.use(name, now, msOf(now));
+    const horizon = msOf(now) - markLifeMs(this.limits.maxAgeMs);
+    const pruned = this.#marks.shed((usedAt) => usedAt < horizon || this.#marks.size > MOST_MARKS);
+    this.#bornAt = pruned.at(-1) ?? this.#bornAt;
+  }
+
+  async getContent(names: string[]): Promise<(Buffer | undefined)[]> {
+    const now = msOf(this.#stamp());
+    return names.map((name) => {
+      const bytes = this.#content.get(name);
+      if (bytes) this.#content.use(name, bytes, now);
+      return bytes;
+    });
+  }
+
+  async putContent(name: string, bytes: Buffer): Promise<Buffer> {
+    const now = msOf(this.#stamp());
+    const first = this.#content.get(name);
+    if (!first && bytes.length > this.limits.maxBytes) return bytes;
+    if (!first) this.#bytes += bytes.length;
+    this.#content.use(name, first ?? bytes, now);
+    this.#shedContent(() => this.#bytes > this.limits.maxBytes);
+    return first ?? bytes;
+  }
+
+  async readBoard(keys: string[], marks: string[]): Promise<Board> {
+    const now = this.#stamp();
+    return { now, marks: this.#marksOf(marks), notices: keys.map((key) => this.#notice(key, now)) };
+  }
+
+  async post(postings: Posting[]): Promise<boolean> {
+    const now = this.#stamp();
+    const rankAt = (key: string): Stamp => this.#notice(key, now)?.rank ?? 0;
+    if (postings.some(({ key, ifRank }) => ifRank !== undefined && ifRank !== rankAt(key))) return false;
+    for (const { key, rank, body, ttlMs, ifRank } of postings) {
+      if (ifRank === undefined && rankAt(key) > rank) continue;
+      if (body === null) this.#board.delete(key);
+      else this.#board.set(key, { json: JSON.stringify({ rank, postedAt: now, body }), until: msOf(now) + ttlMs });
+    }
+    return true;
+  }
+
+  async tally(counts: Record<string, number>): Promise<void> {
+    const minute = this.#minute();
+    const sums = this.#tallies.get(minute) ?? {};
+    for (const [name, count] of Object.entries(counts)) sums[name] = (sums[name] ?? 0) + count;
+    this.#tallies.set(minute, sums);
+    for (const old of this.#tallies.keys()) if (old <= minute - TALLY_MINUTES) this.#tallies.delete(old);
+  }
+
+  async tallies(): Promise<Tally[]> {
+    const first = this.#minute() - TALLY_MINUTES + 1;
+    return Array.from({ length: TALLY_MINUTES }, (_, i) => ({
+      minute: (first + i) * 60_000,
+      counts: { ...this.#tallies.get(first + i) },
+    }));
+  }
+
+  async usage(): Promise<{ sessions: number; bytes: number }> {
+    this.#stamp();
+    return { sessions: this.#sessions.size, bytes: this.#bytes };
+  }
+
+  /** Also lets go of what has idled out by now, as Redis's TTLs would. */
+  #stamp(): Stamp {
+    this.#last = Math.max(Math.floor(this.clock()) * 1000, this.#last + 1);
+    const isIdle = (usedAt: number): boolean => usedAt + this.limits.idleMs <= msOf(this.#last);
+    this.#sessions.shed(isIdle);
+    this.#shedContent(isIdle);
+    return this.#last;
+  }
+
+  #shedContent(shouldGo: (usedAt: number) => boolean): void {
+    this.#content.shed((usedAt, bytes) => {
+      const goes = shouldGo(usedAt);
+      if (goes) this.#bytes -= bytes.length;
+      return goes;
+    });
+  }
+
+  #minute(): number {
+    return Math.floor(msOf(this.#stamp()) / 60_000);
+  }
+
+  #marksOf(names: string[]): Marks {
+    const stamps = new Map<string, Stamp>();
+    for (const name of names) {
+      const stamp = this.#marks.get(name);
+      if (stamp !== undefined) stamps.set(name, stamp);
+    }
+    return { bornAt: this.#bornAt, stamps };
+  }
+
+  #notice(key: string, now: Stamp): Notice | undefined {
+    const stored = this.#board.get(key);
+    return stored && stored.until > msOf(now) ? (JSON.parse(stored.json) as Notice) : undefined;
+  }
+}

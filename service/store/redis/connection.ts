@@ -1,0 +1,94 @@
+import { once } from "node:events";
+import type { Cluster, Redis } from "ioredis";
+import { settleWithin } from "../../core/settle-within.ts";
+import { StoreUnavailableError } from "../store.ts";
+import { createClient, type RedisSettings } from "./client.ts";
+import { Health, type HealthListener } from "./health.ts";
+import { SCRIPTS, type ScriptName } from "./scripts.ts";
+import { Watchdog } from "./watchdog.ts";
+
+const PATIENCE_MS = 1_000;
+const FIRST_CONNECT_MS = 1_500;
+
+type Argument = string | number | Buffer;
+type Scripted = Record<ScriptName | `${ScriptName}Buffer`, (keyCount: number, ...args: Argument[]) => Promise<unknown>>;
+
+/** Redis, such that every command ends within a second, with its answer or a `StoreUnavailableError`. */
+export class Connection {
+  readonly health: Health;
+  readonly #client: (Redis | Cluster) & Scripted;
+  readonly #watchdog = new Watchdog(PATIENCE_MS);
+  /** Commands that timed out and are still unanswered, by route. More on that route would only queue behind them. */
+  readonly #stuck = new Map<string, number>();
+  #lastConnectError = "not connected";
+
+  constructor(
+    private readonly settings: RedisSettings,
+    listener: HealthListener,
+  ) {
+    this.health = new Health(listener);
+    const client = createClient(settings);
+    // Unlike a raw EVALSHA, a defined command recovers when Redis has lost its scripts.
+    for (const [name, lua] of Object.entries(SCRIPTS)) client.defineCommand(name, { lua });
+    client.on("error", (error: Error) => {
+      this.#lastConnectError = causeOf(error);
+    });
+    this.#client = client as (Redis | Cluster) & Scripted;
+  }
+
+  /** Waits a moment for the first connection. The service starts either way. */
+  async opened(): Promise<void> {
+    const ready = once(this.#client, "ready").catch(() => {});
+    await settleWithin(ready, FIRST_CONNECT_MS);
+  }
+
+  run<T>(script: keyof Scripted, keys: [string, ...string[]], args: Argument[]): Promise<T> {
+    return this.send(keys[0], () => this.#client[script](keys.length, ...keys, ...args) as Promise<T>);
+  }
+
+  send<T>(key: string, command: (client: Redis | Cluster) => Promise<T>): Promise<T> {
+    const route = this.settings.mode === "cluster" ? key.slice(0, key.indexOf("}")) : "";
+    return new Promise((resolve, reject) => {
+      const fail = (cause: string): void => {
+        this.health.failed(cause);
+        reject(new StoreUnavailableError(cause));
+      };
+      if (this.#client.status !== "ready") return fail(this.#lastConnectError);
+      if (this.#stuck.has(route)) return fail("no answer");
+
+      const sent = command(this.#client);
+      const callOff = this.#watchdog.watch(() => {
+        this.#countStuck(route, 1);
+        sent.catch(() => {}).then(() => this.#countStuck(route, -1));
+        fail("no answer");
+      });
+      sent.then(
+        (answer) => {
+          callOff();
+          this.health.succeeded();
+          resolve(answer);
+        },
+        (error: Error) => {
+          callOff();
+          fail(causeOf(error));
+        },
+      );
+    });
+  }
+
+  close(): void {
+    this.#watchdog.stop();
+    this.#client.disconnect();
+  }
+
+  #countStuck(route: string, change: number): void {
+    const count = (this.#stuck.get(route) ?? 0) + change;
+    if (count === 0) this.#stuck.delete(route);
+    else this.#stuck.set(route, count);
+  }
+}
+
+/** Only the message's start: the error carries the command's arguments, and Redis may quote them, AUTH's too. */
+function causeOf(error: Error): string {
+  return (error.message || String((error as NodeJS.ErrnoException).code)).replace(/,? with args.*/s, "").slice(0, 160);
+}

@@ -1,0 +1,139 @@
+import type { LRUCache } from "lru-cache";
+import { markLifeMs, type Marks, type Stamp } from "../../core/marks.ts";
+import type { Session } from "../../core/session.ts";
+import {
+  type Board,
+  MOST_MARKS,
+  type Notice,
+  type Posting,
+  type SessionRead,
+  type StoreLimits,
+  TALLY_MINUTES,
+  type Tally,
+  type TenantStore,
+} from "../store.ts";
+import type { Connection } from "./connection.ts";
+import type { Keys, Shard } from "./keys.ts";
+import { RedisContent } from "./redis-content.ts";
+import { decodeSession, encodeSession } from "./session-codec.ts";
+
+/** A name, its number, a name, its number... */
+type Pairs = (string | number)[];
+type Stamped<T> = [now: Stamp, bornAt: Stamp, marks: Pairs, found: T];
+
+export class RedisTenant implements TenantStore {
+  readonly content: RedisContent;
+  /** The marks and the index outlive all that they speak of. */
+  readonly #shardTtlMs: number;
+
+  constructor(
+    private readonly connection: Connection,
+    private readonly keys: Keys,
+    private readonly limits: StoreLimits,
+    hot: LRUCache<string, Buffer>,
+  ) {
+    this.#shardTtlMs = Math.max(limits.idleMs, markLifeMs(limits.maxAgeMs)) + 2_000;
+    this.content = new RedisContent(connection, keys.home, limits, this.#shardTtlMs, hot);
+  }
+
+  async readSession(name: string, marks: string[], touch: boolean): Promise<SessionRead> {
+    const args = [this.#shardTtlMs, marks.join(" "), name, touch ? this.limits.idleMs : 0];
+    const read = await this.connection.run<Stamped<string | null>>("readSession", this.#sessionKeys(name), args);
+    const { session, revision } = decodeSession(read[3]);
+    return { now: read[0], marks: marksOf(read), session, revision };
+  }
+
+  async swapSession(name: string, revision: string, next: Session | undefined): Promise<{ evicted: Session[] } | "conflict"> {
+    const { idleMs, maxSessions } = this.limits;
+    const most = Math.ceil(maxSessions / this.keys.shards.length);
+    const value = next ? encodeSession(next) : "";
+    const args = [this.#shardTtlMs, name, revision, value, idleMs, most, this.keys.shardOf(name).sessionPrefix];
+    const evicted = await this.connection.run<string[] | null>("swapSession", this.#sessionKeys(name), args);
+    return evicted ? { evicted: evicted.flatMap((gone) => decodeSession(gone).session ?? []) } : "conflict";
+  }
+
+  async mark(name: string, session?: string): Promise<void> {
+    const { home, shards } = this.keys;
+    const args = [this.#shardTtlMs, name, markLifeMs(this.limits.maxAgeMs), MOST_MARKS];
+    const markIn = (shard: Shard): Promise<unknown> => this.connection.run("mark", [shard.marks], args);
+    // The board's shard first. Otherwise a plan could read its session just after that shard's mark, find an old
+    // shared listing not yet marked, and hold it as checked.
+    await markIn(home);
+    const others = (session === undefined ? shards : [this.keys.shardOf(session)]).filter((shard) => shard !== home);
+    await Promise.all(others.map(markIn));
+  }
+
+  getContent(names: string[]): Promise<(Buffer | undefined)[]> {
+    return this.content.get(names);
+  }
+
+  putContent(name: string, bytes: Buffer): Promise<Buffer> {
+    return this.content.put(name, bytes);
+  }
+
+  async readBoard(keys: string[], marks: string[]): Promise<Board> {
+    const args = [this.#shardTtlMs, marks.join(" ")];
+    const read = await this.connection.run<Stamped<(string | null)[]>>("readBoard", this.#boardKeys(keys), args);
+    return { now: read[0], marks: marksOf(read), notices: read[3].map(noticeOf) };
+  }
+
+  async post(postings: Posting[]): Promise<boolean> {
+    const args = postings.flatMap(({ rank, ifRank, ttlMs, body }) => [
+      rank,
+      ifRank ?? "",
+      ttlMs,
+      body === null ? "" : JSON.stringify(body),
+    ]);
+    const keys = this.#boardKeys(postings.map(({ key }) => key));
+    return (await this.connection.run<number>("post", keys, [this.#shardTtlMs, ...args])) === 1;
+  }
+
+  async tally(counts: Record<string, number>): Promise<void> {
+    const { marks, tallyPrefix } = this.keys.home;
+    const args = [this.#shardTtlMs, tallyPrefix, TALLY_MINUTES, ...Object.entries(counts).flat()];
+    await this.connection.run("tally", [marks], args);
+  }
+
+  async tallies(): Promise<Tally[]> {
+    const { marks, tallyPrefix } = this.keys.home;
+    const args = [this.#shardTtlMs, tallyPrefix, TALLY_MINUTES];
+    const minutes = await this.connection.run<[number, Pairs][]>("readTallies", [marks], args);
+    return minutes.map(([minute, counts]) => ({ minute: minute * 60_000, counts: Object.fromEntries(mapOf(counts)) }));
+  }
+
+  async usage(): Promise<{ sessions: number; bytes: number }> {
+    const usage = { sessions: 0, bytes: 0 };
+    const add = async ({ sessionIndex, contentIndex }: Shard): Promise<void> => {
+      const [sessions, bytes] = await this.connection.run<[number, number]>("usage", [sessionIndex, contentIndex], [this.limits.idleMs]);
+      usage.sessions += sessions;
+      usage.bytes += bytes;
+    };
+    await Promise.all(this.keys.shards.map(add));
+    return usage;
+  }
+
+  #sessionKeys(name: string): [string, ...string[]] {
+    const { marks, sessionIndex, sessionPrefix } = this.keys.shardOf(name);
+    return [marks, sessionIndex, sessionPrefix + name];
+  }
+
+  #boardKeys(keys: string[]): [string, ...string[]] {
+    const { marks, boardPrefix } = this.keys.home;
+    return [marks, ...keys.map((key) => boardPrefix + key)];
+  }
+}
+
+function marksOf([, bornAt, stamps]: Stamped<unknown>): Marks {
+  return { bornAt, stamps: mapOf(stamps) };
+}
+
+function mapOf(pairs: Pairs): Map<string, number> {
+  const map = new Map<string, number>();
+  for (let i = 0; i < pairs.length; i += 2) map.set(String(pairs[i]), Number(pairs[i + 1]));
+  return map;
+}
+
+function noticeOf(value: string | null): Notice | undefined {
+  const [, rank, postedAt, body] = /^(\d+) (\d+) (.*)$/s.exec(value ?? "") ?? [];
+  return body === undefined ? undefined : { rank: Number(rank), postedAt: Number(postedAt), body: JSON.parse(body) };
+}

@@ -1,0 +1,20 @@
+import { readFileSync } from "node:fs";
+
+function lua(...files: string[]): string {
+  return files.map((file) => readFileSync(new URL(`lua/${file}.lua`, import.meta.url), "utf8")).join("\n");
+}
+
+export const SCRIPTS = {
+  readSession: lua("marks", "read-session"),
+  swapSession: lua("marks", "swap-session"),
+  mark: lua("marks", "mark"),
+  readBoard: lua("marks", "read-board"),
+  post: lua("marks", "post"),
+  putContent: lua("marks", "content-index", "put-content"),
+  touchContent: lua("marks", "content-index", "touch-content"),
+  tally: lua("marks", "tally"),
+  readTallies: lua("marks", "read-tallies"),
+  usage: lua("usage"),
+};
+
+export type ScriptName = keyof typeof SCRIPTS;

@@ -1,0 +1,88 @@
+import { randomBytes } from "node:crypto";
+import type { DropReason, ErrorCode, Reason } from "../../core/codes.ts";
+import type { Held, Session } from "../../core/session.ts";
+
+// The stored format. Rows without field names keep a session small; new fields go at the end of a row.
+type HeldRow = [
+  name: string,
+  key: string,
+  endpoint: string,
+  urlMarks: string[],
+  digest: string,
+  begunAt: number,
+  checkedAt: number,
+  tookMs: number,
+  ttlMs: number | null,
+  minTtlMs: number,
+  isPublic: number,
+  confined: number,
+  reason: Reason,
+  droppedAt: number | null,
+];
+type SessionRow = [
+  generation: string,
+  scope: string | null,
+  scopeMarks: string[],
+  listings: HeldRow[],
+  drops: [name: string, reason: DropReason, at: number][],
+  failures: [name: string, code: ErrorCode, at: number][],
+];
+
+/** A new revision, a space, and the session as JSON. */
+export function encodeSession({ generation, scope, scopeMarks, listings, drops, failures }: Session): string {
+  const row: SessionRow = [
+    generation,
+    scope,
+    scopeMarks,
+    listings.map(rowOf),
+    drops.map(({ name, reason, at }) => [name, reason, at]),
+    failures.map(({ name, code, at }) => [name, code, at]),
+  ];
+  return `${randomBytes(9).toString("base64url")} ${JSON.stringify(row)}`;
+}
+
+/** A value that cannot be read counts as no session, and its revision lets the next plan replace it. */
+export function decodeSession(value: string | null): { session: Session | undefined; revision: string } {
+  const revision = /^\S*/.exec(value ?? "")?.[0] ?? "";
+  if (value === null) return { session: undefined, revision };
+  try {
+    const [generation, scope, scopeMarks, listings, drops, failures] = JSON.parse(value.slice(revision.length)) as SessionRow;
+    const session: Session = {
+      generation,
+      scope,
+      scopeMarks,
+      listings: listings.map(heldOf),
+      drops: drops.map(([name, reason, at]) => ({ name, reason, at })),
+      failures: failures.map(([name, code, at]) => ({ name, code, at })),
+    };
+    return { session, revision };
+  } catch {
+    return { session: undefined, revision };
+  }
+}
+
+function rowOf(held: Held): HeldRow {
+  const { name, key, endpoint, urlMarks, digest, begunAt, checkedAt, tookMs, ttlMs = null, minTtlMs, reason } = held;
+  const [isPublic, confined] = [Number(held.cacheScope === "public"), Number(held.confined)];
+  return [name, key, endpoint, urlMarks, digest, begunAt, checkedAt, tookMs, ttlMs, minTtlMs, isPublic, confined, reason, held.droppedAt ?? null];
+}
+
+function heldOf(row: HeldRow): Held {
+  const [name, key, endpoint, urlMarks, digest, begunAt, checkedAt, tookMs, ttlMs, minTtlMs, isPublic, confined, reason, droppedAt] = row;
+  return {
+    name,
+    key,
+    endpoint,
+    urlMarks,
+    digest,
+    begunAt,
+    checkedAt,
+    tookMs,
+    ttlMs: ttlMs ?? undefined,
+    minTtlMs,
+    cacheScope: isPublic ? "public" : "private",
+    confined: confined === 1,
+    reason,
+    droppedAt: droppedAt ?? undefined,
+  };
+}

@@ -1,0 +1,96 @@
+import type { Marks, Stamp } from "../core/marks.ts";
+import type { Session } from "../core/session.ts";
+
+/** The only error that a store throws. A write that ended so may still take effect later. */
+export class StoreUnavailableError extends Error {
+  override name = "StoreUnavailableError";
+}
+
+export interface StoreLimits {
+  /** Per tenant. */
+  maxSessions: number;
+  /** Per tenant. */
+  maxBytes: number;
+  idleMs: number;
+  maxAgeMs: number;
+}
+
+export interface SessionRead {
+  now: Stamp;
+  marks: Marks;
+  session: Session | undefined;
+  /** Random for each write; empty where there is no session. */
+  revision: string;
+}
+
+/** A short-lived record that a tenant's sessions have in common: a shared listing, a lease, a backoff. */
+export interface Notice<T = unknown> {
+  /** The stamp of the work that it comes from. */
+  rank: Stamp;
+  postedAt: Stamp;
+  body: T;
+}
+
+export interface Posting {
+  key: string;
+  rank: Stamp;
+  /** `null` takes the notice down. */
+  body: unknown;
+  ttlMs: number;
+  /** The rank that must be there now, 0 for none. If one posting's is not, none is made. */
+  ifRank?: Stamp;
+}
+
+export interface Board {
+  now: Stamp;
+  marks: Marks;
+  notices: (Notice | undefined)[];
+}
+
+export interface Tally {
+  /** Epoch ms. */
+  minute: number;
+  counts: Record<string, number>;
+}
+
+/**
+ * One tenant's part of a store. It makes steps atomic and holds no reuse rule.
+ *
+ * On a Cluster a session and the board can be on different masters, so a stamp is compared only with marks from the
+ * same kind of call: `readSession`'s with `readSession`'s, and `readBoard`'s with `readBoard`'s.
+ */
+export interface TenantStore {
+  /** One round trip. With `touch`, the session counts as planned now. */
+  readSession(session: string, marks: string[], touch: boolean): Promise<SessionRead>;
+  /** Replaces or deletes a session if it is still at `revision`, and gives the sessions evicted to make room. */
+  swapSession(session: string, revision: string, next: Session | undefined): Promise<{ evicted: Session[] } | "conflict">;
+
+  /** Stamps a mark for the board, and then for one session or for all. Its cost does not depend on their number. */
+  mark(name: string, session?: string): Promise<void>;
+
+  /** Counts as a use of each. Content that this process holds costs no round trip. */
+  getContent(names: string[]): Promise<(Buffer | undefined)[]>;
+  /** Gives the bytes that stand under the name, which are the first ever put there. */
+  putContent(name: string, bytes: Buffer): Promise<Buffer>;
+
+  readBoard(keys: string[], marks: string[]): Promise<Board>;
+  /** Whether the `ifRank`s held. A posting without one gives way, silently, to a notice of a higher rank. */
+  post(postings: Posting[]): Promise<boolean>;
+
+  /** Adds to the current minute's counts. */
+  tally(counts: Record<string, number>): Promise<void>;
+  /** The last `TALLY_MINUTES`, oldest first. */
+  tallies(): Promise<Tally[]>;
+  usage(): Promise<{ sessions: number; bytes: number }>;
+}
+
+export interface Store {
+  tenant(name: string): TenantStore;
+  isUp(): boolean;
+  close(): Promise<void>;
+}
+
+export const TALLY_MINUTES = 60;
+
+/** Beyond this many marks the oldest go, and all that is older than they were becomes void. */
+export const MOST_MARKS = 100_000;
