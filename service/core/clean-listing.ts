@@ -13,9 +13,9 @@ import { redactor } from "./secrets.ts";
 export function cleanListing(sent: RawListing, policy: Policy, secrets: readonly string[]): Listing {
   checkShape(sent);
   const redact = redactor(secrets);
-  const warnings: Warning[] = PREFLIGHT_WARNINGS.filter((code) => sent.warnings?.some((given) => given.code === code)).map(
-    (code) => ({ code }),
-  );
+  const warnings: Warning[] = PREFLIGHT_WARNINGS.filter((code) =>
+    sent.warnings?.some((given) => given.code === code),
+  ).map((code) => ({ code }));
   const objects = (items: unknown[] | null | undefined, code: "invalid_resource" | "invalid_prompt"): JsonObject[] => {
     const kept = (items ?? []).filter(isObject);
     if (kept.length < (items?.length ?? 0)) warnings.push({ code });

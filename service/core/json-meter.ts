@@ -1,6 +1,7 @@
 import { LIMITS } from "./limits.ts";
 
-const [NEWLINE, QUOTE, COMMA, OPEN_ARRAY, BACKSLASH, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('\n",[\\]{}');
+const [NEWLINE, QUOTE, COMMA, OPEN_ARRAY, BACKSLASH, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT] =
+  Buffer.from('\n",[\\]{}');
 
 export type Excess = "bytes" | "depth" | "values";
 

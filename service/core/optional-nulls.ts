@@ -9,7 +9,10 @@ function fields(...names: string[]): Optionals {
   return Object.fromEntries(names.map((name) => [name, {}]));
 }
 
-const DESCRIBED: Optionals = { ...fields("title", "description", "_meta"), icons: fields("mimeType", "sizes", "theme") };
+const DESCRIBED: Optionals = {
+  ...fields("title", "description", "_meta"),
+  icons: fields("mimeType", "sizes", "theme"),
+};
 const SCHEMA = fields("$schema", "properties", "required");
 
 export const TOOL: Optionals = {

@@ -81,7 +81,12 @@ export function reasonWithNothingHeld(wanted: Wanted, ask: Ask, storeIsUp: boole
   return wanted.server.refresh ? "refresh_requested" : "first_seen";
 }
 
-function staleService(held: Held, wanted: Wanted, reason: DropReason, facts: Facts): "at_once" | "on_outage" | undefined {
+function staleService(
+  held: Held,
+  wanted: Wanted,
+  reason: DropReason,
+  facts: Facts,
+): "at_once" | "on_outage" | undefined {
   if (reason !== "server_ttl" && reason !== "expired") return undefined;
   // Both windows rest on the service's own listing; a runner can only be told to relist.
   if (wanted.server.listBy === "runner" || predatesMarks(held, facts) || !facts.hasContent(held)) return undefined;

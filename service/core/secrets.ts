@@ -72,7 +72,8 @@ export function redactor(secrets: readonly string[]): <T>(value: T) => T {
   sought.sort((a, b) => b.length - a.length);
   const inJson = sought.map((secret) => JSON.stringify(secret).slice(1, -1));
 
-  const scrubText = (text: string): string => sought.reduce((rest, secret) => rest.replaceAll(secret, "[redacted]"), text);
+  const scrubText = (text: string): string =>
+    sought.reduce((rest, secret) => rest.replaceAll(secret, "[redacted]"), text);
   const scrub = (value: unknown): unknown => {
     if (typeof value === "string") return scrubText(value);
     if (typeof value === "number") return sought.includes(String(value)) ? "[redacted]" : value;

@@ -58,7 +58,21 @@ export function heldOf(listed: Listed, wanted: Wanted, checkedAt: Stamp, reason:
   const { digest, begunAt, tookMs, confined, ttlMs, cacheScope } = listed;
   const { key, endpoint, urlMarks, server } = wanted;
   const { name, minTtlMs } = server;
-  return { digest, begunAt, tookMs, confined, ttlMs, cacheScope, name, key, endpoint, urlMarks, checkedAt, reason, minTtlMs };
+  return {
+    digest,
+    begunAt,
+    tookMs,
+    confined,
+    ttlMs,
+    cacheScope,
+    name,
+    key,
+    endpoint,
+    urlMarks,
+    checkedAt,
+    reason,
+    minTtlMs,
+  };
 }
 
 /** Two listings with one digest can differ in order, so a confined one keeps its bytes to itself. */
@@ -97,7 +111,9 @@ export function withDrops(earlier: Session["drops"], drops: Drop[], now: Stamp):
 export function afterListing(session: Session, held: Held, ask: Ask): Session {
   const previous = session.listings.find(({ name }) => name === held.name);
   if (previous && !supersedes(held, previous)) return session;
-  const others = session.listings.filter((other) => other !== previous && (isLive(other) || isAskedFor(other.name, ask)));
+  const others = session.listings.filter(
+    (other) => other !== previous && (isLive(other) || isAskedFor(other.name, ask)),
+  );
   return { ...session, listings: [...others, held], failures: otherFailures(session, held.name, ask) };
 }
 

@@ -26,7 +26,8 @@ export function readTicket(text: string): Ticket | undefined {
     return {
       ...Claims.parse(JSON.parse(Buffer.from(payload, "base64url").toString())),
       signed: signature !== "",
-      isFor: (generation) => signature !== "" && timingSafeEqual(Buffer.from(signature), Buffer.from(sign(payload, generation))),
+      isFor: (generation) =>
+        signature !== "" && timingSafeEqual(Buffer.from(signature), Buffer.from(sign(payload, generation))),
     };
   } catch {
     return undefined;

@@ -19,12 +19,12 @@ const HOST_NAME = /^(?=.*[a-z])[a-z0-9_-]+(\.[a-z0-9_-]+)*$/;
 /** Reads names, `*.suffixes`, addresses and CIDRs, and throws on an entry that is none of them. */
 export function allowListOf(entries: string[]): EgressRules {
   const rules: EgressRules = { allow: "listed", names: [], suffixes: [], networks: [] };
-  for (const entry of entries.map(bareHost)) {
+  for (const [i, entry] of entries.map(bareHost).entries()) {
     if (ipaddr.isValidCIDR(entry)) rules.networks.push(ipaddr.parseCIDR(entry));
     else if (ipaddr.isValid(entry)) rules.networks.push(alone(ipaddr.process(entry)));
     else if (entry.startsWith("*.") && HOST_NAME.test(entry.slice(2))) rules.suffixes.push(entry.slice(1));
     else if (HOST_NAME.test(entry)) rules.names.push(entry);
-    else throw new Error("is not a name, a *.suffix, an address or a CIDR");
+    else throw new Error(`entry ${i + 1} is not a name, a *.suffix, an address or a CIDR`);
   }
   return rules;
 }
@@ -69,7 +69,9 @@ function isPublic(address: Address): boolean {
 function unwrapped(address: Address): Address {
   const bytes = address.toByteArray();
   if (address.range() === "6to4") return ipaddr.fromByteArray(bytes.slice(2, 6));
-  return ["ipv4Mapped", "rfc6052", "rfc6145"].includes(address.range()) ? ipaddr.fromByteArray(bytes.slice(12)) : address;
+  return ["ipv4Mapped", "rfc6052", "rfc6145"].includes(address.range())
+    ? ipaddr.fromByteArray(bytes.slice(12))
+    : address;
 }
 
 function isIn(address: Address, network: Network): boolean {

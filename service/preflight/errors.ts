@@ -35,7 +35,8 @@ export function garbled(what: string): ListingError {
 }
 
 export function statusError(httpStatus: number, retryAfter: string | null): ListingError {
-  if (httpStatus === 401) return new ListingError("auth_required", "The server wants a valid credential.", { httpStatus });
+  if (httpStatus === 401)
+    return new ListingError("auth_required", "The server wants a valid credential.", { httpStatus });
   if (httpStatus === 403) return new ListingError("forbidden", "The server refuses this credential.", { httpStatus });
   const details = { httpStatus, retryAfterMs: waitOf(retryAfter) };
   if (httpStatus === 429) return new ListingError("rate_limited", "The server asks for fewer requests.", details);

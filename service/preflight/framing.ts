@@ -10,7 +10,11 @@ export function isEventStream(response: Response): boolean {
 }
 
 /** A whole answer to one request, put as the SDK wants it, whatever its content type, id type or spare fields. */
-export async function tidyAnswer(response: Response, id: unknown, check: (chunk: Uint8Array) => void): Promise<Response> {
+export async function tidyAnswer(
+  response: Response,
+  id: unknown,
+  check: (chunk: Uint8Array) => void,
+): Promise<Response> {
   const text = await readText(response, check);
   const headers = Object.fromEntries([...response.headers].filter(([name]) => name.startsWith("mcp-")));
   if (EVENT_STREAM_START.test(text)) {

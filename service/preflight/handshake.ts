@@ -49,7 +49,8 @@ export function modernSender(channel: Channel, capabilities: JsonObject): Send {
 export async function discover(send: Send): Promise<Greeting> {
   const result = await send("server/discover").catch((error: unknown) => {
     // A server that refuses a version and yet names it as supported is asked once more.
-    const refused = error instanceof RpcError && error.rpcCode === UNSUPPORTED_VERSION && isObject(error.data) && error.data;
+    const refused =
+      error instanceof RpcError && error.rpcCode === UNSUPPORTED_VERSION && isObject(error.data) && error.data;
     if (refused && namesOurVersion(refused.supported)) return send("server/discover");
     throw error;
   });
@@ -64,7 +65,11 @@ function namesOurVersion(versions: unknown): boolean {
   return Array.isArray(versions) && versions.includes(MODERN_VERSION);
 }
 
-function greetingOf({ capabilities, instructions }: JsonObject, serverInfo: unknown, protocolVersion: string): Greeting {
+function greetingOf(
+  { capabilities, instructions }: JsonObject,
+  serverInfo: unknown,
+  protocolVersion: string,
+): Greeting {
   return {
     capabilities: isObject(capabilities) ? capabilities : {},
     instructions: typeof instructions === "string" ? instructions : undefined,

@@ -1,4 +1,9 @@
-import { type FetchLike, SSEClientTransport, SseError, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
+import {
+  type FetchLike,
+  SSEClientTransport,
+  SseError,
+  StreamableHTTPClientTransport,
+} from "@modelcontextprotocol/client";
 import { Channel } from "./channel.ts";
 import type { Dialer } from "./dialer.ts";
 import { garbled } from "./errors.ts";
@@ -6,7 +11,12 @@ import { type Endpoint, HttpLink } from "./http-link.ts";
 import type { Connector } from "./list-server.ts";
 
 /** A server may end an answer's stream early, for the client to resume it. */
-const RESUMING = { initialReconnectionDelay: 50, maxReconnectionDelay: 500, reconnectionDelayGrowFactor: 2, maxRetries: 2 };
+const RESUMING = {
+  initialReconnectionDelay: 50,
+  maxReconnectionDelay: 500,
+  reconnectionDelayGrowFactor: 2,
+  maxRetries: 2,
+};
 
 export function httpConnector(dialer: Dialer, endpoint: Endpoint): Connector {
   return {

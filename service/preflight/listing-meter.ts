@@ -16,7 +16,8 @@ export class ListingMeter {
     return (chunk) => {
       const excess = gauge(chunk);
       if (excess === "bytes") throw listingTooLarge();
-      if (excess === "depth") throw new ListingError("too_large", `The listing nests deeper than ${LIMITS.depth} levels.`);
+      if (excess === "depth")
+        throw new ListingError("too_large", `The listing nests deeper than ${LIMITS.depth} levels.`);
       if (excess) throw new ListingError("too_large", `The listing has more than ${LIMITS.jsonValues} JSON values.`);
     };
   }

@@ -1,10 +1,10 @@
 import { failureOf, ListingError } from "../core/failure.ts";
 import { type Hints, hintsOf, type PagedList } from "../core/freshness.ts";
 import type { RawListing } from "../core/schemas/requests.ts";
+import { settleWithin } from "../core/settle-within.ts";
 import { isMethodNotFound, NeedsStreamError } from "./errors.ts";
 import type { Greeting, Send } from "./handshake.ts";
 import { type ListName, readPages } from "./pages.ts";
-import { settleWithin } from "../core/settle-within.ts";
 
 const NOTHING: PagedList = { items: [], pages: [] };
 const PROMPTS_GRACE_MS = 2_000;

@@ -63,7 +63,11 @@ export interface TenantStore {
   /** One round trip. With `touch`, the session counts as planned now. */
   readSession(session: string, marks: string[], touch: boolean): Promise<SessionRead>;
   /** Replaces or deletes a session if it is still at `revision`, and gives the sessions evicted to make room. */
-  swapSession(session: string, revision: string, next: Session | undefined): Promise<{ evicted: Session[] } | "conflict">;
+  swapSession(
+    session: string,
+    revision: string,
+    next: Session | undefined,
+  ): Promise<{ evicted: Session[] } | "conflict">;
 
   /** Stamps a mark for the board, and then for one session or for all. Its cost does not depend on their number. */
   mark(name: string, session?: string): Promise<void>;

@@ -4,9 +4,15 @@ import { DROP_REASONS, ERROR_CODES, REASONS, WARNING_CODES } from "../codes.ts";
 const EpochMs = z.int().describe("Epoch milliseconds, by the store's clock.");
 const AnyObject = z.record(z.string(), z.unknown());
 const Counts = z.record(z.string(), z.int());
-const Reason = z.enum(REASONS).meta({ id: "Reason", description: "Why the server had to be listed. More may be added." });
-const DropReason = z.enum(DROP_REASONS).meta({ id: "DropReason", description: "Why a listing was dropped. More may be added." });
-const ErrorCode = z.enum(ERROR_CODES).meta({ id: "ErrorCode", description: "Why a listing failed. More may be added." });
+const Reason = z
+  .enum(REASONS)
+  .meta({ id: "Reason", description: "Why the server had to be listed. More may be added." });
+const DropReason = z
+  .enum(DROP_REASONS)
+  .meta({ id: "DropReason", description: "Why a listing was dropped. More may be added." });
+const ErrorCode = z
+  .enum(ERROR_CODES)
+  .meta({ id: "ErrorCode", description: "Why a listing failed. More may be added." });
 
 export const Failure = z
   .object({
@@ -59,7 +65,13 @@ const served = {
 export const PlannedServer = z
   .discriminatedUnion("status", [
     z
-      .object({ name, status: z.literal("reused"), source: z.enum(["session", "scope", "public"]), ...served, changes: Changes.optional() })
+      .object({
+        name,
+        status: z.literal("reused"),
+        source: z.enum(["session", "scope", "public"]),
+        ...served,
+        changes: Changes.optional(),
+      })
       .describe("From the store, with no MCP request."),
     z
       .object({ name, status: z.literal("listed"), reason: Reason, ...served, changes: Changes.optional() })
@@ -67,8 +79,12 @@ export const PlannedServer = z
     z
       .object({ name, status: z.literal("stale"), reason: Reason, ...served, error: Failure.optional() })
       .describe("Expired, and served inside a window that the caller asked for."),
-    z.object({ name, status: z.literal("relist"), reason: Reason }).describe("The runner must list it and upload the result."),
-    z.object({ name, status: z.literal("unavailable"), reason: Reason, error: Failure }).describe("Could not be listed."),
+    z
+      .object({ name, status: z.literal("relist"), reason: Reason })
+      .describe("The runner must list it and upload the result."),
+    z
+      .object({ name, status: z.literal("unavailable"), reason: Reason, error: Failure })
+      .describe("Could not be listed."),
     z.object({ name, status: z.literal("skipped") }).describe("It is `disabled`."),
   ])
   .meta({ id: "PlannedServer", description: "What to do about one server." });
@@ -99,7 +115,9 @@ export const SessionState = z
       )
       .describe("The listings that the session holds, each with the reason it was taken for."),
     drops: z.array(z.object({ name, reason: DropReason, at: EpochMs })).describe("The latest, newest first."),
-    failures: z.array(z.object({ name, code: ErrorCode, at: EpochMs })).describe("Servers whose last listing failed, and since when."),
+    failures: z
+      .array(z.object({ name, code: ErrorCode, at: EpochMs }))
+      .describe("Servers whose last listing failed, and since when."),
   })
   .meta({ id: "SessionState", description: "What a session holds, and what it lost." });
 export type SessionState = z.infer<typeof SessionState>;

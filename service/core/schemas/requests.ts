@@ -16,7 +16,9 @@ const StaleWindow = z.int().min(0).max(LIMITS.staleWindowMs).default(0);
 const AnyObject = z.record(z.string(), z.unknown());
 
 // JSON rounds larger numbers, which would make two users one.
-const ScopeNumber = z.number().refine((n) => Math.abs(n) <= Number.MAX_SAFE_INTEGER, "is too large: send it as a string");
+const ScopeNumber = z
+  .number()
+  .refine((n) => Math.abs(n) <= Number.MAX_SAFE_INTEGER, "is too large: send it as a string");
 const ScopeValue = z.union([z.string().min(1), ScopeNumber, z.null()], "must be a non-empty string, a number or null");
 
 export const Scope = z
@@ -32,7 +34,10 @@ export type Scope = z.infer<typeof Scope>;
 const ServerFields = z.strictObject({
   name: ServerName.describe("Unique in the request."),
   url: Url.describe("The upstream's identity, and where it is listed unless `connectUrl` is given."),
-  type: z.enum(["http", "sse", "stdio"]).optional().describe("Default `http`, which falls back to SSE by itself; `stdio` for a `stdio:` URL."),
+  type: z
+    .enum(["http", "sse", "stdio"])
+    .optional()
+    .describe("Default `http`, which falls back to SSE by itself; `stdio` for a `stdio:` URL."),
   allowedTools: ToolNames.nullable().default(null).describe("Exact names. `null` is every tool, `[]` is none."),
   deniedTools: ToolNames.default([]).describe("Withheld from the listing, with the warning `tool_denied`."),
   askTools: ToolNames.default([]).describe("Need an approval, so they are withheld when the plan is `unattended`."),
@@ -46,13 +51,20 @@ const ServerFields = z.strictObject({
     .optional()
     .describe("Headers that may change without a relist. Replaces the default: credentials and trace headers."),
   connectUrl: Url.optional().describe("List here instead, such as at a credential proxy."),
-  listBy: z.enum(["service", "runner"]).optional().describe("Default `service`; `runner` is the only choice for stdio."),
+  listBy: z
+    .enum(["service", "runner"])
+    .optional()
+    .describe("Default `service`; `runner` is the only choice for stdio."),
   disabled: z.boolean().default(false).describe("Leased, but not configured for this turn."),
   refresh: z.boolean().default(false).describe("List now, whatever is stored or backing off."),
   share: z.enum(["never", "auto", "scope"]).default("auto").describe("How far listings pass between sessions."),
   minTtlMs: z.int().min(0).default(0).describe("Reuse for at least this long, whatever the server's `ttlMs`."),
-  staleWhileRevalidateMs: StaleWindow.describe("For this long after expiry, answer at once and list in the background."),
-  staleIfErrorMs: StaleWindow.describe("For this long after expiry, serve the old listing if the server is out of order."),
+  staleWhileRevalidateMs: StaleWindow.describe(
+    "For this long after expiry, answer at once and list in the background.",
+  ),
+  staleIfErrorMs: StaleWindow.describe(
+    "For this long after expiry, serve the old listing if the server is out of order.",
+  ),
 });
 
 export const Server = ServerFields.meta({ id: "Server", description: "One MCP server of the turn." }).transform(
@@ -61,7 +73,8 @@ export const Server = ServerFields.meta({ id: "Server", description: "One MCP se
     const listBy = given.listBy ?? (type === "stdio" ? "runner" : "service");
     const refuse = (message: string, ...path: string[]): void => context.addIssue({ code: "custom", message, path });
 
-    if (type === "stdio" && listBy === "service") refuse('must be "runner" for stdio: the service runs no command', "listBy");
+    if (type === "stdio" && listBy === "service")
+      refuse('must be "runner" for stdio: the service runs no command', "listBy");
     else if (listBy === "service" && !/^https?:\/\//i.test(given.connectUrl ?? given.url)) {
       refuse("must be an http or https URL", given.connectUrl === undefined ? "url" : "connectUrl");
     }
@@ -89,11 +102,22 @@ const planFields = {
   servers: z.array(Server).max(LIMITS.servers).superRefine(refuseRepeatedNames),
   clientCapabilities: AnyObject.default({}).describe("Declared to the servers, whose listings can depend on it."),
   unattended: z.boolean().default(false).describe("Nobody can answer an approval on this turn."),
-  known: z.array(z.string().max(256)).max(LIMITS.listItems).default([]).describe("Digests whose content the caller already holds."),
-  deadlineMs: z.int().min(1).max(LIMITS.deadlineMs).default(LIMITS.defaultDeadlineMs).describe("The plan returns by then, with what it has."),
+  known: z
+    .array(z.string().max(256))
+    .max(LIMITS.listItems)
+    .default([])
+    .describe("Digests whose content the caller already holds."),
+  deadlineMs: z
+    .int()
+    .min(1)
+    .max(LIMITS.deadlineMs)
+    .default(LIMITS.defaultDeadlineMs)
+    .describe("The plan returns by then, with what it has."),
 };
 
-export const PlanRequest = z.strictObject(planFields).meta({ id: "PlanRequest", description: "The servers of one turn." });
+export const PlanRequest = z
+  .strictObject(planFields)
+  .meta({ id: "PlanRequest", description: "The servers of one turn." });
 export type PlanRequest = z.input<typeof PlanRequest>;
 export type ParsedPlanRequest = z.output<typeof PlanRequest>;
 
@@ -108,14 +132,20 @@ export const RawListing = z
     protocolVersion: z.string().nullish(),
     warnings: z.array(z.looseObject({ code: z.string() })).nullish(),
   })
-  .meta({ id: "RawListing", description: "What a server answered, all pages joined. The service checks and filters it." });
+  .meta({
+    id: "RawListing",
+    description: "What a server answered, all pages joined. The service checks and filters it.",
+  });
 export type RawListing = z.infer<typeof RawListing>;
 
 const Uploaded = z.strictObject({
   name: ServerName.describe("One of `servers`."),
   listing: RawListing,
   ttlMs: z.number().optional().describe("The server's hint, if it gave one."),
-  cacheScope: z.enum(["public", "private"]).optional().describe("The server's hint. An upload is never shared, whatever it says."),
+  cacheScope: z
+    .enum(["public", "private"])
+    .optional()
+    .describe("The server's hint. An upload is never shared, whatever it says."),
 });
 
 export const UploadRequest = z
@@ -127,7 +157,11 @@ export const UploadRequest = z
   .superRefine(({ servers, listings }, context) => {
     const stray = listings.findIndex(({ name }) => !servers.some((server) => server.name === name && !server.disabled));
     if (stray < 0) return;
-    context.addIssue({ code: "custom", message: "names no enabled server in `servers`", path: ["listings", stray, "name"] });
+    context.addIssue({
+      code: "custom",
+      message: "names no enabled server in `servers`",
+      path: ["listings", stray, "name"],
+    });
   })
   .meta({ id: "UploadRequest", description: "The plan's request again, with its ticket and what the runner listed." });
 export type UploadRequest = z.input<typeof UploadRequest>;
@@ -146,7 +180,10 @@ export const Invalidation = z
     url: Url.optional().describe("A `url` or `connectUrl`, compared after normalising."),
     all: z.literal(true).optional().describe("Everything of the tenant."),
   })
-  .refine(({ session, server }) => server === undefined || session !== undefined, { path: ["server"], error: "needs `session`" })
+  .refine(({ session, server }) => server === undefined || session !== undefined, {
+    path: ["server"],
+    error: "needs `session`",
+  })
   .refine(
     ({ session, scope, url, all }) => [session, scope, url, all].filter((target) => target !== undefined).length === 1,
     "must have exactly one of `session`, `scope`, `url` and `all`",

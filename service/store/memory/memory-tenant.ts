@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { LRUCache } from "lru-cache";
-import { markLifeMs, type Marks, msOf, type Stamp } from "../../core/marks.ts";
+import { type Marks, markLifeMs, msOf, type Stamp } from "../../core/marks.ts";
 import type { Session } from "../../core/session.ts";
 import {
   type Board,
@@ -42,7 +42,11 @@ export class MemoryTenant implements TenantStore {
     return { now, marks: this.#marksOf(marks), session: stored?.session, revision: stored?.revision ?? "" };
   }
 
-  async swapSession(name: string, revision: string, next: Session | undefined): Promise<{ evicted: Session[] } | "conflict"> {
+  async swapSession(
+    name: string,
+    revision: string,
+    next: Session | undefined,
+  ): Promise<{ evicted: Session[] } | "conflict"> {
     const now = this.#stamp();
     const stored = this.#sessions.get(name);
     if ((stored?.revision ?? "") !== revision) return "conflict";

@@ -52,7 +52,8 @@ export class RedisStore implements Store {
   async #keepUp(): Promise<void> {
     const key = healthKey(this.settings.prefix);
     // A write, since a full or read-only Redis still answers PING. Its outcome reaches `health` by itself.
-    const probe = this.connection.health.isProven || this.connection.send(key, (redis) => redis.set(key, 1, "PX", 5_000));
+    const probe =
+      this.connection.health.isProven || this.connection.send(key, (redis) => redis.set(key, 1, "PX", 5_000));
     await Promise.allSettled([probe, this.#reportUses()]);
   }
 

@@ -1,5 +1,5 @@
 import type { LRUCache } from "lru-cache";
-import { markLifeMs, type Marks, type Stamp } from "../../core/marks.ts";
+import { type Marks, markLifeMs, type Stamp } from "../../core/marks.ts";
 import type { Session } from "../../core/session.ts";
 import {
   type Board,
@@ -43,7 +43,11 @@ export class RedisTenant implements TenantStore {
     return { now: read[0], marks: marksOf(read), session, revision };
   }
 
-  async swapSession(name: string, revision: string, next: Session | undefined): Promise<{ evicted: Session[] } | "conflict"> {
+  async swapSession(
+    name: string,
+    revision: string,
+    next: Session | undefined,
+  ): Promise<{ evicted: Session[] } | "conflict"> {
     const { idleMs, maxSessions } = this.limits;
     const most = Math.ceil(maxSessions / this.keys.shards.length);
     const value = next ? encodeSession(next) : "";
@@ -104,7 +108,11 @@ export class RedisTenant implements TenantStore {
   async usage(): Promise<{ sessions: number; bytes: number }> {
     const usage = { sessions: 0, bytes: 0 };
     const add = async ({ sessionIndex, contentIndex }: Shard): Promise<void> => {
-      const [sessions, bytes] = await this.connection.run<[number, number]>("usage", [sessionIndex, contentIndex], [this.limits.idleMs]);
+      const [sessions, bytes] = await this.connection.run<[number, number]>(
+        "usage",
+        [sessionIndex, contentIndex],
+        [this.limits.idleMs],
+      );
       usage.sessions += sessions;
       usage.bytes += bytes;
     };

@@ -46,7 +46,9 @@ export function decodeSession(value: string | null): { session: Session | undefi
   const revision = /^\S*/.exec(value ?? "")?.[0] ?? "";
   if (value === null) return { session: undefined, revision };
   try {
-    const [generation, scope, scopeMarks, listings, drops, failures] = JSON.parse(value.slice(revision.length)) as SessionRow;
+    const [generation, scope, scopeMarks, listings, drops, failures] = JSON.parse(
+      value.slice(revision.length),
+    ) as SessionRow;
     const session: Session = {
       generation,
       scope,
@@ -64,11 +66,41 @@ export function decodeSession(value: string | null): { session: Session | undefi
 function rowOf(held: Held): HeldRow {
   const { name, key, endpoint, urlMarks, digest, begunAt, checkedAt, tookMs, ttlMs = null, minTtlMs, reason } = held;
   const [isPublic, confined] = [Number(held.cacheScope === "public"), Number(held.confined)];
-  return [name, key, endpoint, urlMarks, digest, begunAt, checkedAt, tookMs, ttlMs, minTtlMs, isPublic, confined, reason, held.droppedAt ?? null];
+  return [
+    name,
+    key,
+    endpoint,
+    urlMarks,
+    digest,
+    begunAt,
+    checkedAt,
+    tookMs,
+    ttlMs,
+    minTtlMs,
+    isPublic,
+    confined,
+    reason,
+    held.droppedAt ?? null,
+  ];
 }
 
 function heldOf(row: HeldRow): Held {
-  const [name, key, endpoint, urlMarks, digest, begunAt, checkedAt, tookMs, ttlMs, minTtlMs, isPublic, confined, reason, droppedAt] = row;
+  const [
+    name,
+    key,
+    endpoint,
+    urlMarks,
+    digest,
+    begunAt,
+    checkedAt,
+    tookMs,
+    ttlMs,
+    minTtlMs,
+    isPublic,
+    confined,
+    reason,
+    droppedAt,
+  ] = row;
   return {
     name,
     key,

@@ -1,0 +1,138 @@
+import { type Key, parseKeys } from "./http/auth/keys.ts";
+import type { WorkLimits } from "./planning/limiter.ts";
+import { allowListOf, bareHost, type EgressRules, isLoopback } from "./preflight/egress-rules.ts";
+import type { RedisSettings } from "./store/redis/client.ts";
+import type { StoreLimits } from "./store/store.ts";
+
+const YEAR_MS = 365 * 86_400_000;
+const LOG_LEVELS = ["info", "trace", "debug", "warn", "error", "fatal", "silent"] as const;
+
+/** Its message is the one line that the start ends with. It never quotes a value, which may be a secret. */
+export class SettingError extends Error {
+  constructor(setting: string, complaint: string) {
+    super(`${setting}: ${complaint}`);
+  }
+}
+
+export interface Config {
+  host: string;
+  port: number;
+  logLevel: (typeof LOG_LEVELS)[number];
+  redis: RedisSettings | undefined;
+  limits: StoreLimits;
+  work: WorkLimits;
+  keys: Key[];
+  keysFile: string | undefined;
+  /** No keys, on loopback: one developer's machine. */
+  isLocal: boolean;
+  egress: EgressRules;
+  drainMs: number;
+}
+
+export function readConfig(env: NodeJS.ProcessEnv): Config {
+  const settings = new Settings(env);
+  const host = bareHost(settings.text("HOST") ?? "127.0.0.1");
+  const keys = settings.parsed("TOOL_STORE_KEYS", parseKeys) ?? [];
+  const keysFile = settings.text("TOOL_STORE_KEYS_FILE");
+  const hasKeys = keys.length > 0 || keysFile !== undefined;
+  const isOpen = settings.choice("TOOL_STORE_AUTH", ["keys", "none"]) === "none";
+  if (isOpen && hasKeys)
+    throw new SettingError("TOOL_STORE_AUTH", 'is "none", yet keys are set. Remove one or the other');
+  if (!hasKeys && !isOpen && !isLoopback(host)) {
+    throw new SettingError(
+      "HOST",
+      "is not loopback, so set TOOL_STORE_KEYS or TOOL_STORE_KEYS_FILE, or TOOL_STORE_AUTH=none",
+    );
+  }
+  for (const proxy of ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"]) settings.parsed(proxy, checkProxy);
+  const isLocal = !hasKeys && isLoopback(host);
+  const allowList = settings.parsed("TOOL_STORE_ALLOW_HOSTS", (text) =>
+    allowListOf(text.split(/[\s,]+/).filter(Boolean)),
+  );
+
+  return {
+    host,
+    port: settings.whole("PORT", 7420, 0, 65_535),
+    logLevel: settings.choice("LOG_LEVEL", LOG_LEVELS),
+    redis: readRedis(settings),
+    limits: {
+      maxAgeMs: settings.whole("TOOL_STORE_MAX_AGE_MS", 15 * 60_000, 1, YEAR_MS),
+      idleMs: settings.whole("TOOL_STORE_IDLE_MS", 24 * 3_600_000, 1, YEAR_MS),
+      maxSessions: settings.whole("TOOL_STORE_MAX_SESSIONS", 100_000, 1),
+      maxBytes: settings.whole("TOOL_STORE_MAX_BYTES", 256 * 2 ** 20, 1),
+    },
+    work: {
+      maxListings: settings.whole("TOOL_STORE_MAX_LISTINGS", 256, 1),
+      maxListingsPerOrigin: settings.whole("TOOL_STORE_MAX_LISTINGS_PER_ORIGIN", 64, 1),
+      maxQueue: settings.whole("TOOL_STORE_MAX_QUEUE", 1024, 0),
+    },
+    keys,
+    keysFile,
+    isLocal,
+    egress: allowList ?? { allow: isLocal ? "local" : "public" },
+    drainMs: settings.whole("TOOL_STORE_DRAIN_MS", isLocal ? 0 : 2_000, 0, 600_000),
+  };
+}
+
+function readRedis(settings: Settings): RedisSettings | undefined {
+  const mode = settings.choice("TOOL_STORE_REDIS_MODE", ["standalone", "cluster", "sentinel"]);
+  const master = settings.text("TOOL_STORE_REDIS_MASTER");
+  const prefix = settings.text("TOOL_STORE_REDIS_PREFIX") ?? "mts";
+  const [first, ...others] =
+    settings.parsed("REDIS_URL", (text) => text.split(/\s*,\s*(?=\w+:\/\/)/).map(redisUrl)) ?? [];
+  if (!/^[\w.:-]{1,64}$/.test(prefix))
+    throw new SettingError("TOOL_STORE_REDIS_PREFIX", "must be 1 to 64 letters, digits or . : - _");
+  if (!first && mode !== "standalone") throw new SettingError("TOOL_STORE_REDIS_MODE", "needs REDIS_URL");
+  if (others.length > 0 && mode === "standalone")
+    throw new SettingError("REDIS_URL", "has several URLs, so set TOOL_STORE_REDIS_MODE");
+  if (mode === "sentinel" && !master) throw new SettingError("TOOL_STORE_REDIS_MASTER", "is needed in sentinel mode");
+  return first && { urls: [first, ...others], mode, master, prefix };
+}
+
+function redisUrl(text: string): URL {
+  const url = URL.parse(text);
+  const isRedis = url && /^rediss?:$/.test(url.protocol) && url.hostname && /^(\/\d*)?$/.test(url.pathname);
+  if (!isRedis || /%(?![0-9a-f]{2})/i.test(url.username + url.password)) {
+    throw new Error("must be redis[s]://[user:password@]host[:port][/database], with the password percent-encoded");
+  }
+  return url;
+}
+
+function checkProxy(text: string): void {
+  const url = URL.parse(text.includes("://") ? text : `http://${text}`);
+  if (!url || !/^https?:$/.test(url.protocol)) throw new Error("must be an http or https URL");
+}
+
+class Settings {
+  constructor(private readonly env: NodeJS.ProcessEnv) {}
+
+  /** An empty value counts as unset, as Compose and Kubernetes often leave one. */
+  text(name: string): string | undefined {
+    return this.env[name]?.trim() || undefined;
+  }
+
+  parsed<T>(name: string, parse: (text: string) => T): T | undefined {
+    const text = this.text(name);
+    try {
+      return text === undefined ? undefined : parse(text);
+    } catch (error) {
+      throw new SettingError(name, (error as Error).message);
+    }
+  }
+
+  whole(name: string, fallback: number, least: number, most: number = Number.MAX_SAFE_INTEGER): number {
+    const text = this.text(name) ?? String(fallback);
+    if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
+    throw new SettingError(
+      name,
+      `must be a whole number from ${least}${most < Number.MAX_SAFE_INTEGER ? ` to ${most}` : ""}`,
+    );
+  }
+
+  /** The first choice is the default. */
+  choice<const Choices extends readonly [string, ...string[]]>(name: string, choices: Choices): Choices[number] {
+    const text = this.text(name)?.toLowerCase() ?? choices[0];
+    if (choices.includes(text)) return text;
+    throw new SettingError(name, `must be one of ${choices.join(", ")}`);
+  }
+}

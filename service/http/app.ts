@@ -1,0 +1,58 @@
+import type { RequestListener } from "node:http";
+import { getRequestListener, type HttpBindings } from "@hono/node-server";
+import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
+import { type Context, Hono } from "hono";
+import type { Listener } from "../planning/events.ts";
+import { isLoopback } from "../preflight/egress-rules.ts";
+import { StoreUnavailableError } from "../store/store.ts";
+import type { Key } from "./auth/keys.ts";
+import { Exchange } from "./exchange.ts";
+import { Refusal } from "./problem.ts";
+import { type Handler, type RouteParts, routes } from "./routes.ts";
+
+export interface AppParts extends RouteParts {
+  keys(): Key[];
+  isDraining(): boolean;
+  /** With no keys, a web page that rebinds its name to 127.0.0.1 must not be able to call the service. */
+  loopbackOnly: boolean;
+  emit: Listener;
+}
+
+type HonoContext = Context<{ Bindings: HttpBindings }>;
+
+export function createApp(parts: AppParts): RequestListener {
+  const serve = async ({ env }: HonoContext, methods: Record<string, Handler> | undefined): Promise<Response> => {
+    const { method = "", headers } = env.incoming;
+    const exchange = new Exchange(env.incoming, env.outgoing, parts);
+    try {
+      if (parts.loopbackOnly && !isLoopback(headers.host?.replace(/:\d+$/, "") ?? "")) {
+        throw new Refusal(403, "host_not_allowed", "With no keys, the service answers only a loopback Host.");
+      }
+      if (!methods) throw new Refusal(404, "not_found", "No such route. See /openapi.yaml.");
+      const handler = methods[method === "HEAD" ? "GET" : method];
+      if (!handler)
+        throw new Refusal(405, "method_not_allowed", `This route takes ${Object.keys(methods).join(" or ")}.`);
+      await handler(exchange);
+    } catch (error) {
+      const refusal = refusalFor(error);
+      const { requestId } = exchange;
+      if (refusal.status === 500) parts.emit({ type: "fault", requestId, error });
+      parts.emit({ type: "refusal", requestId, status: refusal.status, code: refusal.code });
+      exchange.refuse(refusal, refusal.status === 405 ? ["allow", Object.keys(methods ?? {}).join(", ")] : []);
+    }
+    return RESPONSE_ALREADY_SENT;
+  };
+
+  // One handler for each path and no middleware, which keeps Hono on its fast path.
+  const app = new Hono<{ Bindings: HttpBindings }>();
+  for (const [path, methods] of Object.entries(routes(parts))) app.all(path, (context) => serve(context, methods));
+  app.notFound((context) => serve(context, undefined));
+  return getRequestListener(app.fetch, { overrideGlobalObjects: false });
+}
+
+function refusalFor(error: unknown): Refusal {
+  if (error instanceof Refusal) return error;
+  if (error instanceof StoreUnavailableError)
+    return new Refusal(503, "store_unavailable", "The store cannot be reached. Try again.");
+  return new Refusal(500, "internal_error", "The service failed. Its log has the request id.");
+}

@@ -1,0 +1,48 @@
+import { timingSafeEqual } from "node:crypto";
+import { sessionName } from "../../core/ask.ts";
+import type { Scope } from "../../core/schemas/requests.ts";
+import { scopeKey, scopePairs } from "../../core/scope.ts";
+import { Refusal } from "../problem.ts";
+import { digestOf, type Key } from "./keys.ts";
+import { type Grant, readToken } from "./tokens.ts";
+
+export const DEFAULT_TENANT = "default";
+
+export interface Principal {
+  tenant: string;
+  role: Key["role"];
+  /** Absent where the service has no keys. */
+  key?: Key;
+  /** Present for a session token. */
+  grant?: Grant;
+}
+
+export function authenticate(authorization: string | undefined, keys: Key[]): Principal {
+  if (keys.length === 0) return { tenant: DEFAULT_TENANT, role: "admin" };
+  const presented = /^Bearer +(\S+)$/i.exec(authorization ?? "")?.[1];
+  if (presented === undefined) throw new Refusal(401, "unauthorized", "Send a key as Authorization: Bearer <key>.");
+
+  // Digests have one length, and every key is compared, so the time says nothing about any of them.
+  const digest = digestOf(presented);
+  const [key] = keys.filter((each) => timingSafeEqual(each.digest, digest));
+  if (key) return { tenant: key.tenant, role: key.role, key };
+
+  const token = readToken(presented, keys);
+  if (!token) throw new Refusal(401, "unauthorized", "The key or token is not known.");
+  if (Date.now() >= token.grant.expiresAt) throw new Refusal(401, "token_expired", "The session token has expired.");
+  return { tenant: token.key.tenant, role: "runner", ...token };
+}
+
+export function requireAdmin({ role }: Principal): void {
+  if (role !== "admin") throw new Refusal(403, "forbidden", "This needs an admin key.");
+}
+
+export function requireSession({ grant }: Principal, sessionId: string): void {
+  if (grant && grant.session !== sessionName(sessionId))
+    throw new Refusal(403, "forbidden", "The token is for another session.");
+}
+
+export function requireScope({ grant }: Principal, scope: Scope | null | undefined): void {
+  if (grant && grant.scope !== scopeKey(scopePairs(scope)))
+    throw new Refusal(403, "forbidden", "The token is for another scope.", "scope");
+}

@@ -1,0 +1,85 @@
+import type { IncomingMessage } from "node:http";
+import type { Readable, Transform } from "node:stream";
+import { createBrotliDecompress, createGunzip, createInflate } from "node:zlib";
+import { type Excess, JsonMeter } from "../core/json-meter.ts";
+import { LIMITS } from "../core/limits.ts";
+import { Refusal } from "./problem.ts";
+
+export interface BodyLimits {
+  bytes: number;
+  depth: number;
+  ms: number;
+}
+
+export const REQUEST: BodyLimits = { bytes: LIMITS.requestBytes, depth: LIMITS.depth, ms: 10_000 };
+/** An upload's listings stand three levels down, and may each be as deep as a request. */
+export const UPLOAD: BodyLimits = { bytes: LIMITS.uploadBytes, depth: LIMITS.depth + 3, ms: 30_000 };
+
+const DECODERS = new Map<string, () => Transform>([
+  ["gzip", createGunzip],
+  ["deflate", createInflate],
+  ["br", createBrotliDecompress],
+]);
+/** Fatal, since two scopes that differ only in broken bytes must not become one. It also drops a BOM. */
+const UTF8 = new TextDecoder("utf-8", { fatal: true });
+
+/** The request's JSON. Every limit is enforced while reading, so nothing past one is held or parsed. */
+export function readBody(request: IncomingMessage, limits: BodyLimits): Promise<unknown> {
+  return new Promise((resolve, reject) => {
+    const source = decoded(request, limits);
+    const gauge = new JsonMeter(limits.bytes, limits.depth).body();
+    const chunks: Buffer[] = [];
+    const timer = setTimeout(() => {
+      refuse(new Refusal(408, "request_timeout", `The body did not arrive within ${limits.ms / 1000} s.`));
+    }, limits.ms);
+
+    function refuse(refusal: Refusal): void {
+      clearTimeout(timer);
+      chunks.length = 0;
+      source.removeAllListeners("data").removeAllListeners("end");
+      if (source !== request) source.destroy();
+      request.unpipe().resume();
+      reject(refusal);
+    }
+    source.on("data", (chunk: Buffer) => {
+      const excess = gauge(chunk);
+      if (excess) refuse(tooMuch(excess, limits));
+      else chunks.push(chunk);
+    });
+    source.on("error", () =>
+      refuse(new Refusal(400, "invalid_body", "The body is cut off, or not in its Content-Encoding.")),
+    );
+    source.on("end", () => {
+      clearTimeout(timer);
+      try {
+        resolve(JSON.parse(UTF8.decode(chunks.length === 1 ? chunks[0] : Buffer.concat(chunks.splice(0)))));
+      } catch (error) {
+        // Only the position: the parser's message quotes the body.
+        const place = /position (\d+)/.exec(String(error))?.[1];
+        reject(
+          new Refusal(400, "invalid_json", `The body is not JSON in UTF-8${place ? `, at character ${place}` : ""}.`),
+        );
+      }
+    });
+  });
+}
+
+function decoded(request: IncomingMessage, limits: BodyLimits): Readable {
+  const { "content-type": type, "content-length": length, "content-encoding": encoding = "identity" } = request.headers;
+  if (Number(length) > limits.bytes) throw tooMuch("bytes", limits);
+  if (length === "0") throw new Refusal(400, "invalid_json", "The request has no body.");
+  // This also keeps web pages out: they cannot send JSON to another origin without asking first.
+  if (!/^application\/(\S+\+)?json\s*(;|$)/i.test(type ?? "")) {
+    throw new Refusal(415, "unsupported_media_type", "Send the body with Content-Type: application/json.");
+  }
+  if (encoding === "identity") return request;
+  const decoder = DECODERS.get(encoding.toLowerCase());
+  if (!decoder) throw new Refusal(415, "unsupported_media_type", "Content-Encoding must be gzip, deflate or br.");
+  return request.pipe(decoder());
+}
+
+function tooMuch(excess: Excess, limits: BodyLimits): Refusal {
+  if (excess === "depth") return new Refusal(400, "too_deep", `The body nests deeper than ${LIMITS.depth} levels.`);
+  const limit = excess === "bytes" ? `${limits.bytes / 2 ** 20} MiB` : `${LIMITS.jsonValues} JSON values`;
+  return new Refusal(413, "too_large", `The body is larger than ${limit}.`);
+}

@@ -1,0 +1,60 @@
+import type { z } from "zod";
+import { isObject } from "../core/json.ts";
+import { LIMITS } from "../core/limits.ts";
+import { invalid, type Refusal } from "./problem.ts";
+
+/** The most items that any list or map of a request may have, by its field. */
+const MOST_ITEMS = new Map<string, number>([
+  ["servers", LIMITS.servers],
+  ["listings", LIMITS.servers],
+]);
+
+/** The body as the schema types it, or a refusal that names the first field at fault and never quotes a value. */
+export function validate<Schema extends z.ZodType>(schema: Schema, body: unknown): z.output<Schema> {
+  screen(body, []);
+  const result = schema.safeParse(body);
+  if (result.success) return result.data;
+  // A misspelt field is often also the cause of a missing one.
+  const { issues } = result.error;
+  throw refusalFor(issues.find(({ code }) => code === "unrecognized_keys") ?? (issues[0] as z.core.$ZodIssue));
+}
+
+/**
+ * Two things that zod does badly. It skips a `__proto__` key in silence, which would make two scopes one. And it
+ * reports on every item of a list before it looks at the length, which for a long one exhausts the heap.
+ */
+function screen(value: unknown, path: PropertyKey[]): void {
+  if (!isObject(value)) return;
+  if (Object.hasOwn(value, "__proto__")) throw invalid(pathOf([...path, "__proto__"]), "is not allowed as a key.");
+  for (const field in value) {
+    const member = value[field];
+    if (typeof member !== "object" || member === null || field === "clientCapabilities") continue;
+    // The three lists of an uploaded listing are judged with it, so that one too long costs only its server.
+    if (path.at(-1) === "listing" && field !== "warnings") continue;
+    const most = MOST_ITEMS.get(field) ?? LIMITS.listItems;
+    const size = Array.isArray(member) ? member.length : Object.keys(member).length;
+    if (size > most) throw invalid(pathOf([...path, field]), `has more than ${most} items.`);
+    if (!Array.isArray(member)) screen(member, [...path, field]);
+    else if (MOST_ITEMS.has(field)) for (const [i, item] of member.entries()) screen(item, [...path, field, i]);
+  }
+}
+
+function refusalFor(issue: z.core.$ZodIssue): Refusal {
+  if (issue.code === "unrecognized_keys")
+    return invalid(pathOf([...issue.path, ...issue.keys.slice(0, 1)]), "is not a known field.");
+  // The key is left out: what stands there may be a whole header line, with its secret.
+  if (issue.code === "invalid_key")
+    return invalid(pathOf(issue.path.slice(0, -1)), `has a key that ${phrase(issue.issues[0]?.message)}`);
+  return invalid(pathOf(issue.path), phrase(issue.message));
+}
+
+/** Our own messages follow the field's name as they are; zod's are sentences of their own. */
+function phrase(message = ""): string {
+  if (message.endsWith("received undefined")) return "is required.";
+  return /^[a-z]/.test(message) ? `${message}.` : `is not valid. ${message}.`;
+}
+
+function pathOf(path: PropertyKey[]): string | undefined {
+  const steps = path.map((step) => (typeof step === "number" ? `[${step}]` : `.${String(step).slice(0, 100)}`));
+  return steps.length === 0 ? undefined : steps.join("").replace(/^\./, "");
+}

@@ -1,0 +1,35 @@
+import { pino } from "pino";
+import { type Config, readConfig } from "./config.ts";
+import type { Listener } from "./planning/events.ts";
+import { Dialer } from "./preflight/dialer.ts";
+import { startService } from "./service.ts";
+import { MemoryStore } from "./store/memory/memory-store.ts";
+import { RedisStore } from "./store/redis/redis-store.ts";
+import type { Store } from "./store/store.ts";
+
+/** Runs the service until SIGTERM or SIGINT, then drains it. A second signal ends the process at once. */
+export async function serve(env: NodeJS.ProcessEnv): Promise<void> {
+  const config = readConfig(env);
+  const log = pino({ level: config.logLevel, base: undefined, formatters: { level: (level) => ({ level }) } });
+  const dialer = new Dialer({ rules: config.egress, env });
+  const stopped = new Promise<void>((resolve) => {
+    const stop = (): void => {
+      process.off("SIGTERM", stop).off("SIGINT", stop);
+      resolve();
+    };
+    process.on("SIGTERM", stop).on("SIGINT", stop);
+  });
+
+  const service = await startService(config, { log, dialer, openStore: (emit) => openStore(config, emit) });
+  log.info({ url: service.url, store: config.redis ? `redis ${config.redis.mode}` : "memory" }, "listening");
+  await stopped;
+  log.info("draining");
+  await service.drain();
+  log.info("stopped");
+}
+
+async function openStore({ redis, limits }: Config, emit: Listener): Promise<Store> {
+  return redis
+    ? RedisStore.open(redis, limits, (change) => emit({ type: "store", ...change }))
+    : new MemoryStore(limits);
+}

@@ -1,0 +1,44 @@
+import type { ErrorCode } from "../core/codes.ts";
+import type { PlannedServer, Warning } from "../core/schemas/replies.ts";
+import type { Drop } from "../core/session.ts";
+
+/** Who is asking. */
+export interface Caller {
+  tenant: string;
+  requestId: string;
+  /** Holds a session token. */
+  confined: boolean;
+}
+
+/** All that happens in the service. Logs, metrics and stats are listeners, so they cannot disagree. */
+export type ServiceEvent =
+  | {
+      type: "plan" | "upload";
+      caller: Caller;
+      sessionId: string;
+      servers: PlannedServer[];
+      dropped: Drop[];
+      /** By server, for those listed just now. */
+      warnings: [server: string, warnings: Warning[]][];
+      ms: number;
+      /** How long the reused listings once took. */
+      savedMs: number;
+      storeFailed: boolean;
+    }
+  /** Drops that are in no reply: in the background, on deletion, or of another session that was evicted. */
+  | { type: "drops"; caller: Caller; sessionId?: string; dropped: Drop[] }
+  | {
+      type: "listing";
+      caller: Caller;
+      server: string;
+      ms: number;
+      error?: ErrorCode;
+      warnings: Warning[];
+      background: boolean;
+    }
+  | { type: "invalidation"; caller: Caller; target: "session" | "server" | "scope" | "url" | "all"; sessionId?: string }
+  | { type: "refusal"; requestId: string; status: number; code: string }
+  | { type: "store"; up: boolean; cause?: string }
+  | { type: "fault"; requestId: string; error: unknown };
+
+export type Listener = (event: ServiceEvent) => void;

@@ -1,0 +1,70 @@
+import { setMaxListeners } from "node:events";
+import { setImmediate as breathe } from "node:timers/promises";
+import type { Wanted } from "../core/ask.ts";
+import { cleanListing } from "../core/clean-listing.ts";
+import { type Content, contentOf } from "../core/content.ts";
+import { ListingError } from "../core/failure.ts";
+import type { Hints } from "../core/freshness.ts";
+import type { JsonObject } from "../core/json.ts";
+import { LIMITS } from "../core/limits.ts";
+import type { Warning } from "../core/schemas/replies.ts";
+import type { RawListing } from "../core/schemas/requests.ts";
+import { secretsOf } from "../core/secrets.ts";
+import type { Dialer } from "../preflight/dialer.ts";
+import { httpConnector } from "../preflight/http-connector.ts";
+import { type Era, listServer } from "../preflight/list-server.ts";
+import type { Limiter } from "./limiter.ts";
+
+export interface Cleaned extends Content {
+  warnings: Warning[];
+}
+
+export interface Taken extends Cleaned {
+  hints: Hints;
+  era: Era | undefined;
+}
+
+/** Takes one server's listing, ready to store. It throws `ListingError`. */
+export type Lister = (
+  wanted: Wanted,
+  clientCapabilities: JsonObject,
+  era: Era | undefined,
+  stop: AbortSignal,
+) => Promise<Taken>;
+
+export function createLister(dialer: Dialer, limiter: Limiter): Lister {
+  return (wanted, clientCapabilities, knownEra, stop) => {
+    const { url, connectUrl = url, headers, type } = wanted.server;
+    return limiter.run(new URL(connectUrl).origin, async () => {
+      stop.throwIfAborted();
+      const control = new AbortController();
+      const onStop = (): void => control.abort(stop.reason);
+      const timer = setTimeout(() => {
+        control.abort(new ListingError("timeout", `The server was not listed within ${LIMITS.listingMs / 1000} s.`));
+      }, LIMITS.listingMs);
+      setMaxListeners(0, stop);
+      stop.addEventListener("abort", onStop);
+      try {
+        const options = {
+          clientCapabilities,
+          signal: control.signal,
+          era: knownEra ?? (type === "sse" ? ({ name: "sse" } as const) : undefined),
+        };
+        const { listing, hints, era } = await listServer(httpConnector(dialer, { url: connectUrl, headers }), options);
+        return { ...(await clean(listing, wanted)), hints, era };
+      } finally {
+        clearTimeout(timer);
+        stop.removeEventListener("abort", onStop);
+      }
+    });
+  };
+}
+
+/** The one way from what was sent to what is stored, for the service's listings and the runner's alike. */
+export async function clean(sent: RawListing, { server, policy }: Wanted): Promise<Cleaned> {
+  // Each step of a large listing takes a while, and warm plans get their turn in between.
+  await breathe();
+  const listing = cleanListing(sent, policy, secretsOf(server));
+  await breathe();
+  return { ...contentOf(listing), warnings: listing.warnings };
+}

@@ -1,0 +1,68 @@
+import type { Reason } from "../core/codes.ts";
+import { type Decision, withNothingHeld } from "../core/reuse.ts";
+import type { PlannedServer } from "../core/schemas/replies.ts";
+import { settleWithin } from "../core/settle-within.ts";
+import { issueTicket } from "../core/ticket.ts";
+import { type Answer, PAST_DEADLINE, served, unavailable } from "./answers.ts";
+import { type Fence, type Opened, openSession } from "./open-session.ts";
+import { relist } from "./relist.ts";
+import { type Reply, reply } from "./reply.ts";
+import type { Visit } from "./visit.ts";
+
+/** Read and decide, then list and commit what is lacking, and answer by the deadline with whatever there is. */
+export async function plan(visit: Visit): Promise<Reply> {
+  const opened = (await visit.attemptBriefly(() => openSession(visit))) ?? withoutStore(visit);
+  const answers = opened.decisions.map((decision) => firstAnswer(visit, opened, decision));
+
+  const awaited: Promise<void>[] = [];
+  opened.decisions.forEach((decision, i) => {
+    if (decision.action === "skip" || decision.action === "reuse" || decision.wanted.server.listBy === "runner") return;
+    const listing = relist(visit, opened, decision, (answer) => {
+      answers[i] = answer;
+    });
+    const tracked = visit.tenant.track(listing, visit.caller);
+    if (decision.action === "list" || decision.serve === "on_outage") awaited.push(tracked);
+  });
+  if (awaited.length > 0) await settleWithin(Promise.all(awaited), visit.leftMs);
+
+  const result = reply(visit, "plan", answers);
+  result.ticket = ticketFor(result.servers, opened.fence);
+  return result;
+}
+
+function withoutStore({ ask }: Visit): Opened {
+  return {
+    decisions: ask.wanted.map((wanted) => withNothingHeld(wanted, ask, false)),
+    content: new Map(),
+    fence: undefined,
+  };
+}
+
+/** What can be said without listing. */
+function firstAnswer({ tenant }: Visit, { content }: Opened, decision: Decision): Answer {
+  const { name, minTtlMs, listBy } = decision.wanted.server;
+  if (decision.action === "skip") return { planned: { name, status: "skipped" } };
+  if (decision.action === "reuse") {
+    const { held } = decision;
+    const planned: PlannedServer = {
+      name,
+      status: "reused",
+      source: "session",
+      ...served(held, minTtlMs, tenant.maxAgeMs),
+    };
+    return { planned, bytes: content.get(held), savedMs: held.tookMs };
+  }
+  const { wanted, reason } = decision;
+  return listBy === "runner"
+    ? { planned: { name, status: "relist", reason } }
+    : unavailable(wanted, reason, PAST_DEADLINE);
+}
+
+function ticketFor(servers: PlannedServer[], fence: Fence | undefined): string | undefined {
+  const reasons: [string, Reason][] = [];
+  for (const server of servers) {
+    if (server.status === "relist" || server.status === "unavailable") reasons.push([server.name, server.reason]);
+  }
+  if (reasons.length === 0) return undefined;
+  return issueTicket({ issuedAt: fence?.checkedAt ?? Date.now() * 1000, reasons }, fence?.generation);
+}

@@ -1,0 +1,98 @@
+import { askOf } from "../core/ask.ts";
+import { ListingError } from "../core/failure.ts";
+import type { SessionState } from "../core/schemas/replies.ts";
+import type { Invalidation, ParsedPlanRequest, ParsedUploadRequest } from "../core/schemas/requests.ts";
+import type { Ticket } from "../core/ticket.ts";
+import type { Store } from "../store/store.ts";
+import type { Caller, Listener } from "./events.ts";
+import { Flights } from "./flights.ts";
+import type { Lister } from "./lister.ts";
+import { plan } from "./plan.ts";
+import type { Reply } from "./reply.ts";
+import { SessionWriter } from "./session-writer.ts";
+import { deleteSession, inspectSession, invalidate } from "./sessions.ts";
+import { upload } from "./upload.ts";
+import { type Tenant, Visit } from "./visit.ts";
+
+export interface PlannerParts {
+  store: Store;
+  list: Lister;
+  emit: Listener;
+  maxAgeMs: number;
+}
+
+/** What the service does, apart from HTTP. Only `plan` and `upload` outlast a `StoreUnavailableError`. */
+export class Planner {
+  readonly #tenants = new Map<string, Tenant>();
+  readonly #work = new Set<Promise<void>>();
+  readonly #stop = new AbortController();
+
+  constructor(private readonly parts: PlannerParts) {}
+
+  plan(caller: Caller, sessionId: string, request: ParsedPlanRequest): Promise<Reply> {
+    return plan(this.#visit(caller, sessionId, request));
+  }
+
+  upload(
+    caller: Caller,
+    sessionId: string,
+    request: ParsedUploadRequest,
+    ticket: Ticket,
+  ): Promise<Reply | "stale_ticket"> {
+    return upload(this.#visit(caller, sessionId, request), ticket, request.listings);
+  }
+
+  invalidate(caller: Caller, invalidation: Invalidation): Promise<void> {
+    return invalidate(this.#tenant(caller), caller, invalidation);
+  }
+
+  inspect(caller: Caller, sessionId: string): Promise<SessionState | undefined> {
+    return inspectSession(this.#tenant(caller), sessionId);
+  }
+
+  delete(caller: Caller, sessionId: string): Promise<void> {
+    return deleteSession(this.#tenant(caller), caller, sessionId);
+  }
+
+  /** Resolves when no listing is under way. */
+  async idle(): Promise<void> {
+    while (this.#work.size > 0) await Promise.all(this.#work);
+  }
+
+  /** Ends the listings under way and frees their leases, so that another replica need not wait them out. */
+  async close(): Promise<void> {
+    this.#stop.abort(new ListingError("overloaded", "The service is shutting down."));
+    await this.idle();
+  }
+
+  #visit(caller: Caller, sessionId: string, request: ParsedPlanRequest): Visit {
+    return new Visit(this.#tenant(caller), caller, askOf(sessionId, request, caller.confined));
+  }
+
+  #tenant({ tenant: name }: Caller): Tenant {
+    let tenant = this.#tenants.get(name);
+    if (!tenant) {
+      const store = this.parts.store.tenant(name);
+      const stop = this.#stop.signal;
+      const track = this.#track.bind(this);
+      tenant = {
+        ...this.parts,
+        store,
+        stop,
+        track,
+        writer: new SessionWriter(store),
+        flights: new Flights(store, stop),
+      };
+      this.#tenants.set(name, tenant);
+    }
+    return tenant;
+  }
+
+  #track(work: Promise<void>, { requestId }: Caller): Promise<void> {
+    const tracked = work
+      .catch((error: unknown) => this.parts.emit({ type: "fault", requestId, error }))
+      .finally(() => this.#work.delete(tracked));
+    this.#work.add(tracked);
+    return tracked;
+  }
+}

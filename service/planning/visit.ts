@@ -1,0 +1,72 @@
+import type { Ask } from "../core/ask.ts";
+import type { Drop } from "../core/session.ts";
+import { settleWithin } from "../core/settle-within.ts";
+import { StoreUnavailableError, type TenantStore } from "../store/store.ts";
+import type { Caller, Listener } from "./events.ts";
+import type { Flights } from "./flights.ts";
+import type { Lister } from "./lister.ts";
+import type { SessionWriter } from "./session-writer.ts";
+
+const LEAST_PATIENCE_MS = 250;
+
+/** What a tenant's plans have in common on this replica. */
+export interface Tenant {
+  store: TenantStore;
+  writer: SessionWriter;
+  flights: Flights;
+  list: Lister;
+  emit: Listener;
+  maxAgeMs: number;
+  /** Aborted when the replica shuts down. */
+  stop: AbortSignal;
+  /** Keeps track of work that may outlast its plan, and reports a fault in it in place of throwing. */
+  track(work: Promise<void>, caller: Caller): Promise<void>;
+}
+
+/** One request's dealings with the store. After one failure it leaves the store alone, so an outage is paid for once. */
+export class Visit {
+  readonly begun = performance.now();
+  readonly dropped: Drop[] = [];
+  storeFailed = false;
+  answered = false;
+
+  constructor(
+    readonly tenant: Tenant,
+    readonly caller: Caller,
+    readonly ask: Ask,
+  ) {}
+
+  /** Until the deadline. */
+  get leftMs(): number {
+    return Math.max(0, this.ask.request.deadlineMs - (performance.now() - this.begun));
+  }
+
+  /** `undefined` if the store fails, or has failed before. */
+  async attempt<T>(step: (store: TenantStore) => Promise<T>): Promise<T | undefined> {
+    if (this.storeFailed) return undefined;
+    try {
+      return await step(this.tenant.store);
+    } catch (error) {
+      if (!(error instanceof StoreUnavailableError)) throw error;
+      this.storeFailed = true;
+      return undefined;
+    }
+  }
+
+  /** For a step that a listing waits on: under a short deadline, a silent store must leave time to list. */
+  attemptBriefly<T extends object | boolean>(step: (store: TenantStore) => Promise<T>): Promise<T | undefined> {
+    const { deadlineMs } = this.ask.request;
+    const patience = Math.max(Math.min(LEAST_PATIENCE_MS, deadlineMs), deadlineMs / 2);
+    return settleWithin(this.attempt(step), patience).then((result) => {
+      if (result === undefined) this.storeFailed = true;
+      return result;
+    });
+  }
+
+  /** Only for drops whose write this visit won, which is what makes each count once. */
+  report(drops: Drop[], where: "in_reply" | "in_background" = "in_reply"): void {
+    if (drops.length === 0) return;
+    if (where === "in_reply" && !this.answered) this.dropped.push(...drops);
+    else this.tenant.emit({ type: "drops", caller: this.caller, sessionId: this.ask.sessionId, dropped: drops });
+  }
+}

@@ -1,0 +1,104 @@
+import { setTimeout as pause } from "node:timers/promises";
+import type { Logger } from "pino";
+import { type Config, SettingError } from "./config.ts";
+import { createApp } from "./http/app.ts";
+import { DEFAULT_TENANT } from "./http/auth/access.ts";
+import { Keyring } from "./http/auth/keyring.ts";
+import { listen } from "./http/listen.ts";
+import type { Listener } from "./planning/events.ts";
+import { Limiter } from "./planning/limiter.ts";
+import { createLister } from "./planning/lister.ts";
+import { Planner } from "./planning/planner.ts";
+import type { Dialer } from "./preflight/dialer.ts";
+import type { Store } from "./store/store.ts";
+import { logListener } from "./telemetry/log.ts";
+import { Metrics } from "./telemetry/metrics.ts";
+import { StatsKeeper } from "./telemetry/stats.ts";
+
+export interface Surroundings {
+  log: Logger;
+  dialer: Dialer;
+  openStore(emit: Listener): Promise<Store>;
+}
+
+export interface Service {
+  url: string;
+  planner: Planner;
+  /** Fails readiness, finishes the plans in flight, frees the leases, and lets go of everything. */
+  drain(): Promise<void>;
+}
+
+/** Puts one replica together. It throws `SettingError` if it cannot start. */
+export async function startService(config: Config, { log, dialer, openStore }: Surroundings): Promise<Service> {
+  const keyring = await openKeyring(config, log);
+  const metrics = new Metrics();
+  const listeners = [logListener(log), metrics.listener];
+  const emit: Listener = (event) => {
+    for (const listener of listeners) listener(event);
+  };
+  const store = await openStore(emit);
+  const stats = new StatsKeeper(store);
+  listeners.push(stats.listener);
+  const limiter = new Limiter(config.work);
+  const planner = new Planner({ store, emit, list: createLister(dialer, limiter), maxAgeMs: config.limits.maxAgeMs });
+
+  let draining = false;
+  const app = createApp({
+    planner,
+    emit,
+    loopbackOnly: config.isLocal,
+    keys: () => keyring.keys,
+    isDraining: () => draining,
+    health: () => ({ status: draining ? "draining" : "ok", store: store.isUp() ? "up" : "down" }),
+    stats: (tenant) => stats.read(tenant),
+    metrics: () => {
+      const tenants =
+        keyring.keys.length > 0 ? [...new Set(keyring.keys.map(({ tenant }) => tenant))] : [DEFAULT_TENANT];
+      return metrics.render({
+        store,
+        tenants,
+        limits: config.limits,
+        load: limiter.load,
+        keysAreStale: keyring.isStale,
+      });
+    },
+  });
+
+  const release = async (): Promise<void> => {
+    keyring.close();
+    await planner.close();
+    await stats.close();
+    await Promise.all([store.close(), dialer.close()]);
+  };
+  const server = await listen(app, config.host, config.port).catch(async ({ code }: NodeJS.ErrnoException) => {
+    await release();
+    if (code === "EADDRINUSE") throw new SettingError("PORT", `${config.port} is already in use`);
+    throw new SettingError(code === "EACCES" ? "PORT" : "HOST", `cannot listen there (${code})`);
+  });
+
+  return {
+    url: server.url,
+    planner,
+    async drain() {
+      draining = true;
+      // Requests are still served until the balancer has seen readiness fail.
+      await pause(config.drainMs);
+      await server.close();
+      await release();
+    },
+  };
+}
+
+async function openKeyring({ keys, keysFile }: Config, log: Logger): Promise<Keyring> {
+  const keyring = new Keyring(keys);
+  if (keysFile === undefined) return keyring;
+  await keyring
+    .follow(keysFile, (change) => {
+      if ("keys" in change) log.info(change, "keys reloaded");
+      else log.error(change, "TOOL_STORE_KEYS_FILE is broken; the last good keys stay in force");
+    })
+    .catch((error: Error) => {
+      throw new SettingError("TOOL_STORE_KEYS_FILE", error.message);
+    });
+  return keyring;
+}

@@ -1,0 +1,84 @@
+import type { Logger } from "pino";
+import type { PlannedServer } from "../core/schemas/replies.ts";
+import type { Listener } from "../planning/events.ts";
+
+const MOST_WARNINGS = 50;
+
+/** Writes events as JSON lines. No request body reaches it, and so no header or URL does. */
+export function logListener(log: Logger): Listener {
+  return (event) => {
+    switch (event.type) {
+      case "plan":
+      case "upload": {
+        const { caller, sessionId, dropped, ms, storeFailed } = event;
+        const warnings = event.warnings.flatMap(([name, all]) =>
+          all.slice(0, MOST_WARNINGS).map((warning) => ({ name, ...warning })),
+        );
+        const line = {
+          requestId: caller.requestId,
+          tenant: caller.tenant,
+          sessionId,
+          ms: Math.round(ms * 10) / 10,
+          servers: event.servers.map(summaryOf),
+          dropped,
+          warnings: warnings.length > 0 ? warnings : undefined,
+          store: storeFailed ? "down" : undefined,
+        };
+        return log.info(line, event.type);
+      }
+      case "drops": {
+        const { caller, sessionId, dropped } = event;
+        return log.info({ requestId: caller.requestId, tenant: caller.tenant, sessionId, dropped }, "drops");
+      }
+      case "listing": {
+        const { caller, server, error } = event;
+        const line = {
+          requestId: caller.requestId,
+          server,
+          ms: Math.round(event.ms),
+          error,
+          warnings: event.warnings.slice(0, MOST_WARNINGS),
+        };
+        // The plan's own line tells of a listing that it waited for.
+        return log[event.background ? "info" : "debug"](line, "listing");
+      }
+      case "invalidation": {
+        const { caller, target, sessionId } = event;
+        return log.info({ requestId: caller.requestId, tenant: caller.tenant, target, sessionId }, "invalidation");
+      }
+      case "refusal":
+        // An outage is logged once, as such.
+        return log[event.status === 503 ? "debug" : "info"](
+          { requestId: event.requestId, status: event.status, code: event.code },
+          "refusal",
+        );
+      case "store":
+        return event.up
+          ? log.info("store is up again")
+          : log.error({ cause: event.cause }, "store is down; plans list directly");
+      case "fault":
+        return log.error({ requestId: event.requestId, fault: framesOf(event.error) }, "fault");
+    }
+  };
+}
+
+function summaryOf(server: PlannedServer): object {
+  const { name, status } = server;
+  if (server.status === "reused") return { name, status, source: server.source };
+  if (server.status === "skipped") return { name, status };
+  return { name, status, reason: server.reason, error: "error" in server ? server.error?.code : undefined };
+}
+
+/** Where it happened, without the message: an unforeseen one could quote anything. */
+function framesOf(error: unknown): string[] {
+  if (!(error instanceof Error)) return [typeof error];
+  const stack = error.stack ?? "";
+  return [
+    error.name,
+    ...stack
+      .slice(stack.indexOf(error.message) + error.message.length)
+      .split("\n")
+      .map((line) => line.trim())
+      .filter(Boolean),
+  ];
+}

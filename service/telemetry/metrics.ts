@@ -1,0 +1,170 @@
+import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
+import { DROP_REASONS, ERROR_CODES, REASONS, STATUSES, WARNING_CODES } from "../core/codes.ts";
+import type { Warning } from "../core/schemas/replies.ts";
+import type { Listener } from "../planning/events.ts";
+import type { Store, StoreLimits } from "../store/store.ts";
+
+const PREFIX = "mcp_tool_store_";
+
+/** These three are gauges with a counter's suffix, which `promtool` rejects. */
+const MISNAMED = ["nodejs_active_handles_total", "nodejs_active_requests_total", "nodejs_active_resources_total"];
+
+export interface Watched {
+  store: Store;
+  limits: StoreLimits;
+  tenants: string[];
+  load: { running: number; queued: number };
+  keysAreStale: boolean;
+}
+
+/** No label holds a session, scope, tenant or URL: all come from the fixed lists of codes. */
+export class Metrics {
+  readonly #registry = new Registry();
+  readonly #drops = this.#counter("drops_total", "Listings that sessions lost.", "reason", DROP_REASONS);
+  readonly #statuses = this.#counter("plan_servers_total", "Servers in plans.", "status", STATUSES);
+  readonly #reasons = this.#counter("plan_reasons_total", "Servers in plans that were not reused.", "reason", REASONS);
+  readonly #sources = this.#counter("reuses_total", "Reused listings.", "source", ["session", "scope", "public"]);
+  readonly #errors = this.#counter(
+    "plan_errors_total",
+    "Errors in plans, with deadlines and backoff.",
+    "code",
+    ERROR_CODES,
+  );
+  readonly #preflights = this.#counter("preflights_total", "Listings that the service took.", "outcome", [
+    "ok",
+    ...ERROR_CODES,
+  ]);
+  readonly #warnings = this.#counter(
+    "listing_warnings_total",
+    "Things left out of new listings.",
+    "code",
+    WARNING_CODES,
+  );
+  readonly #uploads = this.#counter("uploaded_servers_total", "Servers in runners' uploads.", "status", [
+    "listed",
+    "unavailable",
+  ]);
+  readonly #invalidations = this.#counter("invalidations_total", "Invalidations.", "target", [
+    "session",
+    "server",
+    "scope",
+    "url",
+    "all",
+  ]);
+  readonly #refusals = this.#counter("refusals_total", "Requests answered with a problem.", "status", [
+    "400",
+    "401",
+    "403",
+    "500",
+    "503",
+  ]);
+  readonly #saved = this.#total("listing_seconds_saved_total", "For each reuse, the time that its listing once took.");
+  readonly #outages = this.#total("store_outages_total", "Times that this replica lost the store.");
+  readonly #faults = this.#total("faults_total", "Unforeseen errors in the service itself.");
+  readonly #planSeconds = new Histogram({
+    ...this.#named("plan_duration_seconds", "Time to make a plan. A warm one waited for no listing."),
+    labelNames: ["kind"],
+    buckets: [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60],
+  });
+  readonly #preflightSeconds = new Histogram({
+    ...this.#named("preflight_duration_seconds", "Time to list one server."),
+    buckets: [0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30],
+  });
+  readonly #gauges = {
+    up: new Gauge(this.#named("store_up", "1 while this replica can use the store.")),
+    sessions: new Gauge(this.#named("store_sessions", "Sessions of all tenants. The same on each replica.")),
+    bytes: new Gauge(this.#named("store_bytes", "Content of all tenants. The same on each replica.")),
+    fill: new Gauge({
+      ...this.#named("store_fill_ratio", "How full the fullest tenant's budget is."),
+      labelNames: ["budget"],
+    }),
+    staleKeys: new Gauge(
+      this.#named("keys_file_broken", "1 while the key file cannot be used and its last good keys stand."),
+    ),
+    listings: new Gauge({
+      ...this.#named("preflights_in_flight", "Listings under way or queued."),
+      labelNames: ["state"],
+    }),
+  };
+
+  constructor() {
+    collectDefaultMetrics({ register: this.#registry });
+    for (const name of MISNAMED) this.#registry.removeSingleMetric(name);
+    for (const kind of ["warm", "cold"]) this.#planSeconds.zero({ kind });
+  }
+
+  readonly listener: Listener = (event) => {
+    if ("dropped" in event) for (const { reason } of event.dropped) this.#drops(reason);
+    switch (event.type) {
+      case "plan": {
+        let kind = "warm";
+        for (const server of event.servers) {
+          this.#statuses(server.status);
+          if (server.status === "reused") this.#sources(server.source);
+          else if (server.status !== "skipped") this.#reasons(server.reason);
+          if ("error" in server && server.error) this.#errors(server.error.code);
+          if (server.status === "listed" || ("error" in server && server.error)) kind = "cold";
+        }
+        this.#saved.inc(event.savedMs / 1000);
+        return this.#planSeconds.observe({ kind }, event.ms / 1000);
+      }
+      case "upload":
+        for (const { status } of event.servers) this.#uploads(status);
+        return this.#countWarnings(event.warnings.flatMap(([, warnings]) => warnings));
+      case "listing":
+        this.#preflights(event.error ?? "ok");
+        this.#preflightSeconds.observe(event.ms / 1000);
+        return this.#countWarnings(event.warnings);
+      case "invalidation":
+        return this.#invalidations(event.target);
+      case "refusal":
+        return this.#refusals(String(event.status));
+      case "store":
+        return this.#outages.inc(event.up ? 0 : 1);
+      case "fault":
+        return this.#faults.inc();
+    }
+  };
+
+  async render({ store, limits, tenants, load, keysAreStale }: Watched): Promise<{ type: string; text: string }> {
+    const { up, sessions, bytes, fill, listings, staleKeys } = this.#gauges;
+    // While the store is down, the sizes keep their last values.
+    const usages = await Promise.all(tenants.map((name) => store.tenant(name).usage())).catch(() => undefined);
+    if (usages) {
+      sessions.set(usages.reduce((sum, usage) => sum + usage.sessions, 0));
+      bytes.set(usages.reduce((sum, usage) => sum + usage.bytes, 0));
+      fill.set({ budget: "sessions" }, Math.max(0, ...usages.map((usage) => usage.sessions / limits.maxSessions)));
+      fill.set({ budget: "bytes" }, Math.max(0, ...usages.map((usage) => usage.bytes / limits.maxBytes)));
+    }
+    staleKeys.set(Number(keysAreStale));
+    up.set(Number(store.isUp()));
+    for (const [state, count] of Object.entries(load)) listings.set({ state }, count);
+    return { type: this.#registry.contentType, text: await this.#registry.metrics() };
+  }
+
+  #countWarnings(warnings: Warning[]): void {
+    for (const { code } of warnings) this.#warnings(code);
+  }
+
+  /** Counted in a plain map and copied out at a scrape: prom-client would hash the labels on every plan. */
+  #counter(name: string, help: string, label: string, values: readonly string[]): (value: string) => void {
+    const counts = new Map(values.map((value) => [value, 0]));
+    const counter: Counter = new Counter({
+      ...this.#named(name, help),
+      labelNames: [label],
+      collect: () => {
+        counter.reset();
+        for (const [value, count] of counts) counter.inc({ [label]: value }, count);
+      },
+    });
+    return (value) => void counts.set(value, (counts.get(value) ?? 0) + 1);
+  }
+
+  #total(name: string, help: string): Counter {
+    return new Counter(this.#named(name, help));
+  }
+
+  #named(name: string, help: string): { name: string; help: string; registers: Registry[] } {
+    return { name: PREFIX + name, help, registers: [this.#registry] };
+  }
+}
