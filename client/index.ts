@@ -1,0 +1,23 @@
+export type { DropReason, ErrorCode, Reason } from "../service/core/codes.ts";
+export type {
+  Failure,
+  Listing,
+  Plan,
+  PlannedServer,
+  Problem,
+  SessionState,
+  Stats,
+  Token,
+  Tool,
+  Warning,
+} from "../service/core/schemas/replies.ts";
+export type {
+  Invalidation,
+  PlanRequest,
+  Scope,
+  Server,
+  TokenRequest,
+  UploadRequest,
+} from "../service/core/schemas/requests.ts";
+export { ToolStoreError, ToolStoreHttpError, ToolStoreNetworkError, ToolStoreTimeoutError } from "./errors.ts";
+export { type CallOptions, type ClientOptions, ToolStoreClient } from "./tool-store-client.ts";

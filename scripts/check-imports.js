@@ -1,0 +1,48 @@
+// Fails on an import that runs against the layers. Biome checks for cycles.
+import { readdirSync, readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+
+const MAY_IMPORT = {
+  "service/core": [],
+  "service/preflight": ["service/core"],
+  "service/store": ["service/core"],
+  "service/planning": ["service/core", "service/preflight", "service/store"],
+  "service/telemetry": ["service/core", "service/store", "service/planning"],
+  "service/http": ["service/core", "service/preflight", "service/store", "service/planning"],
+  "client/cli/serve.ts": ["client", "service/main.ts"],
+  "client/cli": ["client", "service/core"],
+  "client/pi": ["client/*", "client/config", "client/runner", "service/core"],
+  "client/runner": ["client/*", "client/config", "service/core", "service/preflight"],
+  "client/config": ["service/core"],
+  "client/*": ["service/core"],
+  "service/*": ["service"],
+};
+const PACKAGE_HOMES = { hono: "service/http", "@hono": "service/http", ioredis: "service/store/redis" };
+
+/** `folder/*` is the files directly in a folder. */
+function isIn(file, place) {
+  return place.endsWith("/*") ? dirname(file) === dirname(place) : file === place || file.startsWith(`${place}/`);
+}
+
+function isAllowed(file, specifier) {
+  if (!specifier.startsWith(".")) {
+    const home = PACKAGE_HOMES[specifier.split("/")[0]];
+    return isIn(file, "service/core") ? ["zod", "node:crypto"].includes(specifier) : !home || isIn(file, home);
+  }
+  const layer = Object.keys(MAY_IMPORT).find((place) => isIn(file, place));
+  return (
+    layer !== undefined && [layer, ...MAY_IMPORT[layer]].some((place) => isIn(join(dirname(file), specifier), place))
+  );
+}
+
+const files = ["service", "client"].flatMap((root) =>
+  readdirSync(root, { recursive: true }).map((name) => join(root, name)),
+);
+const sources = files.filter((file) => file.endsWith(".ts"));
+const faults = sources.flatMap((file) =>
+  [...readFileSync(file, "utf8").matchAll(/(?:^(?:import|export|\})[^"\n]*from |^import |\bimport\()"([^"]+)"/gm)]
+    .filter(([, specifier]) => !isAllowed(file, specifier))
+    .map(([, specifier]) => `${file} must not import ${specifier}`),
+);
+console.log(faults.join("\n") || `Imports run one way in ${sources.length} files.`);
+process.exitCode = faults.length > 0 ? 1 : 0;

@@ -1,0 +1,4 @@
+import { writeFileSync } from "node:fs";
+import { openApiYaml } from "./document.ts";
+
+writeFileSync("openapi.yaml", openApiYaml());
