@@ -1,0 +1,76 @@
+import { readFileSync } from "node:fs";
+import { type ParseArgsConfig, parseArgs } from "node:util";
+import { LIMITS } from "../../service/core/limits.ts";
+import { ToolStoreClient } from "../tool-store-client.ts";
+
+type Options = NonNullable<ParseArgsConfig["options"]>;
+type Parsed<Given extends Options> = ReturnType<typeof parseArgs<{ options: Given; allowPositionals: true }>>;
+
+/** The command line is wrong. It ends the command with exit code 2. */
+export class UsageError extends Error {}
+
+/** What `plan` and `run` have in common. */
+export const TURN_OPTIONS = {
+  config: { type: "string" },
+  session: { type: "string" },
+  scope: { type: "string", multiple: true },
+  "deadline-ms": { type: "string" },
+  unattended: { type: "boolean" },
+} as const;
+
+export function parse<const Given extends Options>(args: string[], options: Given, mostPositionals = 0): Parsed<Given> {
+  let parsed: Parsed<Given>;
+  try {
+    parsed = parseArgs({ args, options, allowPositionals: true });
+  } catch (error) {
+    throw new UsageError(`${(error as Error).message.split(/\.\s/)[0]}. See --help.`);
+  }
+  if (parsed.positionals.length > mostPositionals)
+    throw new UsageError("There is an argument that belongs to no option. See --help.");
+  return parsed;
+}
+
+export function required(value: string | undefined, flag: string): string {
+  if (!value) throw new UsageError(`${flag} is required. See --help.`);
+  return value;
+}
+
+export function milliseconds(
+  value: string | undefined,
+  flag: string,
+  most: number = LIMITS.deadlineMs,
+): number | undefined {
+  if (value === undefined) return undefined;
+  if (/^\d+$/.test(value) && Number(value) >= 1 && Number(value) <= most) return Number(value);
+  throw new UsageError(`${flag} must be a whole number from 1 to ${most}.`);
+}
+
+export function scopeOf(pairs: string[] | undefined): Record<string, string> | undefined {
+  if (!pairs) return undefined;
+  const entries = pairs.map((pair) => {
+    const [, key, value] = /^([^=]+)=(.+)$/s.exec(pair) ?? [];
+    // An unset shell variable must not quietly put every speaker in one scope.
+    if (key === undefined || value === undefined)
+      throw new UsageError("--scope must be key=value, with neither empty.");
+    return [key, value] as const;
+  });
+  if (new Set(entries.map(([key]) => key)).size < entries.length) throw new UsageError("--scope has one key twice.");
+  return Object.fromEntries(entries);
+}
+
+export function readConfigFile(file: string): Buffer {
+  try {
+    return readFileSync(file);
+  } catch (error) {
+    throw new Error(`${file} cannot be read (${(error as NodeJS.ErrnoException).code}).`);
+  }
+}
+
+export function storeFromEnv(): ToolStoreClient {
+  const { TOOL_STORE_URL: url, TOOL_STORE_API_KEY: apiKey } = process.env;
+  try {
+    return new ToolStoreClient({ url: url || "http://127.0.0.1:7420", apiKey });
+  } catch (error) {
+    throw new UsageError(`${(error as Error).message} Check TOOL_STORE_URL and TOOL_STORE_API_KEY.`);
+  }
+}

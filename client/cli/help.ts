@@ -1,0 +1,113 @@
+const ENVIRONMENT = `Environment:
+  TOOL_STORE_URL        the service (default http://127.0.0.1:7420)
+  TOOL_STORE_API_KEY    a key or a session token, if it needs one`;
+
+const TURN_FLAGS = `  --config FILE         an mcp.json, as Pi, Claude, Cursor or VS Code saves it
+  --session ID          the conversation
+  --scope KEY=VALUE     whose permissions apply; repeat for more. Without one, nothing is reused
+  --deadline-ms N       wait this long for servers (default 10000)
+  --unattended          nobody can approve a tool, so askTools are withheld`;
+
+const OVERVIEW = `Keeps each session's MCP listings, so that an agent's turn starts without MCP handshakes.
+
+Usage: mcp-tool-store <command> [options]
+
+  serve        run the service
+  plan         show what a turn would reuse or list
+  run          seed Pi for a turn, and run it
+  inspect      show what a session holds, and what it lost
+  invalidate   make plans list again
+  token        mint a token for one session and scope
+
+Examples:
+  mcp-tool-store serve
+  mcp-tool-store run --config mcp.json --session chat-1 --scope speaker=u1 -- pi -p "hi"
+
+Each command has its own --help.`;
+
+const HELP = new Map([
+  [
+    "serve",
+    `Usage: mcp-tool-store serve
+
+Runs the service. Its settings are environment variables, chiefly:
+  HOST, PORT            where to listen (default 127.0.0.1 and 7420)
+  REDIS_URL             where to keep listings (default: in memory)
+  TOOL_STORE_KEYS       tenant:role:key,... Needed on any HOST but loopback
+
+Example:
+  REDIS_URL=redis://127.0.0.1:6379 mcp-tool-store serve`,
+  ],
+  [
+    "plan",
+    `Usage: mcp-tool-store plan --config FILE --session ID [--scope KEY=VALUE]... [options]
+
+Plans a turn, lists and uploads what the runner must, and shows the result.
+
+${TURN_FLAGS}
+  --json                print the whole plan, with its listings
+
+${ENVIRONMENT}
+
+Examples:
+  mcp-tool-store plan --config mcp.json --session chat-1 --scope speaker=u1
+  mcp-tool-store plan --config mcp.json --session chat-1 --scope speaker=u1 --json | jq '.listings[].tools[].name'`,
+  ],
+  [
+    "run",
+    `Usage: mcp-tool-store run --config FILE --session ID [--scope KEY=VALUE]... [options] -- COMMAND [ARG]...
+
+Seeds Pi, runs the command with the arguments that Pi needs added, and exits as it does.
+
+${TURN_FLAGS} (implied by Pi's -p)
+  --agent-dir DIR       Pi's agent directory (default PI_CODING_AGENT_DIR, or ~/.pi/agent)
+  --adapter DIR         the pi-mcp-adapter that Pi loads, where it cannot be found
+  --builtin             seed Pi's built-in MCP (the default where no adapter is found)
+  --preconnect          with built-in MCP, connect while the model is thinking
+  --verbose             also tell, on stderr, of the servers that were seeded
+
+${ENVIRONMENT}
+
+Examples:
+  mcp-tool-store run --config mcp.json --session chat-1 --scope speaker=u1 -- pi -p "hi"
+  mcp-tool-store run --config mcp.json --session chat-1 --scope speaker=u1 --builtin --preconnect -- pi -p "hi"`,
+  ],
+  [
+    "inspect",
+    `Usage: mcp-tool-store inspect --session ID [--json]
+
+Shows what a session holds, its latest drops, and the servers that are failing. Needs an admin key.
+
+${ENVIRONMENT}
+
+Example:
+  mcp-tool-store inspect --session chat-1`,
+  ],
+  [
+    "invalidate",
+    `Usage: mcp-tool-store invalidate (--session ID [--server NAME] | --scope KEY=VALUE | --url URL | --all)
+
+Makes the plans that it covers list again, on every replica. All but --session need an admin key.
+
+${ENVIRONMENT}
+
+Examples:
+  mcp-tool-store invalidate --scope speaker=u1
+  mcp-tool-store invalidate --url https://crm.example/mcp`,
+  ],
+  [
+    "token",
+    `Usage: mcp-tool-store token --session ID --scope KEY=VALUE... [--ttl-ms N] [--json]
+
+Prints a token with a runner's rights on one session and scope, for 15 minutes by default. Needs an admin key.
+
+${ENVIRONMENT}
+
+Example:
+  mcp-tool-store token --session chat-1 --scope speaker=u1`,
+  ],
+]);
+
+export function helpFor(command: string | undefined): string {
+  return HELP.get(command ?? "") ?? OVERVIEW;
+}

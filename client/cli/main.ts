@@ -1,0 +1,42 @@
+#!/usr/bin/env node
+import { VERSION } from "../../service/core/version.ts";
+import { UsageError } from "./arguments.ts";
+import { complain } from "./terminal.ts";
+
+type Command = (args: string[]) => Promise<number>;
+
+/** Each is loaded only when it is run, so that a warm turn does not pay for the service. */
+const COMMANDS = new Map<string, () => Promise<Command>>([
+  ["serve", async () => (await import("./serve.ts")).serveCommand],
+  ["plan", async () => (await import("./plan.ts")).planCommand],
+  ["run", async () => (await import("./run.ts")).runCommand],
+  ["inspect", async () => (await import("./admin.ts")).inspectCommand],
+  ["invalidate", async () => (await import("./admin.ts")).invalidateCommand],
+  ["token", async () => (await import("./admin.ts")).tokenCommand],
+]);
+
+async function main([name, ...args]: string[]): Promise<number> {
+  if (name === "--version" || name === "-v") {
+    console.log(VERSION);
+    return 0;
+  }
+  const own = args.includes("--") ? args.slice(0, args.indexOf("--")) : args;
+  if (name === undefined || name === "help" || [name, ...own].some((arg) => arg === "--help" || arg === "-h")) {
+    const { helpFor } = await import("./help.ts");
+    console.log(helpFor(name === "help" ? args[0] : name));
+    return name === undefined ? 2 : 0;
+  }
+  const load = COMMANDS.get(name);
+  if (!load) throw new UsageError(`"${name}" is not a command. These are: ${[...COMMANDS.keys()].join(", ")}.`);
+  return (await load())(args);
+}
+
+main(process.argv.slice(2)).then(
+  (code) => {
+    process.exitCode = code;
+  },
+  (error: unknown) => {
+    complain(error instanceof Error ? error.message : String(error));
+    process.exitCode = error instanceof UsageError ? 2 : 1;
+  },
+);

@@ -1,0 +1,58 @@
+import type { Plan, PlannedServer } from "../../service/core/schemas/replies.ts";
+import { readConfig } from "../config/read-config.ts";
+import { type ToolStoreError, ToolStoreHttpError } from "../errors.ts";
+import { planConfig } from "../runner/plan-config.ts";
+import { defaultCacheDir } from "../runner/private-files.ts";
+import { Deadline } from "../runner/turn-request.ts";
+import { parse, TURN_OPTIONS } from "./arguments.ts";
+import { complain, printable, printJson, table } from "./terminal.ts";
+import { withTurnInputs } from "./turn-command.ts";
+
+export async function planCommand(args: string[]): Promise<number> {
+  const { values } = parse(args, { ...TURN_OPTIONS, json: { type: "boolean" } });
+  const notes: string[] = [];
+  const onStoreError = (error: ToolStoreError): void => {
+    // A wrong key or request is for the user to mend; an outage is not.
+    if (error instanceof ToolStoreHttpError && [400, 401, 403, 404].includes(error.status)) throw error;
+    notes.push(`${error.message} Went on without it.`);
+  };
+
+  const { plan } = await withTurnInputs(values, async ({ config, deadlineMs, ...inputs }) => {
+    const deadline = new Deadline(deadlineMs);
+    const context = { env: process.env, cwd: process.cwd(), reader: "none" } as const;
+    const { servers } = await readConfig(config, context);
+    const turn = { ...inputs, deadline, onStoreError, unattended: values.unattended ?? false, clientCapabilities: {} };
+    const planned = await planConfig(servers, context, { ...turn, cacheDir: defaultCacheDir(process.env) });
+    for (const { name, onlyPi } of servers)
+      if (onlyPi) notes.push(`${name} is left out: only Pi can list it, because of ${onlyPi}.`);
+    return planned;
+  });
+
+  for (const note of notes) complain(note);
+  if (values.json) printJson(plan);
+  else printPlan(plan);
+  return 0;
+}
+
+function printPlan({ servers, dropped, listings }: Plan): void {
+  const rows = servers.map((server) => {
+    const tools = "digest" in server ? String(listings[server.digest]?.tools.length) : "-";
+    const why = "reason" in server ? server.reason : "source" in server ? `from ${server.source}` : "disabled";
+    return [server.name, server.status, why, tools, notesOn(server, listings)];
+  });
+  console.log(table(["SERVER", "STATUS", "WHY", "TOOLS", "NOTES"], rows));
+  if (dropped.length > 0)
+    console.log(`\nDropped: ${printable(dropped.map(({ name, reason }) => `${name} (${reason})`).join(", "))}`);
+}
+
+function notesOn(server: PlannedServer, listings: Plan["listings"]): string {
+  const error = "error" in server && server.error ? [`${server.error.code}: ${server.error.message}`] : [];
+  const changes = Object.entries(("changes" in server && server.changes) || {}).filter(([, tools]) => tools.length > 0);
+  const warnings = ("digest" in server && listings[server.digest]?.warnings) || [];
+  const notes = [
+    ...error,
+    ...changes.map(([kind, tools]) => `${tools.length} ${kind}`),
+    ...warnings.map(({ code, tool }) => (tool === undefined ? code : `${code} (${tool})`)),
+  ];
+  return notes.length > 5 ? `${notes.slice(0, 5).join(", ")} and ${notes.length - 5} more` : notes.join(", ");
+}

@@ -1,0 +1,174 @@
+import { readFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { resolve } from "node:path";
+import { parseEnv } from "node:util";
+import { decodeText } from "../../service/core/decode-text.ts";
+import { HEADER_NAME, HEADER_VALUE } from "../../service/core/headers.ts";
+import type { JsonObject } from "../../service/core/json.ts";
+import { ConfigError } from "./config-error.ts";
+import type { Fields } from "./fields.ts";
+import { readStoreFields, type StoreFields } from "./plan-fields.ts";
+import { type Context, expand, expandSecret, literal, type Value, variable } from "./variables.ts";
+
+const URL_KEYS = ["url", "serverUrl", "httpUrl"] as const;
+const TYPE_KEYS = ["type", "transport", "transportType", "httpTransport"] as const;
+const READ_HERE = [
+  ...URL_KEYS,
+  ...TYPE_KEYS,
+  "headers",
+  "bearerToken",
+  "bearerTokenEnv",
+  "command",
+  "args",
+  "env",
+  "envFile",
+  "cwd",
+  "disabled",
+  "enabled",
+  "toolStore",
+];
+const TRANSPORTS = new Map<string, "http" | "sse" | "stdio">([
+  ["http", "http"],
+  ["streamablehttp", "http"],
+  ["httpstream", "http"],
+  ["sse", "sse"],
+  ["stdio", "stdio"],
+]);
+
+export interface Remote {
+  type: "http" | "sse";
+  url: Value;
+  headers: Record<string, Value>;
+  bearerToken?: Value;
+}
+
+export interface Local {
+  type: "stdio";
+  command: string;
+  args: Value[];
+  env: Record<string, Value>;
+  cwd?: Value;
+}
+
+export interface ConfiguredServer extends StoreFields {
+  name: string;
+  /** Absent for a disabled server whose variables are unset, and for the adapter's `socket`. */
+  reach: Remote | Local | undefined;
+  /** Why only Pi can list it, if so. */
+  onlyPi?: string;
+  /** The fields that are Pi's own business, such as `directTools`. */
+  rest: JsonObject;
+}
+
+export function readServer(name: string, entry: Fields, context: Context): ConfiguredServer {
+  const fields = readStoreFields(entry);
+  const { plan } = fields;
+  if (entry.flag("disabled") || entry.flag("enabled") === false) plan.disabled = true;
+  const rest = Object.fromEntries(Object.entries(entry.raw).filter(([key]) => !READ_HERE.includes(key)));
+  const server = { ...fields, name, rest, onlyPi: whyOnlyPi(entry) };
+  try {
+    const reach = entry.has("socket") ? undefined : readReach(entry, context);
+    if (plan.connectUrl)
+      plan.connectUrl = httpUrl(plan.connectUrl, `${entry.place}.toolStore.connectUrl`, context).text;
+    if (reach?.type === "stdio" && plan.listBy === "service")
+      throw entry.error("toolStore.listBy", 'must be "runner" for a command');
+    return { ...server, reach };
+  } catch (error) {
+    // A server is often switched off just because its token is missing.
+    if (plan.disabled && error instanceof ConfigError) return { ...server, reach: undefined };
+    throw error;
+  }
+}
+
+/** Asked without its real credential, such a server might answer with another user's view. */
+function whyOnlyPi(entry: Fields): string | undefined {
+  const { auth } = entry.raw;
+  if (auth === "oauth" || typeof auth === "object") return "auth";
+  return ["socket", "requestHeadersCommand", "bearerTokenStore", "caFile"].find((key) => entry.raw[key]);
+}
+
+function readReach(entry: Fields, context: Context): Remote | Local {
+  const [urlKey, typeKey] = [entry.which(...URL_KEYS), entry.which(...TYPE_KEYS)];
+  const [url, command, spelt] = [entry.text(urlKey), entry.text("command"), entry.text(typeKey)];
+  if (!spelt && url && command)
+    throw new ConfigError(entry.place, 'has both "url" and "command". Keep one, or set "type"');
+  const type = spelt ? TRANSPORTS.get(spelt.toLowerCase().replace(/[-_ ]/g, "")) : command ? "stdio" : "http";
+  if (!type) throw entry.error(typeKey, "must be http, streamable-http, sse or stdio");
+  if (type === "stdio" && command) return readLocal(entry, command, context);
+  if (type !== "stdio" && url)
+    return { type, url: httpUrl(url, `${entry.place}.${urlKey}`, context), ...readCredentials(entry, context) };
+  throw new ConfigError(
+    entry.place,
+    spelt ? `needs "${type === "stdio" ? "command" : "url"}"` : 'needs "url" or "command"',
+  );
+}
+
+function httpUrl(given: string, place: string, context: Context): Value {
+  const url = expand(given, place, context);
+  if (!/^https?:\/\//i.test(url.text) || !URL.canParse(url.text))
+    throw new ConfigError(place, "must be an http or https URL");
+  return url;
+}
+
+function readCredentials(entry: Fields, context: Context): Pick<Remote, "headers" | "bearerToken"> {
+  const headers = readValues(entry, "headers", context);
+  const names = Object.keys(headers).map((name) => name.toLowerCase());
+  if (!names.every((name) => HEADER_NAME.test(name)))
+    throw entry.error("headers", "has a key that is not a header name");
+  if (new Set(names).size < names.length) throw entry.error("headers", "has one header twice, in different case");
+
+  const [token, tokenEnv] = [entry.text("bearerToken"), entry.text("bearerTokenEnv")];
+  const tokenKey = token ? "bearerToken" : "bearerTokenEnv";
+  if (!token && tokenEnv && !/^\w+$/.test(tokenEnv)) throw entry.error(tokenKey, "must be the bare name of a variable");
+  const place = `${entry.place}.${tokenKey}`;
+  const bearerToken = token
+    ? expandSecret(token, place, context)
+    : tokenEnv
+      ? variable(tokenEnv, place, context)
+      : undefined;
+
+  const sent = [
+    ...Object.entries(headers).map(([name, value]) => [`headers.${name}`, value] as const),
+    [tokenKey, bearerToken] as const,
+  ];
+  for (const [key, value] of sent) {
+    // A token read from a file often ends in a line break.
+    if (value && value.text !== value.text.trim())
+      Object.assign(value, { text: value.text.trim(), template: undefined });
+    if (value && !HEADER_VALUE.test(value.text))
+      throw entry.error(key, "has a line break, or a character that a header cannot carry");
+  }
+  return { headers, bearerToken };
+}
+
+function readLocal(entry: Fields, command: string, context: Context): Local {
+  const path = (given: string, key: string): Value => {
+    const value = expand(given, `${entry.place}.${key}`, context);
+    return /^~($|[/\\])/.test(value.text) ? literal(homedir() + value.text.slice(1)) : value;
+  };
+  const [cwd, envFile] = [entry.text("cwd"), entry.text("envFile")];
+  const fromFile = envFile ? readEnvFile(resolve(context.cwd, path(envFile, "envFile").text), entry) : {};
+  return {
+    type: "stdio",
+    command: path(command, "command").text,
+    args: (entry.list("args") ?? []).map((arg, i) => path(arg, `args[${i}]`)),
+    env: { ...fromFile, ...readValues(entry, "env", context, entry.raw.literalEnv === true) },
+    cwd: cwd ? path(cwd, "cwd") : undefined,
+  };
+}
+
+function readValues(entry: Fields, key: string, context: Context, isLiteral = false): Record<string, Value> {
+  const read = (name: string, given: string): Value =>
+    isLiteral ? literal(given) : expandSecret(given, `${entry.place}.${key}.${name}`, context);
+  return Object.fromEntries(Object.entries(entry.map(key)).map(([name, given]) => [name, read(name, given)]));
+}
+
+function readEnvFile(file: string, entry: Fields): Record<string, Value> {
+  try {
+    return Object.fromEntries(
+      Object.entries(parseEnv(decodeText(readFileSync(file)))).map(([name, text]) => [name, { text: String(text) }]),
+    );
+  } catch (error) {
+    throw entry.error("envFile", `cannot be read (${(error as NodeJS.ErrnoException).code})`);
+  }
+}

@@ -1,0 +1,59 @@
+import { resolve } from "node:path";
+import { sha256 } from "../../service/core/hash.ts";
+import { canonicalJson } from "../../service/core/json.ts";
+import type { ConfiguredServer, Local } from "../config/read-server.ts";
+import type { Context } from "../config/variables.ts";
+
+export const SECRET_VARIABLE = /TOKEN|SECRET|KEY|PASSWORD/i;
+
+/** How a stdio server is started. Its identity and its process both come from this, so they cannot drift apart. */
+export interface Launch {
+  /** `stdio:` and a hash of the rest, less the volatile variables. */
+  url: string;
+  command: string;
+  args: string[];
+  cwd: string;
+  declared: Record<string, string>;
+  /** The runner's environment, which the server gets whole or only the safe part of. */
+  outer: NodeJS.ProcessEnv;
+  inherits: boolean;
+  secrets: string[];
+}
+
+export function launchOf(server: ConfiguredServer, local: Local, context: Context): Launch {
+  const { command } = local;
+  const args = local.args.map(({ text }) => text);
+  const cwd = resolve(context.cwd, local.cwd?.text ?? ".");
+  const declared = Object.entries(local.env).map(([name, { text }]) => [name, text] as const);
+  const isVolatile = (name: string): boolean => server.volatileEnv?.includes(name) ?? SECRET_VARIABLE.test(name);
+  const env = Object.fromEntries(declared.filter(([name]) => !isVolatile(name)));
+  // Pi's built-in MCP always hands on the whole environment, and the adapter does unless told not to.
+  const inherits = context.reader === "builtin" || (server.inheritEnv ?? context.reader === "adapter");
+
+  const inherited = inherits
+    ? Object.entries(context.env).filter(([name, text]) => SECRET_VARIABLE.test(name) && !text?.startsWith("/"))
+    : [];
+  const secrets = [...inherited, ...declared.filter(([name]) => isVolatile(name) || SECRET_VARIABLE.test(name))].map(
+    ([, text]) => text ?? "",
+  );
+  return {
+    url: `stdio:${sha256(canonicalJson({ command, args, cwd, env }))}`,
+    command,
+    args,
+    cwd,
+    declared: Object.fromEntries(declared),
+    outer: context.env,
+    inherits,
+    secrets: [...secrets, ...secretArguments(args)],
+  };
+}
+
+/** Such as the value in `--api-key=…` or `--token …`, a bearer token, and a URL's password. */
+export function secretArguments(args: string[]): string[] {
+  return args.flatMap((arg, i) => {
+    const before = args[i - 1] ?? "";
+    if (/^--?[\w-]+$/.test(before) && SECRET_VARIABLE.test(before)) return arg;
+    const [, name = "", value = ""] = /^([\w-]+)[=:] ?(.*)$/.exec(arg) ?? [];
+    return /Bearer +(\S+)/i.exec(arg)?.[1] ?? (SECRET_VARIABLE.test(name) ? value : URL.parse(arg)?.password || []);
+  });
+}

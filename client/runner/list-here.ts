@@ -1,0 +1,81 @@
+import { cleanListing } from "../../service/core/clean-listing.ts";
+import { contentOf } from "../../service/core/content.ts";
+import { failureOf, ListingError } from "../../service/core/failure.ts";
+import type { Hints } from "../../service/core/freshness.ts";
+import type { JsonObject } from "../../service/core/json.ts";
+import { policyOf } from "../../service/core/policy.ts";
+import type { Failure, Listing } from "../../service/core/schemas/replies.ts";
+import type { RawListing } from "../../service/core/schemas/requests.ts";
+import { redactor } from "../../service/core/secrets.ts";
+import { Dialer } from "../../service/preflight/dialer.ts";
+import { httpConnector } from "../../service/preflight/http-connector.ts";
+import { type Era, listServer, type Preflighted } from "../../service/preflight/list-server.ts";
+import { throughGate } from "./start-gate.ts";
+import { stdioConnector } from "./stdio-connector.ts";
+import { secretsOfTarget, type Target } from "./targets.ts";
+
+export interface HereOptions {
+  clientCapabilities: JsonObject;
+  unattended: boolean;
+  env: NodeJS.ProcessEnv;
+  cacheDir: string;
+  timeoutMs: number;
+  signal: AbortSignal | undefined;
+}
+
+export interface ListedHere {
+  /** For the upload: unfiltered, so that the service can name what it withholds, but with no secret in it. */
+  raw: RawListing;
+  /** For this turn, should the upload fail. */
+  listing: Listing;
+  digest: string;
+  hints: Hints;
+}
+
+/** Lists one server on the runner. Only a cold turn loads this module, and with it the MCP SDK. */
+export async function listHere(target: Target, options: HereOptions): Promise<ListedHere | { failure: Failure }> {
+  const control = new AbortController();
+  const onAbort = (): void => control.abort(new ListingError("timeout", "The turn was called off."));
+  const timer = setTimeout(
+    () => control.abort(new ListingError("timeout", "The server was not listed by the deadline.")),
+    options.timeoutMs,
+  );
+  options.signal?.throwIfAborted();
+  options.signal?.addEventListener("abort", onAbort);
+  try {
+    const { listing: sent, hints } = await preflight(target, options, control.signal);
+    const secrets = secretsOfTarget(target);
+    const listing = cleanListing(sent, policyOf(target.server, options.unattended), secrets);
+    return { raw: redactor(secrets)(sent), listing, digest: contentOf(listing).digest, hints };
+  } catch (error) {
+    return { failure: failureOf(error) };
+  } finally {
+    clearTimeout(timer);
+    options.signal?.removeEventListener("abort", onAbort);
+  }
+}
+
+function preflight(
+  { server, launch, prefersModern }: Target,
+  options: HereOptions,
+  signal: AbortSignal,
+): Promise<Preflighted> {
+  const { clientCapabilities, env, cacheDir } = options;
+  if (!launch) {
+    const endpoint = { url: server.connectUrl ?? server.url, headers: server.headers ?? {} };
+    const era: Era | undefined = server.type === "sse" ? { name: "sse" } : undefined;
+    return listServer(httpConnector(new Dialer({ rules: undefined, env }), endpoint), {
+      clientCapabilities,
+      era,
+      signal,
+    });
+  }
+  // `initialize` first, as Pi does: a probe makes some older stdio servers exit, and each start is slow.
+  const era: Era = prefersModern ? { name: "modern", lists: [] } : { name: "legacy" };
+  return throughGate(launch, { cacheDir, refresh: server.refresh === true, signal }, () =>
+    // A turn that its caller called off is no failure of the server's, and starts no cool-down.
+    listServer(stdioConnector(launch), { clientCapabilities, era, signal }).finally(() =>
+      options.signal?.throwIfAborted(),
+    ),
+  );
+}

@@ -1,0 +1,59 @@
+import {
+  closeSync,
+  constants,
+  fstatSync,
+  mkdirSync,
+  openSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
+import { homedir } from "node:os";
+import { dirname, join } from "node:path";
+
+export function defaultCacheDir(env: NodeJS.ProcessEnv): string {
+  return (
+    env.TOOL_STORE_CACHE_DIR || join(env.XDG_CACHE_HOME || join(env.HOME || homedir(), ".cache"), "mcp-tool-store")
+  );
+}
+
+/** Whole or not at all, for this user alone. The rename replaces a symlink, and never writes through it. */
+export function writePrivate(file: string, text: string): void {
+  mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
+  const temporary = `${file}.${uniqueName()}.tmp`;
+  writeFileSync(temporary, text, { mode: 0o600, flag: "wx" });
+  try {
+    renameSync(temporary, file);
+  } catch (error) {
+    rmSync(temporary, { force: true });
+    throw error;
+  }
+}
+
+/** `undefined` for a file that is missing, a symlink, not a plain file, or another user's. */
+export function readPrivate(file: string): string | undefined {
+  let handle: number | undefined;
+  try {
+    handle = openSync(file, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
+    const stats = fstatSync(handle);
+    return stats.isFile() && stats.uid === (process.getuid?.() ?? stats.uid) ? readFileSync(handle, "utf8") : undefined;
+  } catch {
+    return undefined;
+  } finally {
+    if (handle !== undefined) closeSync(handle);
+  }
+}
+
+export function readPrivateJson(file: string): unknown {
+  try {
+    return JSON.parse(readPrivate(file) ?? "");
+  } catch {
+    return undefined;
+  }
+}
+
+/** It need not be secret: files are created exclusively. */
+export function uniqueName(): string {
+  return `${process.pid}-${Math.random().toString(36).slice(2)}`;
+}

@@ -1,0 +1,102 @@
+import { lstatSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { setTimeout as pause } from "node:timers/promises";
+import { backoffMs } from "../../service/core/backoff.ts";
+import { failureOf, ListingError } from "../../service/core/failure.ts";
+import { nameOf } from "../../service/core/hash.ts";
+import { isObject } from "../../service/core/json.ts";
+import { LIMITS } from "../../service/core/limits.ts";
+import type { Failure } from "../../service/core/schemas/replies.ts";
+import type { Launch } from "./launch.ts";
+import { readPrivate, readPrivateJson, writePrivate } from "./private-files.ts";
+
+const POLL_MS = 25;
+
+interface CoolDown {
+  failure: Failure;
+  failures: number;
+  until: number;
+}
+
+export interface GateOptions {
+  cacheDir: string;
+  /** Start it even while it is cooling down. */
+  refresh: boolean;
+  signal: AbortSignal;
+}
+
+/**
+ * Lets one runner at a time start a stdio server, across processes, and none for a while after it has failed.
+ * Two `npx` at once corrupt their download, and a broken server should not cost every turn its deadline.
+ */
+export async function throughGate<T>(
+  launch: Launch,
+  { cacheDir, refresh, signal }: GateOptions,
+  start: () => Promise<T>,
+): Promise<T> {
+  const lock = join(cacheDir, "stdio", `${nameOf(launch.url)}.lock`);
+  // With the volatile variables too, so that a new token is tried at once.
+  const record = join(cacheDir, "stdio", `${nameOf(launch.url, launch.declared)}.failed`);
+  while (!tryLock(lock)) {
+    await pause(POLL_MS);
+    signal.throwIfAborted();
+  }
+  try {
+    const last = readCoolDown(record);
+    const retryAfterMs = (last?.until ?? 0) - Date.now();
+    if (last && retryAfterMs > 0 && !refresh)
+      throw new ListingError(last.failure.code, last.failure.message, { retryAfterMs });
+    const result = await start().catch((error: unknown) => {
+      const failure = failureOf(error);
+      const failures = (last?.failures ?? 0) + 1;
+      const until = Date.now() + backoffMs(failures, undefined, Math.random());
+      ifPossible(() => writePrivate(record, JSON.stringify({ failure, failures, until } satisfies CoolDown)));
+      throw error;
+    });
+    ifPossible(() => rmSync(record, { force: true }));
+    return result;
+  } finally {
+    ifPossible(() => rmSync(lock, { force: true }));
+  }
+}
+
+/** Also true where no lock can be had at all, since a read-only disk must not fail the turn. */
+function tryLock(file: string): boolean {
+  try {
+    mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
+    writeFileSync(file, String(process.pid), { flag: "wx", mode: 0o600 });
+    return true;
+  } catch (error) {
+    const { code, syscall } = error as NodeJS.ErrnoException;
+    if (code !== "EEXIST" || syscall !== "open") return true;
+    return isAbandoned(file) && !ifPossible(() => rmSync(file, { force: true }));
+  }
+}
+
+function isAbandoned(lock: string): boolean {
+  const stats = lstatSync(lock, { throwIfNoEntry: false });
+  const holder = readPrivate(lock);
+  if (!stats) return false;
+  if (holder === undefined || Date.now() - stats.mtimeMs > LIMITS.deadlineMs) return true;
+  // It is empty for a moment while its holder writes it.
+  return holder !== "" && !(Number(holder) > 0 && ifPossible(() => process.kill(Number(holder), 0)));
+}
+
+function readCoolDown(file: string): CoolDown | undefined {
+  const found = readPrivateJson(file);
+  const isSound =
+    isObject(found) &&
+    isObject(found.failure) &&
+    Number(found.failures) > 0 &&
+    Number(found.until) < Date.now() + 60_000;
+  return isSound ? (found as unknown as CoolDown) : undefined;
+}
+
+function ifPossible(step: () => unknown): boolean {
+  try {
+    step();
+    return true;
+  } catch {
+    return false;
+  }
+}

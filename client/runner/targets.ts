@@ -1,0 +1,63 @@
+import { HEADER_VALUE } from "../../service/core/headers.ts";
+import type { Server } from "../../service/core/schemas/requests.ts";
+import { secretsOf } from "../../service/core/secrets.ts";
+import type { ConfiguredServer, Remote } from "../config/read-server.ts";
+import type { Context, Value } from "../config/variables.ts";
+import { type Launch, launchOf } from "./launch.ts";
+
+/** A server as it is planned, and as the runner would list it. */
+export interface Target {
+  server: Server;
+  launch?: Launch;
+  /** Its configuration asks for the 2026 era, so that is tried first. */
+  prefersModern: boolean;
+}
+
+/** `undefined` for a server that only Pi can list. */
+export function targetOf(configured: ConfiguredServer, context: Context): Target | undefined {
+  const { name, reach, plan, rest, onlyPi } = configured;
+  if (onlyPi) return undefined;
+  const prefersModern = [rest.protocolVersion, rest.protocol].includes("2026-07-28");
+  if (!reach) return { server: { name, url: "stdio:disabled", disabled: true }, prefersModern };
+  if (reach.type !== "stdio") {
+    return {
+      server: { ...plan, name, type: reach.type, url: reach.url.text, headers: headersOf(reach) },
+      prefersModern,
+    };
+  }
+  const launch = launchOf(configured, reach, context);
+  return { server: { ...plan, name, type: "stdio", url: launch.url, listBy: "runner" }, launch, prefersModern };
+}
+
+export function secretsOfTarget({ server, launch }: Target): string[] {
+  return launch?.secrets ?? secretsOf(server);
+}
+
+function headersOf({ headers, bearerToken }: Remote): Record<string, string> {
+  const given = Object.entries(headers).map(([name, { text }]) => [name, text] as const);
+  if (!bearerToken) return Object.fromEntries(given);
+  const others = given.filter(([name]) => name.toLowerCase() !== "authorization");
+  return Object.fromEntries([...others, ["Authorization", `Bearer ${bearerToken.text}`]]);
+}
+
+/** Runs a server's `!command` values, as Pi will. If one fails, the server is left to Pi. */
+export async function runValueCommands(
+  server: ConfiguredServer,
+  context: Context,
+  timeoutMs: number,
+  signal?: AbortSignal,
+): Promise<void> {
+  const { reach, plan, onlyPi } = server;
+  if (!reach || plan.disabled || onlyPi) return;
+  const values =
+    reach.type === "stdio" ? Object.values(reach.env) : [...Object.values(reach.headers), reach.bearerToken];
+  const commands = values.filter((value): value is Required<Value> => value?.command !== undefined);
+  if (commands.length === 0) return;
+  const { outputOf } = await import("./process-tree.ts");
+  const run = async (value: Required<Value>): Promise<void> => {
+    value.text = (await outputOf(value.command, { env: context.env, cwd: context.cwd }, timeoutMs, signal)).trim();
+    if (value.text === "" || (reach.type !== "stdio" && !HEADER_VALUE.test(value.text)))
+      server.onlyPi = "a !command that failed";
+  };
+  await Promise.all(commands.map(run));
+}
