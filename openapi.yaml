@@ -28,8 +28,7 @@ paths:
     post:
       operationId: plan
       summary: Plan a turn
-      description:
-        Reuses what the session holds, lists the rest, and answers by the deadline. A server that fails costs only
+      description: Reuses what the session holds, lists the rest, and answers by the deadline. A server that fails costs only
         its own entry.
       requestBody:
         required: true

@@ -57,7 +57,7 @@ export class Fields {
 
   choice<const Choice extends string>(key: string, choices: Choice[]): Choice | undefined {
     return this.#read(key, `must be one of ${choices.join(", ")}`, (value) =>
-      choices.find((choice) => choice === String(value).trim()),
+      choices.find((choice) => typeof value === "string" && choice === value.trim()),
     );
   }
 

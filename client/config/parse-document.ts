@@ -1,4 +1,4 @@
-import type { ParseError } from "jsonc-parser";
+import type { JSONVisitor } from "jsonc-parser";
 import { decodeText } from "../../service/core/decode-text.ts";
 import { isObject, type JsonObject, nestsDeeperThan } from "../../service/core/json.ts";
 import { JsonMeter } from "../../service/core/json-meter.ts";
@@ -22,26 +22,43 @@ export async function parseDocument(source: ConfigSource): Promise<JsonObject> {
 async function parseText(given: string): Promise<unknown> {
   if (new JsonMeter(LIMITS.uploadBytes, LIMITS.depth).body()(Buffer.from(given))) throw tooMuch();
   try {
-    return JSON.parse(given);
+    const document: unknown = JSON.parse(given);
+    // A key that is there twice is lost in parsing, and with it a server or its policy.
+    if (countKeys(given) === countKeys(JSON.stringify(document))) return document;
   } catch {
     // Only a file with comments or a fault pays for loading the lenient parser.
   }
-  const { parse, printParseErrorCode } = await import("jsonc-parser");
+  const { parse, printParseErrorCode, visit } = await import("jsonc-parser");
   const text = given.replace(STRAY_SPACE, (_, kept?: string) => kept ?? " ");
   if (text.trim() === "") throw new ConfigError("line 1, column 1", "the file is empty");
-  const errors: ParseError[] = [];
-  const document: unknown = parse(text, errors, { allowTrailingComma: true });
-  const [first] = errors;
-  if (!first) return document;
 
-  const lines = text.slice(0, first.offset).split(/\r\n|\r|\n/);
-  const isCurly = /[\u2018\u2019\u201c\u201d']/.test(text[first.offset] ?? "");
-  const cause = isCurly
-    ? 'JSON needs straight double quotes (")'
-    : printParseErrorCode(first.error)
+  const open: Set<string>[] = [];
+  const enter = (): void => {
+    if (open.push(new Set()) > LIMITS.depth) throw tooMuch();
+  };
+  const at = (line: number, column: number): string => `line ${line + 1}, column ${column + 1}`;
+  const visitor: JSONVisitor = {
+    ...{ onObjectBegin: enter, onArrayBegin: enter, onObjectEnd: () => open.pop(), onArrayEnd: () => open.pop() },
+    onObjectProperty(key, _offset, _length, line, column) {
+      // "//" is how people write comments where JSON has none.
+      if (open.at(-1)?.has(key) && key !== "//") throw new ConfigError(at(line, column), `"${key}" is given twice`);
+      open.at(-1)?.add(key);
+    },
+    onError(code, offset, _length, line, column) {
+      const isOddQuote = /[\u2018\u2019\u201c\u201d']/.test(text[offset] ?? "");
+      const cause = printParseErrorCode(code)
         .replace(/\B[A-Z]/g, " $&")
         .toLowerCase();
-  throw new ConfigError(`line ${lines.length}, column ${(lines.at(-1)?.length ?? 0) + 1}`, cause);
+      throw new ConfigError(at(line, column), isOddQuote ? 'JSON needs straight double quotes (")' : cause);
+    },
+  };
+  visit(text, visitor, { allowTrailingComma: true });
+  return parse(text, [], { allowTrailingComma: true });
+}
+
+/** In valid JSON. */
+function countKeys(json: string): number {
+  return [...json.matchAll(/"(?:[^"\\]|\\.)*"\s*(:)?/g)].filter(([, colon]) => colon).length;
 }
 
 function tooMuch(): ConfigError {

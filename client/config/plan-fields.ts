@@ -1,3 +1,4 @@
+import { HEADER_NAME } from "../../service/core/headers.ts";
 import { LIMITS } from "../../service/core/limits.ts";
 import type { Server } from "../../service/core/schemas/requests.ts";
 import type { Fields } from "./fields.ts";
@@ -32,6 +33,8 @@ export function readStoreFields(entry: Fields): StoreFields {
     staleWhileRevalidateMs: fields.whole("staleWhileRevalidateMs", LIMITS.staleWindowMs),
     staleIfErrorMs: fields.whole("staleIfErrorMs", LIMITS.staleWindowMs),
   };
+  if (plan.volatileHeaders?.some((name) => !HEADER_NAME.test(name)))
+    throw fields.error("volatileHeaders", "must be header names");
   const known = [...Object.keys(plan), "volatileEnv", "inheritEnv"];
   const unknown = fields.keys.find((key) => !known.includes(key));
   if (unknown !== undefined) throw fields.error(unknown, `is not a known field. These are: ${known.join(", ")}`);

@@ -4,6 +4,7 @@ export const LIMITS = {
   requestBytes: MiB,
   uploadBytes: 32 * MiB,
   servers: 128,
+  requestItems: 100_000,
   scopePairs: 64,
   depth: 100,
   /** Parsed JSON can take twenty times its text, so values are counted as well as bytes. */

@@ -3,15 +3,9 @@ import { isObject } from "../core/json.ts";
 import { LIMITS } from "../core/limits.ts";
 import { invalid, type Refusal } from "./problem.ts";
 
-/** The most items that any list or map of a request may have, by its field. */
-const MOST_ITEMS = new Map<string, number>([
-  ["servers", LIMITS.servers],
-  ["listings", LIMITS.servers],
-]);
-
 /** The body as the schema types it, or a refusal that names the first field at fault and never quotes a value. */
 export function validate<Schema extends z.ZodType>(schema: Schema, body: unknown): z.output<Schema> {
-  screen(body, []);
+  screen(body, [], LIMITS.requestItems);
   const result = schema.safeParse(body);
   if (result.success) return result.data;
   // A misspelt field is often also the cause of a missing one.
@@ -21,22 +15,29 @@ export function validate<Schema extends z.ZodType>(schema: Schema, body: unknown
 
 /**
  * Two things that zod does badly. It skips a `__proto__` key in silence, which would make two scopes one. And it
- * reports on every item of a list before it looks at the length, which for a long one exhausts the heap.
+ * reports on every item of a list before it looks at the length, which for long ones exhausts the heap.
+ * Gives how many more items the request may have.
  */
-function screen(value: unknown, path: PropertyKey[]): void {
-  if (!isObject(value)) return;
+function screen(value: unknown, path: PropertyKey[], room: number): number {
+  if (!isObject(value)) return room;
   if (Object.hasOwn(value, "__proto__")) throw invalid(pathOf([...path, "__proto__"]), "is not allowed as a key.");
+  let left = room;
   for (const field in value) {
     const member = value[field];
     if (typeof member !== "object" || member === null || field === "clientCapabilities") continue;
-    // The three lists of an uploaded listing are judged with it, so that one too long costs only its server.
+    // An uploaded listing is judged by itself, so that one too long costs only its server.
     if (path.at(-1) === "listing" && field !== "warnings") continue;
-    const most = MOST_ITEMS.get(field) ?? LIMITS.listItems;
+    const here = [...path, field];
+    const isOfServers = path.length === 0 && (field === "servers" || field === "listings");
+    const most = isOfServers ? LIMITS.servers : LIMITS.listItems;
     const size = Array.isArray(member) ? member.length : Object.keys(member).length;
-    if (size > most) throw invalid(pathOf([...path, field]), `has more than ${most} items.`);
-    if (!Array.isArray(member)) screen(member, [...path, field]);
-    else if (MOST_ITEMS.has(field)) for (const [i, item] of member.entries()) screen(item, [...path, field, i]);
+    if (size > most) throw invalid(pathOf(here), `has more than ${most} items.`);
+    left -= size;
+    if (left < 0) throw invalid(pathOf(here), `takes the request past ${LIMITS.requestItems} items in all.`);
+    if (!Array.isArray(member)) left = screen(member, here, left);
+    else if (isOfServers) for (const [i, item] of member.entries()) left = screen(item, [...here, i], left);
   }
+  return left;
 }
 
 function refusalFor(issue: z.core.$ZodIssue): Refusal {

@@ -1,4 +1,4 @@
-import { askOf } from "../core/ask.ts";
+import { askOf, sessionName } from "../core/ask.ts";
 import { ListingError } from "../core/failure.ts";
 import type { SessionState } from "../core/schemas/replies.ts";
 import type { Invalidation, ParsedPlanRequest, ParsedUploadRequest } from "../core/schemas/requests.ts";
@@ -48,6 +48,12 @@ export class Planner {
 
   inspect(caller: Caller, sessionId: string): Promise<SessionState | undefined> {
     return inspectSession(this.#tenant(caller), sessionId);
+  }
+
+  /** The hashed scope that a session's listings are under, if it has one. */
+  async scopeOf(caller: Caller, sessionId: string): Promise<string | undefined> {
+    const { session } = await this.#tenant(caller).store.readSession(sessionName(sessionId), [], false);
+    return session?.scope ?? undefined;
   }
 
   delete(caller: Caller, sessionId: string): Promise<void> {
