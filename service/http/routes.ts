@@ -8,6 +8,7 @@ import { readTicket } from "../core/ticket.ts";
 import type { Planner } from "../planning/planner.ts";
 import { requireAdmin, requireScope, requireSession } from "./auth/access.ts";
 import { mintToken } from "./auth/tokens.ts";
+import { dashboardPage } from "./dashboard/page.ts";
 import type { Exchange } from "./exchange.ts";
 import { invalid, Refusal } from "./problem.ts";
 import { UPLOAD } from "./read-body.ts";
@@ -24,6 +25,14 @@ export type Handler = (exchange: Exchange) => void | Promise<void>;
 /** By path, then by method. A handler that reads `principal`, `caller` or `sessionId()` needs a key. */
 export function routes({ planner, stats, metrics, health }: RouteParts): Record<string, Record<string, Handler>> {
   const openapi = readFileSync(createRequire(import.meta.url).resolve("mcp-tool-store/openapi.yaml"), "utf8");
+  const page = dashboardPage();
+  // These calls name no scope, so a token is held to the one that the session has now.
+  const requireSessionInScope = async ({ principal, caller }: Exchange, sessionId: string): Promise<void> => {
+    requireSession(principal, sessionId);
+    const scope = principal.grant && (await planner.scopeOf(caller, sessionId));
+    if (scope && scope !== principal.grant?.scope)
+      throw new Refusal(403, "forbidden", "The session has passed to another scope.");
+  };
   return {
     "/v1/sessions/:sessionId/plan": {
       async POST(exchange) {
@@ -59,7 +68,9 @@ export function routes({ planner, stats, metrics, health }: RouteParts): Record<
         exchange.json(state);
       },
       async DELETE(exchange) {
-        await planner.delete(exchange.caller, exchange.sessionId());
+        const sessionId = exchange.sessionId();
+        await requireSessionInScope(exchange, sessionId);
+        await planner.delete(exchange.caller, sessionId);
         exchange.noContent();
       },
     },
@@ -68,7 +79,7 @@ export function routes({ planner, stats, metrics, health }: RouteParts): Record<
         const { principal } = exchange;
         const invalidation = await exchange.body(Invalidation);
         if (invalidation.session === undefined) requireAdmin(principal);
-        else requireSession(principal, invalidation.session);
+        else await requireSessionInScope(exchange, invalidation.session);
         await planner.invalidate(exchange.caller, invalidation);
         exchange.noContent();
       },
@@ -104,6 +115,7 @@ export function routes({ planner, stats, metrics, health }: RouteParts): Record<
         exchange.text(type, text);
       },
     },
+    "/dashboard": { GET: (exchange) => exchange.text("text/html; charset=utf-8", page.html, 200, page.headers) },
     "/healthz": { GET: (exchange) => exchange.json(health()) },
     "/readyz": { GET: (exchange) => exchange.json(health(), health().status === "ok" ? 200 : 503) },
     "/openapi.yaml": { GET: (exchange) => exchange.text("application/yaml", openapi) },
