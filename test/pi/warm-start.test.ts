@@ -1,0 +1,266 @@
+// biome-ignore-all lint/suspicious/noTemplateCurlyInString: these are an mcp.json's placeholders
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { U2 } from "../support/api.ts";
+import { everythingServer, legacyServer, mcpServer, tool } from "../support/mcp-servers.ts";
+import { freePort, until } from "../support/net.ts";
+import { CLI } from "../support/processes.ts";
+import { runner, stdioServer } from "../support/runner.ts";
+import { world } from "../support/world.ts";
+import { PI_COMMAND, piHarness } from "./harness.ts";
+
+async function setUp(way, storeUrl) {
+  const [pi, { a }] = [await piHarness(way), await world()];
+  const { prepare, flags } = runner(storeUrl ?? a.url);
+  const direct = (servers) =>
+    Object.fromEntries(Object.entries(servers).map(([name, entry]) => [name, { ...pi.direct, ...entry }]));
+  return {
+    ...pi,
+    a,
+    direct,
+    async turn(servers, { calls, env, ...options } = {}) {
+      const turn = await prepare(direct(servers), {
+        agentDir: pi.agentDir(),
+        cwd: pi.home,
+        env: { ...pi.env, ...env },
+        ...options,
+      });
+      return Object.assign(await pi.run([...PI_COMMAND, ...turn.args], turn.env, calls), { turn });
+    },
+    viaRun: (servers, calls, more = []) =>
+      pi.run(
+        [
+          process.execPath,
+          CLI,
+          "run",
+          ...flags(direct(servers)),
+          "--agent-dir",
+          pi.agentDir(),
+          ...more,
+          "--",
+          ...PI_COMMAND,
+        ],
+        { ...pi.env, TOOL_STORE_URL: a.url },
+        calls,
+      ),
+  };
+}
+const offered = ({ names }, server) =>
+  names.filter((name) => name.includes(`${server}_`)).map((name) => name.replace(new RegExp(`^.*${server}_+`), ""));
+
+describe.each(["adapter", "builtin"])("with %s MCP", { timeout: 120_000 }, (way) => {
+  test("a warm turn sends no MCP request before the prompt, offers what Pi alone does, and its tools work", async () => {
+    const pi = await setUp(way);
+    const appOnly = tool("widget", { _meta: { ui: { visibility: ["app"] } } });
+    const [old, modern, all, files] = [
+      await legacyServer(),
+      await mcpServer({ only2026: true, tools: ["alpha", appOnly] }),
+      await everythingServer(),
+      stdioServer(),
+    ];
+    const headers = { Authorization: "Bearer ${TOKEN}" };
+    const servers = {
+      old: { url: old.url, headers },
+      modern: { url: modern.url, headers },
+      all: { url: all.url },
+      files: { ...files.entry, env: { ...files.entry.env, API_TOKEN: "${TOKEN}" } },
+    };
+
+    const forPiAlone = pi.direct({ ...servers, modern: { ...servers.modern, protocolVersion: "auto" } });
+    const [alone] = await pi.run(PI_COMMAND, {
+      ...pi.env,
+      TOKEN: "token-zero",
+      PI_CODING_AGENT_DIR: pi.agentDir(forPiAlone),
+    });
+    await pi.turn(servers, { env: { TOKEN: "token-one" } });
+
+    const activity = () => old.requests.length + modern.requests.length + all.requests.length + files.events().length;
+    const before = activity();
+    pi.model.onPrompt = activity;
+    const calls = [pi.nameOf("old", "alpha"), pi.nameOf("modern", "alpha"), pi.nameOf("files", "ls")];
+    const warm = await pi.turn(servers, { env: { TOKEN: "token-two" }, calls });
+    expect(warm.turn.report.map(({ status }) => status)).toEqual(Array(4).fill("seeded"));
+    expect(warm[0].noted).toBe(before);
+    const byName = ({ tools }) => Object.fromEntries(tools.map((each) => [each.function.name, each]));
+    expect(alone.names).toEqual(expect.arrayContaining([...calls, pi.nameOf("all", "echo")]));
+    expect(byName(warm[0])).toEqual(byName(alone));
+    expect(warm.at(-1).results).toEqual(
+      ["alpha", "alpha", "ls"].map((name) => expect.stringContaining(`${name} was called`)),
+    );
+    expect(
+      [old, modern].map(
+        ({ requests }) => requests.findLast(({ method }) => method === "tools/call").headers.authorization,
+      ),
+    ).toEqual(Array(2).fill("Bearer token-two"));
+    expect(await warm.turn.finish()).toEqual([]);
+
+    const declared = old.requests
+      .filter(({ method }) => method === "initialize")
+      .map(({ body }) => body.params.capabilities);
+    expect(declared).toEqual(Array(3).fill(declared[0]));
+  });
+
+  test("after the speaker changes in one agent directory, none of the last one's tools is offered", async () => {
+    const pi = await setUp(way);
+    const server = await legacyServer({ tools: ["payroll"] });
+    const [agentDir, servers] = [pi.agentDir(), { crm: { url: server.url } }];
+    expect(offered((await pi.turn(servers, { agentDir, calls: [pi.nameOf("crm", "payroll")] }))[0], "crm")).toEqual([
+      "payroll",
+    ]);
+    server.tools = ["lunch"];
+    const next = await pi.turn(servers, { agentDir, scope: U2 });
+    expect([offered(next[0], "crm"), JSON.stringify(next).includes("payroll")]).toEqual([["lunch"], false]);
+    server.refuse = () => 403;
+    expect(JSON.stringify(await pi.turn(servers, { agentDir }))).not.toMatch(/lunch|payroll/);
+  });
+
+  test("the policy holds before and after Pi connects, also for a server that is left to Pi", async () => {
+    const pi = await setUp(way);
+    const tools = ["read", "write", "drop"];
+    const [some, none, deny] = [
+      await legacyServer({ tools }),
+      await mcpServer({ tools, resources: [{ name: "doc", uri: "x://doc" }] }),
+      await legacyServer({ tools }),
+    ];
+    const unlisted = await mcpServer({
+      tools,
+      only2026: true,
+      refuse: ({ headers }) => headers["user-agent"]?.startsWith("mcp-tool-store") && 401,
+    });
+    const servers = {
+      some: { url: some.url, toolStore: { allowedTools: ["read", "some_write"] } },
+      none: { url: none.url, toolStore: { allowedTools: [] } },
+      deny: { url: deny.url, toolStore: { deniedTools: ["drop"], askTools: ["write"] } },
+      left: { url: unlisted.url, protocolVersion: "auto", toolStore: { allowedTools: ["read"] } },
+    };
+    const calls = [
+      pi.nameOf("some", "read"),
+      pi.nameOf("deny", "read"),
+      pi.nameOf("some", "write"),
+      pi.nameOf("deny", "drop"),
+    ];
+    const prompts = await pi.turn(servers, { calls, unattended: true });
+    expect(prompts).toHaveLength(5);
+    for (const prompt of prompts) {
+      expect(["some", "none", "deny", "left"].map((name) => offered(prompt, name))).toEqual([
+        ["read"],
+        [],
+        ["read"],
+        ["read"],
+      ]);
+      expect(prompt.names).not.toContain("read_mcp_resource");
+    }
+    const called = [some, deny].flatMap(({ requests }) =>
+      requests.filter(({ method }) => method === "tools/call").map(({ body }) => body.params.name),
+    );
+    expect([called, some.listings, await prompts.turn.finish()]).toEqual([["read", "read"], 2, []]);
+    expect(prompts.turn.report[2].warnings).toEqual([
+      { code: "ask_unattended", tool: "write" },
+      { code: "tool_denied", tool: "drop" },
+    ]);
+  });
+
+  test("a tool that needs approval is offered, and not called without one", async () => {
+    const [pi, server] = [await setUp(way), await legacyServer()];
+    const servers = { crm: { url: server.url, toolStore: { askTools: ["alpha"] } } };
+    const prompts = await pi.turn(servers, { calls: [pi.nameOf("crm", "alpha")] });
+    expect([offered(prompts[0], "crm"), prompts[1].results]).toEqual([
+      ["alpha", "beta"],
+      [expect.stringMatching(/approval/i)],
+    ]);
+    expect(server.requests.map(({ method }) => method)).not.toContain("tools/call");
+    expect(offered((await pi.viaRun(servers))[0], "crm")).toEqual(["beta"]);
+  });
+
+  test.each([
+    ["a hung server", true, false],
+    ["the service down", false, true],
+    ["both", true, true],
+  ])("with %s, the turn is ready by its deadline and the healthy servers' tools work", async (_, isHung, isDown) => {
+    const pi = await setUp(way, isDown ? `http://127.0.0.1:${await freePort()}` : undefined);
+    const [good, hung] = [await legacyServer(), await legacyServer({ refuse: () => new Promise(() => {}) })];
+    const servers = { good: { url: good.url }, files: stdioServer().entry, ...(isHung && { hung: { url: hung.url } }) };
+    const calls = [pi.nameOf("good", "alpha"), pi.nameOf("files", "ls")];
+    const prompts = await pi.turn(servers, { calls, deadlineMs: 3000, signal: AbortSignal.timeout(3000) });
+    expect(prompts.at(-1).results).toEqual([
+      expect.stringContaining("alpha was called"),
+      expect.stringContaining("ls was called"),
+    ]);
+    expect(hung.requests.filter(({ headers }) => !headers["user-agent"]?.startsWith("mcp-tool-store"))).toEqual([]);
+  });
+
+  test("secrets written out in mcp.json reach the server, and none of our files", async () => {
+    const [pi, server, files] = [
+      await setUp(way),
+      await legacyServer(),
+      stdioServer("plain", { API_TOKEN: "Canary-$in-env" }),
+    ];
+    const agentDir = pi.agentDir();
+    const servers = {
+      crm: { type: "streamableHttp", url: `${server.url}?token=Canary-in-url`, bearerToken: "Canary-literal" },
+      files: files.entry,
+    };
+    const { turn } = await pi.turn(servers, { agentDir, calls: [pi.nameOf("crm", "alpha"), pi.nameOf("files", "ls")] });
+    expect(server.requests.find(({ method }) => method === "tools/call")).toMatchObject({
+      url: "/mcp?token=Canary-in-url",
+      headers: { authorization: "Bearer Canary-literal" },
+    });
+    const [ours, pis] = files.events("start");
+    expect([pis.env.API_TOKEN, pis.cwd, pis.args]).toEqual(["Canary-$in-env", ours.cwd, ours.args]);
+    expect(pis.env).toMatchObject(ours.env);
+    const written = way === "adapter" ? [turn.args[1], join(agentDir, "mcp-cache.json")] : [turn.env.TOOL_STORE_SEED];
+    for (const file of written) expect(readFileSync(file, "utf8")).not.toContain("Canary");
+  });
+});
+
+test("run invalidates a server that the adapter found changed, and not one that only shuffled", {
+  timeout: 120_000,
+}, async () => {
+  const [pi, changing, shuffling] = [await setUp("adapter"), await legacyServer(), await legacyServer()];
+  const servers = { changing: { url: changing.url }, shuffling: { url: shuffling.url } };
+  await pi.viaRun(servers);
+  changing.tools = ["alpha", "gamma"];
+  shuffling.tools = ["beta", "alpha"];
+  const { stderr } = await pi.viaRun(servers, ["changing_alpha", "shuffling_alpha"]);
+  expect(stderr).toContain("changing: its listing has changed");
+  const states = Object.fromEntries((await pi.a.inspect("s")).servers.map(({ name, state }) => [name, state]));
+  expect([states, shuffling.listings]).toEqual([{ changing: "invalidated", shuffling: "fresh" }, 2]);
+  expect(offered((await pi.viaRun(servers))[0], "changing")).toEqual(["alpha", "gamma"]);
+});
+
+test("an eager server is reported as one that Pi will connect to", async () => {
+  const [pi, { url }] = [await setUp("adapter"), await legacyServer()];
+  expect((await pi.turn({ crm: { url, lifecycle: "eager" } })).turn.report).toMatchObject([
+    { status: "left_to_pi", reason: "lifecycle" },
+  ]);
+});
+
+test("with --preconnect, built-in MCP connects while the model is thinking, and not before", async () => {
+  const [pi, server] = [await setUp("builtin"), await legacyServer()];
+  const byPi = () =>
+    server.requests
+      .filter(({ headers }) => !headers["user-agent"]?.startsWith("mcp-tool-store"))
+      .map(({ method }) => method);
+  pi.model.onPrompt = async (response) => {
+    const atPrompt = byPi();
+    response.flushHeaders();
+    await until(() => byPi().includes("notifications/initialized"));
+    return atPrompt;
+  };
+  const prompts = await pi.viaRun({ crm: { url: server.url } }, ["mcp__crm__alpha"], ["--preconnect"]);
+  expect([prompts[0].noted, prompts[1].results]).toEqual([[], [expect.stringContaining("alpha was called")]]);
+  expect(byPi().filter((method) => method === "initialize")).toHaveLength(1);
+});
+
+test("built-in MCP recovers from a failed first connection and from a lost session", async () => {
+  const [pi, server] = [await setUp("builtin"), await legacyServer()];
+  const harms = [
+    () => Object.assign(server, { refuse: () => 500 }),
+    () => Object.assign(server, { refuse: undefined }),
+    () => server.sessions.clear(),
+  ];
+  pi.model.onPrompt = () => void harms.shift()?.();
+  const prompts = await pi.turn({ crm: { url: server.url } }, { calls: Array(3).fill("mcp__crm__alpha") });
+  expect(prompts.at(-1).results.map((result) => result.includes("alpha was called"))).toEqual([false, true, true]);
+});

@@ -1,0 +1,188 @@
+// Random histories against a model that knows only what was asked and when. MODEL_STEPS and MODEL_SEED make a long run.
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { sessionName } from "../../service/core/ask.ts";
+import { PlanRequest, UploadRequest } from "../../service/core/schemas/requests.ts";
+import { readTicket } from "../../service/core/ticket.ts";
+import { connectTo } from "../support/redis.ts";
+import { MAX_AGE_MS, simulation } from "../support/simulation.ts";
+import { STORES } from "../support/world.ts";
+
+const STEPS = Number(process.env.MODEL_STEPS ?? 4000);
+const STEPS_A_HISTORY = 100;
+const SESSIONS = ["s1", "s2", "s3"];
+const CALLER = { tenant: "t", requestId: "r", confined: false };
+
+/** `reach` is how far a listing of it may go. */
+const SERVERS = [
+  { name: "private", reach: "session", hints: { cacheScope: "private" } },
+  { name: "open", reach: "anyone", hints: { cacheScope: "public", ttlMs: 2000 } },
+  {
+    name: "signed-in",
+    reach: "scope",
+    hints: { cacheScope: "public", ttlMs: 2000 },
+    fields: { headers: { authorization: "t" } },
+  },
+  { name: "consenting", reach: "scope", hints: { cacheScope: "private", ttlMs: 0 }, fields: { share: "scope" } },
+  { name: "local", reach: "session", hints: { cacheScope: "public" }, fields: { listBy: "runner" } },
+];
+const urlOf = ({ name }) => `https://${name}.example/mcp`;
+
+const session = fc.constantFrom(...SESSIONS);
+const speaker = fc.constantFrom("u1", "u1", "u1", "u2");
+const replica = fc.nat(1);
+const rarely = fc.nat(5).map((n) => n === 0);
+const targetOf = (server) =>
+  fc.oneof(
+    fc.record({ session }),
+    fc.record({ session, server: fc.constant(server.name) }),
+    fc.record({ scope: fc.record({ speaker }) }),
+    fc.constantFrom({ all: true }, { url: urlOf(server) }, { url: "https://other.example/" }),
+  );
+const step = (weight, kind, fields) => ({ weight, arbitrary: fc.record({ kind: fc.constant(kind), ...fields }) });
+const histories = fc.constantFrom(...SERVERS).chain((server) => {
+  const steps = fc.oneof(
+    step(12, "plan", {
+      replica,
+      session,
+      speaker: fc.option(speaker, { freq: 20 }),
+      slow: rarely,
+      refresh: fc.nat(15).map((n) => n === 0),
+    }),
+    step(4, "finish", { replica, pick: fc.nat(20) }),
+    step(2, "invalidate", { replica, target: targetOf(server) }),
+    step(1, "delete", { replica, session }),
+    step(2, "pass", { ms: fc.constantFrom(500, 1990, MAX_AGE_MS) }),
+    step(1, "lose", { pick: fc.nat(1000) }),
+  );
+  return fc.tuple(fc.constant(server), fc.array(steps, { minLength: STEPS_A_HISTORY, maxLength: STEPS_A_HISTORY }));
+});
+
+async function play(redis, server, steps, seen) {
+  const listings = [];
+  const invalidations = [];
+  const tickets = [];
+  /** By session: the step of its last change of scope, and the listing that it must now reuse, where that is certain. */
+  const sessions = new Map(SESSIONS.map((id) => [id, { speaker: undefined, changedAt: -1, sure: undefined }]));
+  const life = server.hints.ttlMs ?? MAX_AGE_MS;
+  let [now, lostAt] = [0, -1];
+
+  const take = (plan, step = now, at = sim.clock.now) => {
+    const id = listings.push({ plan, step, at }) - 1;
+    const tools = [{ name: String(id), inputSchema: {} }];
+    return { hints: server.hints, listing: { tools, resources: [], prompts: [], capabilities: {}, warnings: [] } };
+  };
+  const sim = await simulation(redis, take);
+  const covers = ({ target }, plan) =>
+    target.all ||
+    target.url === urlOf(server) ||
+    target.session === plan.session ||
+    (target.scope && target.scope.speaker === plan.speaker);
+  const invalidatedSince = (step, plan) => invalidations.filter((each) => each.step > step && covers(each, plan));
+  const requestOf = ({ speaker, refresh }) => ({
+    scope: { speaker },
+    deadlineMs: 60_000,
+    servers: [{ name: server.name, url: urlOf(server), refresh, ...server.fields }],
+  });
+  const servedBy = ({ servers: [entry], content }) => listings[JSON.parse(content.get(entry.digest)).tools[0].name];
+
+  const check = (plan, reply) => {
+    const [{ status }] = reply.servers;
+    plan.endedAt = now;
+    seen[status] = (seen[status] ?? 0) + 1;
+    if (plan.mustReuse) expect([status, servedBy(reply)], "needless relist").toEqual(["reused", plan.mustReuse]);
+    if (status === "relist") return tickets.push({ plan, ticket: reply.ticket });
+    const listing = servedBy(reply);
+    if (server.reach !== "anyone" || plan.speaker === null)
+      expect(listing.plan.speaker, "crossed scopes").toBe(plan.speaker);
+    if (server.reach === "session") expect(listing.plan.session, "crossed sessions").toBe(plan.session);
+    if (plan.refresh || plan.speaker === null) expect(listing.plan, "not its own").toBe(plan);
+    if (status === "reused") expect(plan.at, "overstayed").toBeLessThan(listing.at + life);
+    else expect(listing.plan.endedAt ?? now, "from an earlier turn").toBeGreaterThanOrEqual(plan.step);
+    expect(
+      invalidatedSince(listing.step, plan).filter(({ step }) => step < plan.step),
+      "outlived an invalidation",
+    ).toEqual([]);
+    if (plan.step === now && sim.running.size === 1 && plan.speaker !== null) sessions.get(plan.session).sure = listing;
+  };
+
+  const act = {
+    plan(asked) {
+      const plan = { ...asked, step: now, at: sim.clock.now };
+      const state = sessions.get(plan.session);
+      const { sure } = state;
+      const isGood = sure && state.speaker === plan.speaker && !plan.refresh && plan.at < sure.at + life;
+      if (isGood && invalidatedSince(sure.step, plan).length === 0 && lostAt < sure.step) plan.mustReuse = sure;
+      seen.certain += Number(Boolean(plan.mustReuse));
+      Object.assign(
+        state,
+        { sure: undefined, speaker: plan.speaker },
+        state.speaker !== plan.speaker && { changedAt: now },
+      );
+      sim.start(plan, async () =>
+        check(plan, await sim.planners[plan.replica].plan(CALLER, plan.session, PlanRequest.parse(requestOf(plan)))),
+      );
+    },
+    async finish({ replica, pick }) {
+      const held = sim.held();
+      if (held.length > 0) return sim.release(held[pick % held.length]);
+      const [{ plan, ticket } = {}] = tickets.splice(Math.max(0, tickets.length - 1 - (pick % 3)), 1);
+      if (!plan) return;
+      const upload = {
+        ...requestOf(plan),
+        ticket,
+        listings: [{ name: server.name, listing: take(plan, plan.step, plan.at).listing, ...server.hints }],
+      };
+      const reply = await sim.planners[replica].upload(
+        CALLER,
+        plan.session,
+        UploadRequest.parse(upload),
+        readTicket(ticket),
+      );
+      const state = Object.assign(sessions.get(plan.session), { sure: undefined });
+      const isStale =
+        plan.speaker !== null && (state.changedAt > plan.step || invalidatedSince(plan.step, plan).length > 0);
+      if (isStale || lostAt < plan.step) expect(reply === "stale_ticket", "the ticket's staleness").toBe(isStale);
+      seen[isStale ? "refused" : "uploaded"]++;
+    },
+    async invalidate({ replica, target }) {
+      await sim.planners[replica].invalidate(CALLER, target);
+      invalidations.push({ target, step: now });
+    },
+    async delete({ replica, session }) {
+      await sim.planners[replica].delete(CALLER, session);
+      invalidations.push({ target: { session }, step: now });
+    },
+    pass: ({ ms }) => sim.pass(ms),
+    lose({ pick }) {
+      lostAt = now;
+      return sim.lose(pick, SESSIONS.map(sessionName));
+    },
+  };
+
+  try {
+    for (const each of steps) {
+      now++;
+      await sim.pass(1);
+      await act[each.kind](each);
+      await sim.settle();
+    }
+  } finally {
+    await sim.close();
+  }
+}
+
+test.each(STORES)("random histories keep the promises on %s", { timeout: 60_000 + STEPS * 20 }, async (store) => {
+  const redis = store === "redis" ? connectTo(process.env.TEST_REDIS_URL) : undefined;
+  const seen = { certain: 0, uploaded: 0, refused: 0 };
+  const property = fc.asyncProperty(histories, ([server, steps]) => play(redis, server, steps, seen));
+  await fc.assert(property, {
+    seed: Number(process.env.MODEL_SEED ?? 7),
+    numRuns: STEPS / STEPS_A_HISTORY,
+    unbiased: true,
+    endOnFailure: true,
+  });
+  if (process.env.MODEL_STEPS) console.log(store, seen);
+  for (const kind of ["reused", "listed", "relist", "certain", "uploaded", "refused"])
+    expect(seen[kind], kind).toBeGreaterThan(10);
+});

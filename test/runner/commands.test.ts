@@ -1,0 +1,133 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { mcpServer } from "../support/mcp-servers.ts";
+import { until } from "../support/net.ts";
+import { CLI, cli, launch } from "../support/processes.ts";
+import { ROOT } from "../support/programs.ts";
+import { runner } from "../support/runner.ts";
+import { KEYS, WITH_KEYS, world } from "../support/world.ts";
+
+async function setUp(name = "crm") {
+  const [{ a }, server] = [await world("redis", WITH_KEYS), await mcpServer()];
+  const { flags, env, home } = runner(a.url, KEYS.admin);
+  return { env, home, flags, server, turn: flags({ [name]: { url: server.url } }) };
+}
+
+test("plan, invalidate, inspect and token tell one story", async () => {
+  const { env, turn, server } = await setUp();
+  const out = async (...args) => (await cli(args, env)).stdout;
+  expect(await out("plan", ...turn)).toBe("SERVER  STATUS  WHY         TOOLS  NOTES\ncrm     listed  first_seen  2\n");
+  expect(await out("plan", ...turn)).toMatch(/crm +reused +from session +2/);
+  server.tools = ["alpha"];
+  for (const target of [
+    ["--session", "s", "--server", "crm"],
+    ["--scope", "speaker=u1"],
+    ["--url", server.url],
+    ["--all"],
+  ]) {
+    await out("invalidate", ...target);
+    expect(await out("inspect", "--session", "s")).toMatch(/crm +invalidated/);
+    expect(await out("plan", ...turn)).toMatch(/crm +listed +invalidated +1.*Dropped: crm \(invalidated\)/s);
+  }
+  expect(JSON.parse(await out("inspect", "s", "--json")).drops).toHaveLength(4);
+  const TOOL_STORE_API_KEY = (await out("token", "--session", "s", "--scope", "speaker=u1")).trim();
+  expect((await cli(["plan", ...turn], { ...env, TOOL_STORE_API_KEY })).stdout).toContain("reused");
+  expect(await cli(["plan", ...turn, "--session", "t"], { ...env, TOOL_STORE_API_KEY })).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("403 forbidden"),
+  });
+});
+
+test("a name cannot drive the terminal", async () => {
+  const { env, turn } = await setUp("a\u001b[2J\u009b\nb\u202e");
+  for (const args of [
+    ["plan", ...turn],
+    ["inspect", "s"],
+    ["run", ...turn, "--", "true"],
+  ]) {
+    const { stdout, stderr } = await cli(args, env);
+    expect(stdout + stderr).toContain("a\\u001b[2J\\u009b\\u000ab\\u202e");
+  }
+});
+
+test("run adds Pi's arguments before the command's own --, and prints nothing of its own on stdout", async () => {
+  const { env, turn, home } = await setUp();
+  const script = ["sh", "-c", 'echo "$PI_CODING_AGENT_DIR" "$@"; exit 7', "sh", "-p", "--", "hi"];
+  const { code, stdout } = await cli(
+    ["run", ...turn, "--verbose", "--agent-dir", join(home, "agent"), "--", ...script],
+    env,
+  );
+  expect([code, stdout]).toEqual([7, `${home}/agent -p -e ${join(ROOT, "dist/client/pi/extension/entry.ts")} -- hi\n`]);
+  expect(await cli(["run", ...turn, "--", "no-such-program"], env)).toMatchObject({ code: 127, stdout: "" });
+});
+
+test.each([
+  ["handles", "trap 'exit 42' TERM;", { code: 42 }],
+  ["dies by", "", { signal: "SIGTERM" }],
+])("run passes on a signal that the command %s", async (_, trap, end) => {
+  const { env, turn } = await setUp();
+  const command = launch(
+    process.execPath,
+    [CLI, "run", ...turn, "--", "sh", "-c", `${trap} echo up; while :; do sleep 0.05; done`],
+    { env },
+  );
+  await until(() => command.output.stdout);
+  command.child.kill("SIGTERM");
+  expect(await command.done).toMatchObject(end);
+});
+
+test("a warm run loads neither zod nor the MCP SDK", async () => {
+  const { env, turn, home } = await setUp();
+  const log = join(home, "loaded");
+  const hook = `import { appendFileSync } from "node:fs"; export const load = (url, c, next) => (appendFileSync(${JSON.stringify(log)}, url + "\\n"), next(url, c));`;
+  const dataUrl = (source) => `data:text/javascript,${encodeURIComponent(source)}`;
+  await cli(["run", ...turn, "--", "true"], env);
+  await cli(["run", ...turn, "--", "true"], {
+    ...env,
+    NODE_OPTIONS: `--import=${dataUrl(`import { register } from "node:module"; register(${JSON.stringify(dataUrl(hook))});`)}`,
+  });
+  expect(readFileSync(log, "utf8")).toContain("dist/client/cli/");
+  expect(readFileSync(log, "utf8")).not.toContain("node_modules");
+});
+
+test("on a terminal, progress shows the servers that are waited for", async () => {
+  const { env, turn, server } = await setUp();
+  const held = server.hold();
+  const line = [process.execPath, CLI, "plan", ...turn];
+  // `script` gives a command a terminal. BSD's and util-linux's take it differently.
+  const args =
+    process.platform === "linux"
+      ? ["-qc", line.map((word) => `'${word}'`).join(" "), "/dev/null"]
+      : ["-q", "/dev/null", ...line];
+  const command = launch("script", args, { env });
+  await until(() => command.output.stdout.includes("listing crm"));
+  held.release();
+  expect((await command.done).stdout).toContain("\r\u001b[KSERVER");
+});
+
+test.each(["serve", "plan", "run", "inspect", "invalidate", "token"])("%s --help has an example", async (name) => {
+  expect(await cli([name, "--help"])).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(`Examples?:\\n.*mcp-tool-store ${name}`),
+  });
+});
+
+test.each([
+  [2, "is not a command", () => ["plans"]],
+  [2, "--config is required", () => ["plan"]],
+  [2, "Unknown option '--sesion'", (turn) => ["plan", ...turn, "--sesion", "s"]],
+  [2, "--scope must be key=value", (turn) => ["plan", ...turn, "--scope", "space="]],
+  [2, "--deadline-ms must be", (turn) => ["plan", ...turn, "--deadline-ms", "5s"]],
+  [2, 'after "--"', (turn) => ["run", ...turn]],
+  [2, "exactly one of", () => ["invalidate", "--all", "--session", "s"]],
+  [1, "is not the folder of a pi-mcp-adapter", (turn) => ["run", ...turn, "--adapter", "/", "--", "true"]],
+  [1, "missing.json cannot be read (ENOENT)", (turn) => ["plan", ...turn, "--config", "missing.json"]],
+  [1, "mcp.json: line 1, column 2", (_, flags) => ["run", ...flags("{oops}"), "--", "true"]],
+  [1, "404 session_not_found", () => ["inspect", "nobody"]],
+])("exit code %i and one line: %s", async (code, message, argsOf) => {
+  const { env, turn, flags } = await setUp();
+  const result = await cli(argsOf(turn, flags), env);
+  expect(result).toMatchObject({ code, stdout: "", stderr: expect.stringMatching(/^mcp-tool-store: .+\n$/) });
+  expect(result.stderr).toContain(message);
+});

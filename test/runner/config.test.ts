@@ -1,0 +1,177 @@
+// biome-ignore-all lint/suspicious/noTemplateCurlyInString: these are an mcp.json's placeholders
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { ConfigError } from "../../client/config/config-error.ts";
+import { readConfig } from "../../client/config/read-config.ts";
+import { targetOf } from "../../client/runner/targets.ts";
+import { Server } from "../../service/core/schemas/requests.ts";
+import { tempDir } from "../support/cleanup.ts";
+
+const CRM = "https://crm.example/mcp";
+const CONTEXT = { env: { TOKEN: "t0ken", LINE: "t0ken\n", HOST: "crm.example" }, cwd: "/project", reader: "none" };
+const CLEAN = {
+  mcpServers: {
+    crm: { url: CRM, headers: { Authorization: "Bearer t0ken" } },
+    files: { command: "npx", args: ["-y", "/project"] },
+  },
+};
+const TEXT = JSON.stringify(CLEAN, null, 2);
+
+const read = async (source, context = CONTEXT) =>
+  (await readConfig(source, context)).servers.flatMap((server) => targetOf(server, context) ?? []);
+const planned = async (source) => (await read(source)).map(({ server }) => server);
+const crm = (entry) => ({ mcpServers: { ...CLEAN.mcpServers, crm: { ...CLEAN.mcpServers.crm, ...entry } } });
+const files = (entry) => ({ mcpServers: { ...CLEAN.mcpServers, files: { ...CLEAN.mcpServers.files, ...entry } } });
+const header = (Authorization) => crm({ headers: { Authorization } });
+
+test("the clean file", async () => {
+  expect(await planned(TEXT)).toEqual([
+    { name: "crm", type: "http", url: CRM, headers: { Authorization: "Bearer t0ken" } },
+    { name: "files", type: "stdio", url: expect.stringMatching(/^stdio:[0-9a-f]{64}$/), listBy: "runner" },
+  ]);
+});
+
+test.each([
+  ["VS Code's shape", { inputs: [], servers: CLEAN.mcpServers }],
+  ["VS Code's settings", { "editor.fontSize": 12, mcp: { servers: CLEAN.mcpServers } }],
+  ...["http", "streamable-http", "streamableHttp", "streamable_http", " HTTP "].map((type) => [
+    `type ${type}`,
+    crm({ type }),
+  ]),
+  ["transport", crm({ transport: "streamable-http" })],
+  ["serverUrl", crm({ url: undefined, serverUrl: CRM })],
+  ["type stdio, and nulls", files({ type: "stdio", env: null, cwd: "" })],
+  [
+    "comments and trailing commas",
+    `// it's "mine\n${TEXT.replace('"files"', '/* x */ "files"').replace(/("|\}|\])\n/g, "$1,\n")}`,
+  ],
+  ["CRLF", TEXT.replaceAll("\n", "\r\n")],
+  ["CR, with a comment", `// x\n${TEXT}`.replaceAll("\n", "\r")],
+  ["a BOM", `\uFEFF${TEXT}`],
+  ["a BOM, as bytes", Buffer.from(`\uFEFF${TEXT}`)],
+  ["UTF-16", Buffer.from(`\uFEFF${TEXT}`, "utf16le")],
+  ["UTF-16, big-endian", Buffer.from(`\uFEFF${TEXT}`, "utf16le").swap16()],
+  ["no-break spaces", TEXT.replaceAll("  ", "\u00a0\u00a0")],
+  [
+    "stray spaces",
+    {
+      " mcpServers": {
+        " crm ": { "url ": ` ${CRM} `, headers: { "Authorization ": " Bearer t0ken " } },
+        files: { command: " npx ", args: ["-y", "/project"] },
+      },
+    },
+  ],
+  ...[
+    "${TOKEN}",
+    "${env:TOKEN}",
+    "$env:TOKEN",
+    "{env:TOKEN}",
+    "$TOKEN",
+    "${UNSET:-t0ken}",
+    "${TOKEN:-x}",
+    "${LINE}",
+  ].map((text) => [text, header(`Bearer ${text}`)]),
+  ["a variable in the URL", crm({ url: "https://${HOST}/mcp" })],
+  ["${workspaceFolder}", files({ args: ["-y", "${workspaceFolder}"] })],
+  ["bearerToken", crm({ headers: undefined, auth: "bearer", bearerToken: "${TOKEN}" })],
+  ["bearerTokenEnv", crm({ headers: undefined, bearerTokenEnv: "TOKEN" })],
+  ["a volatile variable", files({ env: { API_TOKEN: "${TOKEN}" } })],
+])("%s gives the clean file's result", async (_, source) => {
+  expect(await planned(source)).toEqual(await planned(TEXT));
+});
+
+test.each([
+  ["mcpServers.crm.headers.Authorization: the variable CRM_TOKEN is not set", header("Bearer ${CRM_TOKEN}")],
+  ["mcpServers.crm.headers.Authorization: the variable CRM_TOKEN is not set", header("Bearer $CRM_TOKEN")],
+  ["mcpServers.crm.bearerTokenEnv: the variable CRM_TOKEN is not set", crm({ bearerTokenEnv: "CRM_TOKEN" })],
+  ["mcpServers.files.args[0]: the variable DIR is not set", files({ args: ["${DIR}"] })],
+  ["${input:key} is filled in by VS Code alone", header("${input:key}")],
+  ["mcpServers.crm.headers.Authorization: has a line break", header("a\nb")],
+  ["mcpServers.crm.toolStore.allowedtools: is not a known field", crm({ toolStore: { allowedtools: [] } })],
+  ['mcpServers.crm.toolstore: must be spelt "toolStore"', crm({ toolstore: {} })],
+  ['mcpServers.crm.allowedTools: belongs under "toolStore"', crm({ allowedTools: [] })],
+  ["mcpServers.crm.toolStore.allowedTools: must be a list of strings", crm({ toolStore: { allowedTools: "a" } })],
+  ["mcpServers.crm.type: must be http", crm({ type: "websocket" })],
+  ["mcpServers.crm.url: must be an http or https URL", crm({ url: "crm.example" })],
+  ['mcpServers.crm: has both "url" and "command"', crm({ command: "x" })],
+  ['has no "mcpServers"', CLEAN.mcpServers],
+  ["line 3, column 3: comma expected", '{\r\n  "a": 1\r\n  "b": 2 }'],
+  ["line 1, column 2: JSON needs straight double quotes", "{“mcpServers”: {}}"],
+  ["the file is empty", " \n"],
+  ["nests deeper than 100 levels", `// x\n${"[".repeat(100_000)}`],
+  [
+    'line 4, column 5: "crm" is given twice',
+    '{"mcpServers": {\n  "crm": {"url": "https://a.example"},\n\n    "crm": {"url": "https://b.example"}}}',
+  ],
+])("%s", async (message, source) => {
+  await expect(read(source)).rejects.toThrow(message);
+});
+
+test("a $ that names nothing stays, a disabled server needs no variables, and envFile is read", async () => {
+  const cwd = tempDir();
+  writeFileSync(join(cwd, ".env"), "# mine\r\nREGION=eu\r\nMODE=a\r\n");
+  const mcpServers = {
+    crm: { url: CRM, headers: { A: "pa$sword" } },
+    off: { url: CRM, enabled: false, bearerTokenEnv: "UNSET" },
+    files: { command: "sh", args: ["-c", "echo $HOME", 8080], envFile: ".env", env: { MODE: "b" } },
+  };
+  expect(await read({ mcpServers }, { ...CONTEXT, cwd })).toMatchObject([
+    { server: { headers: { A: "pa$sword" } } },
+    { server: { disabled: true } },
+    { launch: { args: ["-c", "echo $HOME", "8080"], declared: { REGION: "eu", MODE: "b" } } },
+  ]);
+});
+
+test("a stdio server's identity covers its launch, less the volatile variables", async () => {
+  const urlOf = async (entry) => (await planned(files(entry)))[1].url;
+  const entries = [
+    {},
+    { command: "pnpx" },
+    { args: [] },
+    { cwd: "sub" },
+    { env: { REGION: "eu" } },
+    { env: { MY_KEY: "a" }, toolStore: { volatileEnv: [] } },
+  ];
+  expect(new Set(await Promise.all(entries.map(urlOf))).size).toBe(entries.length);
+  expect(await urlOf({ env: { TURN: "7" }, toolStore: { volatileEnv: ["TURN"] } })).toBe(await urlOf({}));
+});
+
+test("any file gives servers that the service accepts, or a ConfigError (fuzz)", async () => {
+  const piece = fc.constantFrom(
+    "${",
+    "}",
+    "$",
+    "TOKEN",
+    "!",
+    "~",
+    "{env:",
+    ":-",
+    CRM,
+    "\n",
+    "\0",
+    "__proto__",
+    "constructor",
+    " ",
+  );
+  const text = fc.oneof(fc.string({ unit: piece }), fc.string({ unit: "binary" }));
+  const value = fc.oneof(text, fc.jsonValue({ maxDepth: 2 }), fc.array(text), fc.dictionary(text, text));
+  const keys = (...names) => fc.dictionary(fc.constantFrom(...names), value, { maxKeys: 2 });
+  const toolStore = keys("allowedTools", "volatileHeaders", "connectUrl", "minTtlMs", "share", "volatileEnv");
+  const entry = fc.tuple(
+    keys("url", "type", "headers", "bearerToken", "bearerTokenEnv", "args", "env", "cwd", "auth", "disabled"),
+    fc.option(toolStore, { freq: 2 }),
+  );
+  const objects = fc
+    .tuple(fc.constantFrom(crm, files), entry)
+    .map(([edit, [fields, store]]) => edit({ ...fields, toolStore: store }));
+  const texts = fc
+    .tuple(fc.nat(TEXT.length), fc.nat(5), text)
+    .map(([at, cut, put]) => TEXT.slice(0, at) + put + TEXT.slice(at + cut));
+  const check = async (source) => {
+    const servers = await planned(source).catch((error) => (error instanceof ConfigError ? [] : Promise.reject(error)));
+    for (const server of servers) expect(Server.safeParse(server).error).toBeUndefined();
+  };
+  await fc.assert(fc.asyncProperty(fc.oneof(objects, texts, fc.uint8Array()), check), { seed: 8, numRuns: 4000 });
+});

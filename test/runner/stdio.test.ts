@@ -1,0 +1,107 @@
+import { expect, test } from "vitest";
+import { until } from "../support/net.ts";
+import { CLI, cli, launch } from "../support/processes.ts";
+import { isRunning, runner, stdioServer } from "../support/runner.ts";
+import { world } from "../support/world.ts";
+
+const newRunner = async () => runner((await world()).a.url);
+const survivors = (server) =>
+  server
+    .events()
+    .map(({ pid }) => pid)
+    .filter(isRunning);
+
+test.each(["plain", "2026"])(
+  "a %s stdio server is listed and uploaded once, and not started when warm",
+  async (mode) => {
+    const [{ prepare }, files] = [await newRunner(), stdioServer(mode, { API_TOKEN: "one" })];
+    expect((await prepare({ files: { ...files.entry, toolStore: { minTtlMs: 60_000 } } })).plan.servers).toMatchObject([
+      { status: "listed", reason: "first_seen" },
+    ]);
+    const starts = files.events("start").length;
+    files.entry.env.API_TOKEN = "two";
+    const warm = await prepare({ files: { ...files.entry, toolStore: { minTtlMs: 60_000 } } });
+    expect([warm.plan.servers[0].status, warm.report]).toMatchObject(["reused", [{ status: "seeded", tools: 2 }]]);
+    expect([files.events("list").length, files.events("start").length]).toEqual([1, starts]);
+  },
+);
+
+test("it gets the safe environment and its own; the whole only with inheritEnv, or where Pi would give it", async () => {
+  const { env, flags, prepare } = await newRunner();
+  const outer = { ...env, AMBIENT: "yes" };
+  const envOf = async (run) => {
+    const files = stdioServer("plain", { OWN: "mine" });
+    await run(files.entry);
+    return files.events("start")[0].env;
+  };
+  const safe = await envOf((entry) => cli(["plan", ...flags({ files: entry })], outer));
+  expect(Object.keys(safe).sort()).toEqual(["HOME", "LOG", "OWN", "PATH"]);
+  expect(
+    await envOf((entry) => cli(["plan", ...flags({ files: { ...entry, inheritEnv: true } })], outer)),
+  ).toMatchObject({ AMBIENT: "yes", OWN: "mine" });
+  const files = stdioServer();
+  const turn = await prepare({ files: files.entry }, { env: outer });
+  expect(files.events("start")[0].env).toEqual({ ...turn.env, ...files.entry.env });
+});
+
+test.each([
+  ["stubborn", "seeded"],
+  ["hang", "switched_off"],
+])("a %s server leaves no child or grandchild behind", async (mode, status) => {
+  const [{ prepare }, files] = [await newRunner(), stdioServer(mode)];
+  expect((await prepare({ files: files.entry }, { deadlineMs: 4000 })).report[0].status).toBe(status);
+  expect(files.events("grandchild")).toHaveLength(2);
+  await until(() => survivors(files).length === 0, 1000);
+});
+
+test("an abort or a signal ends them too, and starts no cool-down", async () => {
+  const [{ prepare, flags, env }, files, control] = [await newRunner(), stdioServer("hang"), new AbortController()];
+  const turn = prepare({ files: files.entry }, { signal: control.signal });
+  await until(() => files.events("grandchild").length === 2);
+  control.abort("enough");
+  await expect(turn).rejects.toBe("enough");
+
+  const command = launch(process.execPath, [CLI, "run", ...flags({ files: files.entry }), "--", "true"], {
+    env,
+    cwd: env.HOME,
+  });
+  await until(() => files.events("grandchild").length === 4);
+  command.child.kill("SIGTERM");
+  expect((await command.done).signal).toBe("SIGTERM");
+  await until(() => survivors(files).length === 0, 1000);
+});
+
+test("runners start one server one at a time", async () => {
+  const [{ flags, env }, files] = [await newRunner(), stdioServer("stubborn")];
+  await Promise.all(
+    ["a", "b", "c"].map((id) =>
+      cli(["plan", ...flags({ files: files.entry }), "--session", id, "--deadline-ms", "30000"], env),
+    ),
+  );
+  expect(
+    files
+      .events()
+      .map(({ event }) => event)
+      .filter((event) => event !== "grandchild"),
+  ).toEqual(Array(3).fill(["start", "list"]).flat());
+});
+
+test("after a failure it cools down, unless refreshed or given a new token", async () => {
+  const [{ prepare }, files] = [await newRunner(), stdioServer("crash", { API_TOKEN: "one" })];
+  const errorOf = async (more) => (await prepare({ files: { ...files.entry, ...more } })).plan.servers[0].error;
+  expect(await errorOf()).toEqual({
+    code: "unreachable",
+    message: "The server ended before it was listed (exit code 3).",
+  });
+  expect([(await errorOf()).retryAfterMs > 0, files.events("start").length]).toEqual([true, 1]);
+  await errorOf({ toolStore: { refresh: true } });
+  await errorOf({ env: { ...files.entry.env, API_TOKEN: "two" } });
+  expect(files.events("start")).toHaveLength(3);
+});
+
+test("a command that does not exist is named as the cause", async () => {
+  const { report } = await (await newRunner()).prepare({ files: { command: "no-such-program" } });
+  expect(report).toMatchObject([
+    { status: "switched_off", reason: "unreachable", message: expect.stringContaining("ENOENT") },
+  ]);
+});

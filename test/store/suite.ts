@@ -1,0 +1,178 @@
+// The one suite that every store is held to.
+import { expect, test } from "vitest";
+import { sessionName } from "../../service/core/ask.ts";
+import { until } from "../support/net.ts";
+
+const LIMITS = { maxAgeMs: 900_000, idleMs: 86_400_000, maxSessions: 1600, maxBytes: 1000 };
+const HELD = {
+  name: 'é "x"',
+  key: "k",
+  endpoint: "e",
+  urlMarks: ["u"],
+  digest: "d",
+  begunAt: 1_798_000_000_000_001,
+  checkedAt: 1_798_000_000_000_000,
+  tookMs: 5,
+  minTtlMs: 0,
+  reason: "first_seen",
+};
+const S = sessionName("s");
+
+const sessionOf = (generation) => ({
+  generation,
+  scope: "scope",
+  scopeMarks: ["m"],
+  listings: [
+    { ...HELD, cacheScope: "public", confined: false, ttlMs: 0 },
+    { ...HELD, cacheScope: "private", confined: true, droppedAt: 7 },
+  ],
+  drops: [{ name: "x", reason: "expired", at: 1 }],
+  failures: [{ name: "y", code: "timeout", at: 2 }],
+});
+const bytes = (fill, size = 400) => Buffer.alloc(size, fill);
+
+/** `openPair(limits)` gives two handles on one new, empty store, as two replicas would have. */
+export function storeSuite(openPair, { shards = 1 } = {}) {
+  const open = async (limits) => {
+    const [a, b] = await openPair({ ...LIMITS, ...limits });
+    return { a: a.tenant("t"), b: b.tenant("t"), other: b.tenant("other") };
+  };
+
+  test("a session comes back whole, and changes only from its current revision", async () => {
+    const { a, b } = await open();
+    expect(await a.readSession(S, [], true)).toMatchObject({ session: undefined, revision: "" });
+    expect(await a.swapSession(S, "", sessionOf("one"))).toEqual({ evicted: [] });
+    const { session, revision } = await b.readSession(S, [], true);
+    expect(session).toEqual(sessionOf("one"));
+    expect(await b.swapSession(S, "", sessionOf("late"))).toBe("conflict");
+    const race = await Promise.all([a, b].map((store) => store.swapSession(S, revision, sessionOf("two"))));
+    expect(race.filter((result) => result === "conflict")).toHaveLength(1);
+    await a.swapSession(S, (await a.readSession(S, [], false)).revision, undefined);
+    expect([(await b.readSession(S, [], true)).session, await b.swapSession(S, revision, session)]).toEqual([
+      undefined,
+      "conflict",
+    ]);
+  });
+
+  test("stamps never repeat or go back", async () => {
+    const { a } = await open();
+    const stamps = (await Promise.all(Array.from({ length: 200 }, () => a.readSession(S, [], true)))).map(
+      ({ now }) => now,
+    );
+    expect(new Set(stamps).size).toBe(200);
+    expect((await a.readSession(S, [], true)).now).toBeGreaterThan(Math.max(...stamps));
+  });
+
+  test("a mark reaches the board and every session that it is for", async () => {
+    const { a, b } = await open();
+    const names = Array.from({ length: 40 }, (_, i) => sessionName(`s${i}`));
+    const before = await Promise.all(names.map((name) => a.readSession(name, ["everyone"], true)));
+    await b.mark("everyone");
+    await b.mark("one", names[7]);
+    for (const [i, name] of names.entries()) {
+      const { marks, now } = await a.readSession(name, ["unset", "everyone", "one"], true);
+      expect(marks.stamps.get("everyone")).toSatisfy((stamp) => stamp > before[i].now && stamp < now);
+      expect([marks.stamps.has("unset"), marks.bornAt]).toEqual([false, before[i].marks.bornAt]);
+      if (i === 7) expect(marks.stamps.has("one")).toBe(true);
+    }
+    expect([...(await a.readBoard([], ["everyone", "one"])).marks.stamps.keys()]).toEqual(["everyone", "one"]);
+  });
+
+  test("a mark that is pruned moves the birth past what it covered", async () => {
+    // A mark's life is the maximum age plus an hour.
+    const { a } = await open({ maxAgeMs: -3_600_000 });
+    const { now } = await a.readBoard([], []);
+    await a.mark("old");
+    await until(async () => !(await a.mark("new").then(() => a.readBoard([], ["old"]))).marks.stamps.has("old"));
+    expect((await a.readBoard([], [])).marks.bornAt).toBeGreaterThan(now);
+  });
+
+  test("sessions over the cap go least recently planned first", async () => {
+    const { a, b } = await open({ maxSessions: 3 * shards });
+    await a.swapSession(S, "", sessionOf("kept"));
+    const evicted = [];
+    for (let i = 0; i < 20 * shards; i++) {
+      await b.readSession(S, [], true);
+      await b.readSession(sessionName("s0"), [], false);
+      evicted.push(
+        ...(await a.swapSession(sessionName(`s${i}`), "", sessionOf(`s${i}`))).evicted.map(
+          ({ generation }) => generation,
+        ),
+      );
+    }
+    expect([evicted.includes("s0"), evicted.includes("kept"), evicted.length]).toEqual([true, false, 17 * shards + 1]);
+    expect((await b.usage()).sessions).toBe(3 * shards);
+  });
+
+  test("sessions and notices go when their time is up", async () => {
+    const { a, b } = await open({ idleMs: 300 });
+    await a.swapSession(S, "", sessionOf("one"));
+    await a.post([{ key: "k", rank: 1, body: "x", ttlMs: 300 }]);
+    const left = async () =>
+      [(await b.readSession(S, [], false)).session, (await b.readBoard(["k"], [])).notices[0]].filter(Boolean).length;
+    expect(await left()).toBe(2);
+    await until(async () => (await left()) === 0);
+  });
+
+  test("the first bytes under a name stay, and are counted once", async () => {
+    const { a, b } = await open();
+    await a.putContent("x", bytes("1"));
+    for (const store of [a, b]) expect(await store.putContent("x", bytes("2"))).toEqual(bytes("1"));
+    expect(await b.getContent(["x", "y"])).toEqual([bytes("1"), undefined]);
+    expect((await b.usage()).bytes).toBe(400);
+  });
+
+  test("content over the budget goes least recently used first, and one too large evicts nothing", async () => {
+    const { a, b } = await open();
+    await a.putContent("x", bytes("x"));
+    await a.putContent("y", bytes("y"));
+    await a.getContent(["x"]);
+    await a.putContent("z", bytes("z"));
+    expect(await a.putContent("huge", bytes("h", 1001))).toHaveLength(1001);
+    for (const store of [a, b])
+      expect((await store.getContent(["x", "y", "z", "huge"])).map(Boolean)).toEqual([true, false, true, false]);
+    expect((await b.usage()).bytes).toBe(800);
+  });
+
+  test("postings are made all or none, and give way to a higher rank", async () => {
+    const { a, b } = await open();
+    const post = (key, rank, body, ifRank) => ({ key, rank, body, ifRank, ttlMs: 60_000 });
+    const read = async () => (await b.readBoard(["x", "y"], [])).notices.map((notice) => notice?.body);
+    const high = 1_798_000_000_000_002;
+    expect(await a.post([post("x", high, { empty: [] }, 0)])).toBe(true);
+    expect(await a.post([post("y", high, "no", 0), post("x", high, "no", high - 1)])).toBe(false);
+    await a.post([post("x", high - 1, "older"), post("x", high - 1, null)]);
+    expect(await read()).toEqual([{ empty: [] }, undefined]);
+    await a.post([post("x", high, null), post("y", 1, "yes")]);
+    expect(await read()).toEqual([undefined, "yes"]);
+  });
+
+  test("tallies add up over replicas", async () => {
+    const { a, b } = await open();
+    await Promise.all([a.tally({ reused: 2, listed: 1 }), b.tally({ reused: 3 })]);
+    const tallies = await a.tallies();
+    expect([tallies.length, tallies.reduce((sum, { counts }) => sum + (counts.reused ?? 0), 0)]).toEqual([60, 5]);
+  });
+
+  test("another tenant sees none of it", async () => {
+    const { a, other } = await open();
+    await Promise.all([
+      a.swapSession(S, "", sessionOf("one")),
+      a.putContent("x", bytes("x")),
+      a.mark("m"),
+      a.tally({ reused: 1 }),
+    ]);
+    await a.post([{ key: "k", rank: 1, body: "x", ttlMs: 60_000 }]);
+    const board = await other.readBoard(["k"], ["m"]);
+    expect([
+      (await other.readSession(S, [], true)).session,
+      ...(await other.getContent(["x"])),
+      ...board.notices,
+    ]).toEqual([undefined, undefined, undefined]);
+    expect([board.marks.stamps.size, await other.usage(), (await other.tallies()).at(-1).counts]).toEqual([
+      0,
+      { sessions: 0, bytes: 0 },
+      {},
+    ]);
+  });
+}

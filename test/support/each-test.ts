@@ -1,0 +1,4 @@
+import { afterEach } from "vitest";
+import { endAll } from "./cleanup.ts";
+
+afterEach(endAll);

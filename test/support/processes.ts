@@ -1,0 +1,46 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { join } from "node:path";
+import { atEnd } from "./cleanup.ts";
+import { until } from "./net.ts";
+import { ROOT } from "./programs.ts";
+
+export const CLI = join(ROOT, "dist/client/cli/main.js");
+
+/** With no setting or proxy of the developer's. */
+export function bareEnv(more = {}) {
+  return { PATH: process.env.PATH, ...more };
+}
+
+export function launch(program, args, options = {}) {
+  const child = spawn(program, args, { stdio: ["ignore", "pipe", "pipe"], ...options });
+  const output = { stdout: "", stderr: "" };
+  for (const name of ["stdout", "stderr"]) {
+    child[name]?.setEncoding("utf8").on("data", (text) => {
+      output[name] += text;
+    });
+  }
+  const exited = once(child, "exit");
+  const closed = once(child, "close");
+  const kill = async (signal = "SIGKILL") => {
+    child.kill(signal);
+    const [code] = await exited;
+    return code;
+  };
+  atEnd(kill);
+  return { child, output, kill, done: closed.then(([code, signal]) => ({ code, signal, ...output })) };
+}
+
+export function cli(args, env = {}, options = {}) {
+  return launch(process.execPath, [CLI, ...args], { env: bareEnv(env), ...options }).done;
+}
+
+/** The built service, as a process of its own. */
+export async function serviceProcess(env = {}, nodeArgs = []) {
+  const running = launch(process.execPath, [...nodeArgs, CLI, "serve"], { env: bareEnv({ PORT: "0", ...env }) });
+  const { output, child } = running;
+  await until(() => output.stdout.includes('"listening"') || child.exitCode !== null);
+  const url = /"url":"([^"]+)"/.exec(output.stdout)?.[1];
+  if (!url) throw new Error(`The service did not start: ${output.stderr}`);
+  return { ...running, url };
+}

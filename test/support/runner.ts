@@ -1,0 +1,70 @@
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { U1 } from "./api.ts";
+import { tempDir } from "./cleanup.ts";
+import { bareEnv } from "./processes.ts";
+import { ROOT } from "./programs.ts";
+
+// The built package, since a turn points Pi at files in it.
+export const { prepareTurn } = await import("../../dist/client/pi/index.js");
+export const { ToolStoreClient } = await import("../../dist/client/index.js");
+
+/** An `mcp.json` entry for the fixture server, and what that server has done so far. */
+export function stdioServer(mode = "plain", env = {}) {
+  const log = join(tempDir(), "log");
+  const all = () =>
+    existsSync(log)
+      ? readFileSync(log, "utf8")
+          .split("\n")
+          .filter(Boolean)
+          .map((line) => JSON.parse(line))
+      : [];
+  return {
+    entry: {
+      command: process.execPath,
+      args: [join(ROOT, "test/fixtures/stdio-server.js"), mode],
+      env: { LOG: log, ...env },
+    },
+    events: (kind) => all().filter(({ event }) => !kind || event === kind),
+  };
+}
+
+/** A runner with a home of its own. */
+export function runner(url, apiKey) {
+  const home = tempDir();
+  const env = bareEnv({ HOME: home, TOOL_STORE_URL: url, TOOL_STORE_API_KEY: apiKey ?? "" });
+  return {
+    home,
+    env,
+    prepare: (mcpServers, more = {}) =>
+      prepareTurn({
+        store: new ToolStoreClient({ url, apiKey }),
+        sessionId: "s",
+        scope: U1,
+        config: { mcpServers },
+        cwd: home,
+        ...more,
+        env: { ...env, ...more.env },
+      }),
+    /** The arguments that name a config file with these servers, a session and a scope. */
+    flags(mcpServers) {
+      const file = join(tempDir(), "mcp.json");
+      writeFileSync(file, typeof mcpServers === "string" ? mcpServers : JSON.stringify({ mcpServers }));
+      return ["--config", file, "--session", "s", "--scope", "speaker=u1"];
+    },
+    files: () =>
+      readdirSync(home, { recursive: true, withFileTypes: true })
+        .filter((entry) => entry.isFile())
+        .map((entry) => join(entry.parentPath, entry.name)),
+  };
+}
+
+/** A process that has ended, but whose parent has not collected it, counts as gone. */
+export function isRunning(pid) {
+  try {
+    process.kill(pid, 0);
+    return !existsSync("/proc") || !/\) Z/.test(readFileSync(`/proc/${pid}/stat`, "utf8"));
+  } catch {
+    return false;
+  }
+}

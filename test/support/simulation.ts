@@ -1,0 +1,101 @@
+// Two planners on one store, with stand-in MCP servers, driven one step at a time.
+import { AsyncLocalStorage } from "node:async_hooks";
+import { randomUUID } from "node:crypto";
+import { setImmediate as tick } from "node:timers/promises";
+import { contentOf } from "../../service/core/content.ts";
+import { Flights } from "../../service/planning/flights.ts";
+import { Planner } from "../../service/planning/planner.ts";
+import { MemoryStore } from "../../service/store/memory/memory-store.ts";
+import { RedisStore } from "../../service/store/redis/redis-store.ts";
+import { gate } from "./net.ts";
+
+export const MAX_AGE_MS = 5000;
+const LIMITS = { maxAgeMs: MAX_AGE_MS, idleMs: 86_400_000, maxSessions: 100, maxBytes: 2 ** 20 };
+const current = new AsyncLocalStorage();
+
+// Each plan notes which listing it hosts or waits for, so that a step can tell when all have come to rest.
+const { host, outcomeOf } = Flights.prototype;
+Flights.prototype.host = function (flight, outcome) {
+  const plan = current.getStore();
+  if (plan.awaits !== flight) plan.hosts = flight;
+  return host.call(this, flight, outcome);
+};
+Flights.prototype.outcomeOf = function (flight, lane) {
+  const plan = Object.assign(current.getStore(), { awaits: flight });
+  return outcomeOf.call(this, flight, lane).finally(() => Object.assign(plan, { awaits: undefined }));
+};
+
+/** `take(plan)` is a server being listed: it gives the listing's id and hints. */
+export async function simulation(redis, take) {
+  const prefix = `m${randomUUID().slice(0, 8)}`;
+  const settings = { urls: [new URL(process.env.TEST_REDIS_URL)], mode: "standalone", prefix };
+  const clock = { now: Date.now() + 86_400_000 };
+  const memory = new MemoryStore(LIMITS, () => clock.now);
+  const stores = redis
+    ? [await RedisStore.open(settings, LIMITS, () => {}), await RedisStore.open(settings, LIMITS, () => {})]
+    : [memory, memory];
+  const [running, faults] = [new Set(), []];
+
+  const list = async () => {
+    const plan = current.getStore();
+    const { listing, hints } = take(plan);
+    if (plan.slow) {
+      plan.gate = gate();
+      await plan.gate.opened;
+    }
+    return { ...contentOf(listing), warnings: [], hints, era: undefined };
+  };
+  const emit = (event) => event.type === "fault" && faults.push(event.error);
+  const planners = stores.map((store) => new Planner({ store, list, emit, maxAgeMs: MAX_AGE_MS }));
+  const held = () => [...running].filter((plan) => plan.gate);
+  const isAtRest = (plan) => plan.gate || (plan.awaits && held().some(({ hosts }) => hosts === plan.awaits));
+
+  return {
+    clock,
+    planners,
+    running,
+    held,
+    start(plan, work) {
+      running.add(plan);
+      current
+        .run(plan, work)
+        .catch((error) => faults.push(error))
+        .finally(() => running.delete(plan));
+    },
+    release(plan) {
+      plan.gate.open();
+      Object.assign(plan, { gate: undefined, slow: false });
+    },
+    async settle() {
+      while (![...running].every(isAtRest)) await tick();
+      if (faults.length > 0) throw faults[0];
+    },
+    async pass(ms) {
+      clock.now += ms;
+      await redis?.zadd(`${prefix}:v1:{t:0}:marks`, "GT", clock.now * 1000, "#clock");
+    },
+    /** On Redis, any one key or all. In memory, only a session can be lost. */
+    async lose(pick, sessions) {
+      if (!redis) {
+        const [tenant, session] = [memory.tenant("t"), sessions[pick % sessions.length]];
+        return tenant.swapSession(session, (await tenant.readSession(session, [], false)).revision, undefined);
+      }
+      const all = (await redis.keys(`${prefix}:v1:{t:0}:*`)).sort();
+      const lost = [all, all.filter((key) => key.endsWith("marks")), all.filter((key) => key.includes(":s:"))][
+        pick % 6
+      ] ?? [all[pick % all.length]];
+      // In one step, since the clock that the test moves lives among the marks.
+      await redis
+        .multi()
+        .del("none", ...lost)
+        .zadd(`${prefix}:v1:{t:0}:marks`, "GT", clock.now * 1000 + 500, "#clock")
+        .exec();
+    },
+    async close() {
+      for (const plan of running) Object.assign(plan, { slow: false }).gate?.open();
+      await Promise.all(planners.map((planner) => planner.close()));
+      await Promise.all(stores.map((store) => store.close()));
+      await redis?.del("none", ...(await redis.keys(`${prefix}:*`)));
+    },
+  };
+}

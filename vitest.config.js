@@ -1,0 +1,25 @@
+import { defineConfig } from "vitest/config";
+
+const project = (name, include, more = {}) => ({
+  test: {
+    name,
+    include,
+    testTimeout: 60_000,
+    hookTimeout: 120_000,
+    setupFiles: "test/support/each-test.ts",
+    globalSetup: "test/support/global-redis.ts",
+    ...more,
+  },
+});
+
+export default defineConfig({
+  test: {
+    maxWorkers: 2,
+    projects: [
+      project("main", ["test/{core,preflight,plans,promises,store,access,runner}/*.test.ts"]),
+      project("pi", ["test/pi/*.test.ts"], { globalSetup: ["test/support/global-redis.ts", "test/pi/install.ts"] }),
+      project("stores", ["test/store/topologies/*.test.ts"], { globalSetup: [] }),
+      project("ops", ["test/ops/*.test.ts"], { testTimeout: 900_000, hookTimeout: 900_000 }),
+    ],
+  },
+});
