@@ -18,7 +18,7 @@ const FILES = { name: "files", url: "stdio:x" };
 const shared = {};
 
 beforeAll(async () => {
-  shared.a = api((await serviceProcess(redisEnv(), ["--max-old-space-size=256"])).url);
+  shared.a = api((await serviceProcess(redisEnv(), { nodeArgs: ["--max-old-space-size=256"] })).url);
   shared.url = (await mcpServer()).url;
   return keepAll();
 });

@@ -35,12 +35,13 @@ export function cli(args, env = {}, options = {}) {
   return launch(process.execPath, [CLI, ...args], { env: bareEnv(env), ...options }).done;
 }
 
-/** The built service, as a process of its own. */
-export async function serviceProcess(env = {}, nodeArgs = []) {
+/** The built service, as a process of its own. Over a long run, its log is too large to keep. */
+export async function serviceProcess(env = {}, { nodeArgs = [], keepsOutput = true } = {}) {
   const running = launch(process.execPath, [...nodeArgs, CLI, "serve"], { env: bareEnv({ PORT: "0", ...env }) });
   const { output, child } = running;
   await until(() => output.stdout.includes('"listening"') || child.exitCode !== null);
   const url = /"url":"([^"]+)"/.exec(output.stdout)?.[1];
   if (!url) throw new Error(`The service did not start: ${output.stderr}`);
+  if (!keepsOutput) child.stdout.removeAllListeners("data");
   return { ...running, url };
 }
