@@ -258,9 +258,9 @@ test("built-in MCP recovers from a failed first connection and from a lost sessi
   const harms = [
     () => Object.assign(server, { refuse: () => 500 }),
     () => Object.assign(server, { refuse: undefined }),
-    () => server.sessions.clear(),
+    () => Promise.all([...server.sessions.values()].map((session) => session.close())),
   ];
-  pi.model.onPrompt = () => void harms.shift()?.();
+  pi.model.onPrompt = () => harms.shift()?.();
   const prompts = await pi.turn({ crm: { url: server.url } }, { calls: Array(3).fill("mcp__crm__alpha") });
   expect(prompts.at(-1).results.map((result) => result.includes("alpha was called"))).toEqual([false, true, true]);
 });

@@ -30,8 +30,10 @@ export class Connection {
     const client = createClient(settings);
     // Unlike a raw EVALSHA, a defined command recovers when Redis has lost its scripts.
     for (const [name, lua] of Object.entries(SCRIPTS)) client.defineCommand(name, { lua });
-    client.on("error", (error: Error) => {
+    client.on("error", (error: Error & { command?: { name: string } }) => {
       this.#lastConnectError = causeOf(error);
+      // ioredis would go on in database 0, which may be another deployment's.
+      if (error.command?.name === "select") client.disconnect(true);
     });
     this.#client = client as (Redis | Cluster) & Scripted;
   }

@@ -6,7 +6,7 @@ export type HealthListener = (change: { up: true } | { up: false; cause: string 
 export class Health {
   #up = true;
   #failedAt = 0;
-  #succeededAt = 0;
+  #succeededAt = Number.NEGATIVE_INFINITY;
 
   constructor(private readonly listener: HealthListener) {}
 

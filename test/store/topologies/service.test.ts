@@ -41,6 +41,14 @@ test("a wrong password is an outage, and the log does not hold it", async () => 
   expect(output.stdout + output.stderr).not.toContain("Canary");
 });
 
+test("a database that Redis lacks is an outage, and no other is used in its place", async () => {
+  const [{ nodes }, { url }] = [await standalone(PROGRAMS.redis7()), await mcpServer()];
+  const service = await serviceProcess({ REDIS_URL: `${nodes[0].url}/99` });
+  expect((await api(service.url).one("s", { url })).reason).toBe("store_unavailable");
+  expect(service.output.stdout).toContain("DB index is out of range");
+  expect(await nodes[0].admin.dbsize()).toBe(0);
+});
+
 test("on a Cluster, sessions spread over the masters, share one copy of a listing, and all obey an invalidation", async () => {
   const [{ env, nodes }, server] = [await cluster(PROGRAMS.redis8()), await mcpServer({ cacheScope: "public" })];
   const [a, b] = [await replicaOn(env), await replicaOn(env)];
