@@ -40,7 +40,8 @@ async function exchange({
   timeoutMs,
   signal,
 }: Call): Promise<{ status: number; text: string }> {
-  const { request } = await (url.protocol === "https:" ? import("node:https") : import("node:http"));
+  // Not `import()`, which would start the ES module loader, and load all of `fetch` for the sake of one export.
+  const { request } = process.getBuiltinModule(url.protocol === "https:" ? "node:https" : "node:http");
   signal?.throwIfAborted();
   return new Promise((resolve, reject) => {
     let sent = send();

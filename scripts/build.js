@@ -1,5 +1,6 @@
 import { execFileSync } from "node:child_process";
-import { chmodSync, cpSync, renameSync, rmSync } from "node:fs";
+import { cpSync, mkdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { buildSync } from "esbuild";
 
 rmSync("dist", { recursive: true, force: true });
 execFileSync(process.execPath, ["node_modules/typescript/bin/tsc"], { stdio: "inherit" });
@@ -9,4 +10,22 @@ for (const assets of ["service/store/redis/lua", "service/http/dashboard/assets"
 }
 // Pi gives its own modules only to an extension that it compiles itself.
 renameSync("dist/client/pi/extension/entry.js", "dist/client/pi/extension/entry.ts");
-chmodSync("dist/client/cli/main.js", 0o755);
+
+// The command starts anew on every turn, and as one CommonJS file it does so in half the time. It stands as deep in
+// `dist` as its sources do, so that their relative paths hold.
+const command = "dist/client/cli/main.cjs";
+const { outputFiles } = buildSync({
+  entryPoints: ["dist/client/cli/main.js"],
+  outfile: command,
+  bundle: true,
+  platform: "node",
+  format: "cjs",
+  packages: "external",
+  external: ["../../service/main.js"],
+  define: { "import.meta.url": "commandUrl" },
+  banner: { js: '"use strict";\nconst commandUrl = require("node:url").pathToFileURL(__filename);' },
+  write: false,
+});
+rmSync("dist/client/cli", { recursive: true });
+mkdirSync("dist/client/cli");
+writeFileSync(command, outputFiles[0].contents, { mode: 0o755 });

@@ -1,4 +1,3 @@
-import { pino } from "pino";
 import { type Config, readConfig } from "./config.ts";
 import type { Listener } from "./planning/events.ts";
 import { Dialer } from "./preflight/dialer.ts";
@@ -6,11 +5,12 @@ import { startService } from "./service.ts";
 import { MemoryStore } from "./store/memory/memory-store.ts";
 import { RedisStore } from "./store/redis/redis-store.ts";
 import type { Store } from "./store/store.ts";
+import { openLog } from "./telemetry/log.ts";
 
 /** Runs the service until SIGTERM or SIGINT, then drains it. A second signal ends the process at once. */
 export async function serve(env: NodeJS.ProcessEnv): Promise<void> {
   const config = readConfig(env);
-  const log = pino({ level: config.logLevel, base: undefined, formatters: { level: (level) => ({ level }) } });
+  const log = openLog(config.logLevel);
   const dialer = new Dialer({ rules: config.egress, env });
   const stopped = new Promise<void>((resolve) => {
     const stop = (): void => {

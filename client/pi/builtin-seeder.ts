@@ -34,7 +34,8 @@ export function builtinSeeder({ seedFile, rest, unattended, preconnect }: Builti
   return {
     capabilities: { roots: {} },
     // As TypeScript, so that Pi hands the extension its own loaded modules, which starts a second sooner.
-    args: ["-e", fileURLToPath(new URL("extension/entry.ts", import.meta.url))],
+    // The path goes by way of the parent so that it also holds from the bundled command.
+    args: ["-e", fileURLToPath(new URL("../pi/extension/entry.ts", import.meta.url))],
     env: { [SEED_VARIABLE]: seedFile },
     refuses({ name, reach }) {
       if (!/^[\w-]+$/.test(name)) return "Pi's built-in MCP takes only letters, digits, _ and - in a server's name.";

@@ -3,6 +3,7 @@ import { DEFAULT_VOLATILE_HEADERS } from "./headers.ts";
 import { byCodeUnit, canonicalJson } from "./json.ts";
 import { ALL_MARK, scopeMark, serverMark, sessionMark, urlMark } from "./marks.ts";
 import { type Policy, policyOf } from "./policy.ts";
+import { remembered } from "./remembered.ts";
 import type { ParsedPlanRequest, ParsedServer } from "./schemas/requests.ts";
 import { scopeKey, scopePairs } from "./scope.ts";
 
@@ -34,33 +35,35 @@ export interface Ask {
   marks: string[];
 }
 
+const nameOfText = remembered(nameOf);
+
 export function sessionName(sessionId: string): string {
   return nameOf(sessionId);
 }
 
 export function askOf(sessionId: string, request: ParsedPlanRequest, confined: boolean): Ask {
+  const session = sessionName(sessionId);
   const pairs = scopePairs(request.scope);
   const scopeMarks = pairs.map(scopeMark);
-  const planMarks = [ALL_MARK, sessionMark(sessionId), ...scopeMarks];
-  const capabilities = nameOf(canonicalJson(request.clientCapabilities));
+  const planMarks = [ALL_MARK, sessionMark(session), ...scopeMarks];
+  const capabilities = nameOfText(canonicalJson(request.clientCapabilities));
   const marks = [...planMarks];
 
   const wanted = request.servers.map((server): Wanted => {
     const { name, url, type, connectUrl = url } = server;
     const policy = policyOf(server, request.unattended);
     const urlMarks = connectUrl === url ? [urlMark(url)] : [urlMark(url), urlMark(connectUrl)];
-    const ownMarks = [serverMark(sessionId, name), ...urlMarks];
+    const ownMarks = [serverMark(session, name), ...urlMarks];
     marks.push(...ownMarks);
     return {
       server,
       policy,
       key: nameOf(name, url, type, policy, capabilities, stableHeaders(server)),
-      endpoint: nameOf(connectUrl),
+      endpoint: nameOfText(connectUrl),
       urlMarks,
       marks: [...planMarks, ...ownMarks],
     };
   });
-  const session = sessionName(sessionId);
   return { sessionId, session, scope: scopeKey(pairs), scopeMarks, confined, request, wanted, marks };
 }
 

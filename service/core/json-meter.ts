@@ -1,7 +1,13 @@
 import { LIMITS } from "./limits.ts";
 
-const [NEWLINE, QUOTE, COMMA, OPEN_ARRAY, BACKSLASH, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT] =
-  Buffer.from('\n",[\\]{}');
+const NEWLINE = 0x0a;
+const QUOTE = 0x22;
+const COMMA = 0x2c;
+const OPEN_ARRAY = 0x5b;
+const BACKSLASH = 0x5c;
+const CLOSE_ARRAY = 0x5d;
+const OPEN_OBJECT = 0x7b;
+const CLOSE_OBJECT = 0x7d;
 
 export type Excess = "bytes" | "depth" | "values";
 
@@ -17,19 +23,18 @@ export class JsonMeter {
 
   /** A gauge for one body, which names the limit that a chunk passes. Bytes and values add up over all bodies. */
   body(): (chunk: Uint8Array) => Excess | undefined {
-    let depth = 0;
-    let inString = false;
-    let escaped = false;
+    let place = { depth: 0, inString: false, skip: 0 };
     return (chunk) => {
       this.#bytes += chunk.length;
       if (this.#bytes > this.maxBytes) return "bytes";
-      for (let at = 0; at < chunk.length; at++) {
+      // In locals, since this loop sees every byte that the service takes in.
+      let { depth, inString, skip: at } = place;
+      for (; at < chunk.length; at++) {
         const byte = chunk[at];
-        if (escaped) escaped = false;
-        else if (inString) {
-          escaped = byte === BACKSLASH;
+        if (inString) {
+          if (byte === BACKSLASH) at++;
           // No JSON string spans lines, so a stray quote in an event stream's comment ends with its line.
-          inString = byte !== QUOTE && byte !== NEWLINE;
+          else if (byte === QUOTE || byte === NEWLINE) inString = false;
         } else if (byte === QUOTE) inString = true;
         else if (byte === COMMA) this.#values++;
         else if (byte === OPEN_ARRAY || byte === OPEN_OBJECT) {
@@ -37,6 +42,7 @@ export class JsonMeter {
           if (++depth > this.maxDepth) return "depth";
         } else if ((byte === CLOSE_ARRAY || byte === CLOSE_OBJECT) && depth > 0) depth--;
       }
+      place = { depth, inString, skip: at - chunk.length };
       return this.#values > LIMITS.jsonValues ? "values" : undefined;
     };
   }

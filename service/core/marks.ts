@@ -1,5 +1,6 @@
 import { nameOf } from "./hash.ts";
 import { LIMITS } from "./limits.ts";
+import { remembered } from "./remembered.ts";
 import type { Invalidation } from "./schemas/requests.ts";
 import { type ScopePair, scopePairs } from "./scope.ts";
 
@@ -32,18 +33,23 @@ export function markLifeMs(maxAgeMs: number): number {
 }
 
 /** Short, because sessions store them; a collision would cost one relist. */
+const MARK_LENGTH = 12;
+
 function mark(...parts: string[]): string {
-  return nameOf(...parts).slice(0, 12);
+  return nameOf(...parts).slice(0, MARK_LENGTH);
 }
 
 export const ALL_MARK = "all";
 
-export function sessionMark(sessionId: string): string {
-  return mark("session", sessionId);
+/** `session` is its name in the store. */
+export function sessionMark(session: string): string {
+  return session.slice(0, MARK_LENGTH);
 }
 
-export function serverMark(sessionId: string, server: string): string {
-  return mark("server", sessionId, server);
+const nameMark = remembered((server) => mark("server", server));
+
+export function serverMark(session: string, server: string): string {
+  return sessionMark(session) + nameMark(server);
 }
 
 export function scopeMark([key, value]: ScopePair): string {
@@ -51,15 +57,15 @@ export function scopeMark([key, value]: ScopePair): string {
 }
 
 /** The case of the host, a default port, userinfo, a fragment and a closing slash make no difference. */
-export function urlMark(text: string): string {
+export const urlMark = remembered((text): string => {
   const url = URL.parse(text);
   if (!url) return mark("url", text);
   const path = url.pathname.endsWith("/") ? url.pathname.slice(0, -1) : url.pathname;
   return mark("url", url.protocol, url.host, path, url.search);
-}
+});
 
-export function markOf(invalidation: Invalidation): string {
-  const { session, server, scope, url } = invalidation;
+/** `session` is the store's name for the invalidation's session, if it has one. */
+export function markOf({ server, scope, url }: Invalidation, session: string | undefined): string {
   if (session !== undefined) return server === undefined ? sessionMark(session) : serverMark(session, server);
   if (url !== undefined) return urlMark(url);
   const [pair] = scopePairs(scope);

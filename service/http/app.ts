@@ -47,7 +47,7 @@ export function createApp(parts: AppParts): RequestListener {
   const app = new Hono<{ Bindings: HttpBindings }>();
   for (const [path, methods] of Object.entries(routes(parts))) app.all(path, (context) => serve(context, methods));
   app.notFound((context) => serve(context, undefined));
-  return getRequestListener(app.fetch, { overrideGlobalObjects: false });
+  return getRequestListener(app.fetch, { overrideGlobalObjects: false, autoCleanupIncoming: false });
 }
 
 function refusalFor(error: unknown): Refusal {

@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import type { IncomingMessage } from "node:http";
 import type { Readable, Transform } from "node:stream";
 import { createBrotliDecompress, createGunzip, createInflate } from "node:zlib";
@@ -20,8 +21,6 @@ const DECODERS = new Map<string, () => Transform>([
   ["deflate", createInflate],
   ["br", createBrotliDecompress],
 ]);
-/** Fatal, since two scopes that differ only in broken bytes must not become one. It also drops a BOM. */
-const UTF8 = new TextDecoder("utf-8", { fatal: true });
 
 /** The request's JSON. Every limit is enforced while reading, so nothing past one is held or parsed. */
 export function readBody(request: IncomingMessage, limits: BodyLimits): Promise<unknown> {
@@ -52,7 +51,7 @@ export function readBody(request: IncomingMessage, limits: BodyLimits): Promise<
     source.on("end", () => {
       clearTimeout(timer);
       try {
-        resolve(JSON.parse(UTF8.decode(chunks.length === 1 ? chunks[0] : Buffer.concat(chunks.splice(0)))));
+        resolve(JSON.parse(textOf(chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks.splice(0)))));
       } catch (error) {
         // Only the position: the parser's message quotes the body.
         const place = /position (\d+)/.exec(String(error))?.[1];
@@ -62,6 +61,13 @@ export function readBody(request: IncomingMessage, limits: BodyLimits): Promise<
       }
     });
   });
+}
+
+/** Strict, since two scopes that differ only in broken bytes must not become one. */
+function textOf(bytes: Buffer): string {
+  if (!isUtf8(bytes)) throw new TypeError("not UTF-8");
+  const text = bytes.toString();
+  return text.startsWith("\uFEFF") ? text.slice(1) : text;
 }
 
 function decoded(request: IncomingMessage, limits: BodyLimits): Readable {

@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
+import { z } from "zod";
 import { sessionName } from "../core/ask.ts";
 import type { Health, Stats } from "../core/schemas/replies.ts";
 import { Invalidation, PlanRequest, TokenRequest, UploadRequest } from "../core/schemas/requests.ts";
@@ -26,6 +27,7 @@ export type Handler = (exchange: Exchange) => void | Promise<void>;
 export function routes({ planner, stats, metrics, health }: RouteParts): Record<string, Record<string, Handler>> {
   const openapi = readFileSync(createRequire(import.meta.url).resolve("mcp-tool-store/openapi.yaml"), "utf8");
   const page = dashboardPage();
+  const compiledPlanRequest = z.compile(PlanRequest);
   // These calls name no scope, so a token is held to the one that the session has now.
   const requireSessionInScope = async ({ principal, caller }: Exchange, sessionId: string): Promise<void> => {
     requireSession(principal, sessionId);
@@ -37,7 +39,7 @@ export function routes({ planner, stats, metrics, health }: RouteParts): Record<
     "/v1/sessions/:sessionId/plan": {
       async POST(exchange) {
         const sessionId = exchange.sessionId();
-        const request = await exchange.body(PlanRequest);
+        const request = await exchange.body(compiledPlanRequest);
         requireScope(exchange.principal, request.scope);
         exchange.plan(await planner.plan(exchange.caller, sessionId, request));
       },

@@ -11,7 +11,8 @@ import type { Tenant } from "./visit.ts";
 
 export async function invalidate({ store, emit }: Tenant, caller: Caller, invalidation: Invalidation): Promise<void> {
   const { session } = invalidation;
-  await store.mark(markOf(invalidation), session === undefined ? undefined : sessionName(session));
+  const name = session === undefined ? undefined : sessionName(session);
+  await store.mark(markOf(invalidation, name), name);
   const target =
     (["server", "session", "scope", "url"] as const).find((field) => invalidation[field] !== undefined) ?? "all";
   emit({ type: "invalidation", caller, target, sessionId: session });
@@ -42,8 +43,8 @@ export async function inspectSession(
   const { session } = await store.readSession(name, [], false);
   if (!session) return undefined;
   const live = session.listings.filter(isLive);
-  const planMarks = [ALL_MARK, sessionMark(sessionId), ...session.scopeMarks];
-  const ownMarks = (held: Held): string[] => [serverMark(sessionId, held.name), ...held.urlMarks];
+  const planMarks = [ALL_MARK, sessionMark(name), ...session.scopeMarks];
+  const ownMarks = (held: Held): string[] => [serverMark(name, held.name), ...held.urlMarks];
   const { marks, now } = await store.readSession(name, [...planMarks, ...live.flatMap(ownMarks)], false);
 
   const servers = live.map((held): SessionState["servers"][number] => {

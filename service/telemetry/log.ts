@@ -1,8 +1,25 @@
-import type { Logger } from "pino";
+import { destination, type LevelWithSilent, type Logger, pino } from "pino";
 import type { PlannedServer } from "../core/schemas/replies.ts";
 import type { Listener } from "../planning/events.ts";
 
 const MOST_WARNINGS = 50;
+const BATCH_MS = 10;
+
+/** To stdout, in batches, and all of it before an exit. If nobody reads it, lines are lost and plans go on. */
+export function openLog(level: LevelWithSilent): Logger {
+  const stdout = destination({ sync: false, maxLength: 32 * 2 ** 20 });
+  let batch = "";
+  const flush = (): void => {
+    stdout.write(batch);
+    batch = "";
+  };
+  const write = (line: string): void => {
+    if (batch === "") setTimeout(flush, BATCH_MS);
+    batch += line;
+  };
+  process.prependListener("exit", () => batch && flush());
+  return pino({ level, base: undefined, formatters: { level: (name) => ({ level: name }) } }, { write });
+}
 
 /** Writes events as JSON lines. No request body reaches it, and so no header or URL does. */
 export function logListener(log: Logger): Listener {

@@ -5,12 +5,18 @@ import { atEnd } from "./cleanup.ts";
 import { until } from "./net.ts";
 import { ROOT } from "./programs.ts";
 
-export const CLI = join(ROOT, "dist/client/cli/main.js");
+export const CLI = join(ROOT, "dist/client/cli/main.cjs");
 
 /** With no setting or proxy of the developer's. */
 export function bareEnv(more = {}) {
   return { PATH: process.env.PATH, ...more };
 }
+
+// Also where a script ends by an exception.
+const children = new Set();
+process.on("exit", () => {
+  for (const child of children) child.kill("SIGKILL");
+});
 
 export function launch(program, args, options = {}) {
   const child = spawn(program, args, { stdio: ["ignore", "pipe", "pipe"], ...options });
@@ -20,6 +26,7 @@ export function launch(program, args, options = {}) {
       output[name] += text;
     });
   }
+  children.add(child.on("exit", () => children.delete(child)));
   const exited = once(child, "exit");
   const closed = once(child, "close");
   const kill = async (signal = "SIGKILL") => {

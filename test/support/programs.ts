@@ -64,6 +64,11 @@ export function fromDebian(name, program) {
   return script;
 }
 
+/** From PATH, or else from the Debian package. */
+export function debianProgram(program, name = program, folder = "usr/bin") {
+  return onPath(program) ?? fromDebian(name, join(folder, program));
+}
+
 export function redisProgram() {
   const installed = onPath("redis-server") ?? onPath("valkey-server");
   if (installed) return { program: installed, source: "from PATH" };

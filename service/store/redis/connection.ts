@@ -31,7 +31,8 @@ export class Connection {
     // Unlike a raw EVALSHA, a defined command recovers when Redis has lost its scripts.
     for (const [name, lua] of Object.entries(SCRIPTS)) client.defineCommand(name, { lua });
     client.on("error", (error: Error & { command?: { name: string } }) => {
-      this.#lastConnectError = causeOf(error);
+      // That follows from an earlier error, which says more.
+      if (!error.message.includes("enableOfflineQueue")) this.#lastConnectError = causeOf(error);
       // ioredis would go on in database 0, which may be another deployment's.
       if (error.command?.name === "select") client.disconnect(true);
     });
@@ -58,6 +59,7 @@ export class Connection {
       if (this.#client.status !== "ready") return fail(this.#lastConnectError);
       if (this.#stuck.has(route)) return fail("no answer");
 
+      this.#gather();
       const sent = command(this.#client);
       const callOff = this.#watchdog.watch(() => {
         this.#countStuck(route, 1);
@@ -81,6 +83,14 @@ export class Connection {
   close(): void {
     this.#watchdog.stop();
     this.#client.disconnect();
+  }
+
+  /** The commands of one turn of the event loop leave in one write, which spares both sides a system call for each. */
+  #gather(): void {
+    const socket = "stream" in this.#client ? this.#client.stream : undefined;
+    if (socket?.writableCorked !== 0) return;
+    socket.cork();
+    setImmediate(() => socket.uncork());
   }
 
   #countStuck(route: string, change: number): void {

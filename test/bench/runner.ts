@@ -1,0 +1,77 @@
+import { PI_COMMAND, piHarness } from "../pi/harness.ts";
+import installPi from "../pi/install.ts";
+import { CLI, launch } from "../support/processes.ts";
+import { runner } from "../support/runner.ts";
+import { KEYS } from "../support/world.ts";
+import { interleaved, show, showRatio, timed } from "./figures.ts";
+import { stage, upstreamsOf } from "./stage.ts";
+
+const SLOW_MS = 300;
+const WAYS = { adapter: "the adapter", builtin: "built-in MCP" };
+
+/** A warm `run -- true`, as a fresh process. */
+export async function run({ lists, rounds }) {
+  const [ours, upstreams] = [await stage(), await upstreamsOf(lists)];
+  const sides = {};
+  for (const way of Object.keys(WAYS)) {
+    const { command, env } = await turnOf(way, ours, upstreams);
+    sides.node = () => toEnd([process.execPath, "-e", "0"], env);
+    sides[way] = () => toEnd([...command, "true"], env);
+  }
+  await interleaved(2, sides);
+  const ms = await ours.allWarm(() => interleaved(rounds * 6, sides));
+  show("node -e 0", ms.node, "ms");
+  for (const [way, label] of Object.entries(WAYS)) {
+    show(`run -- true, for ${label}`, ms[way], "ms");
+    showRatio("  beside node -e 0", ms[way], ms.node);
+  }
+}
+
+/** From starting the command to the model's getting the first prompt. */
+export async function pi({ lists, rounds }) {
+  const [ours, upstreams] = [await stage(), await upstreamsOf(lists, SLOW_MS)];
+  for (const [way, label] of Object.entries(WAYS)) {
+    const { harness, mcpServers, command, env } = await turnOf(way, ours, upstreams);
+    const offered = new Set();
+    const toPrompt = async (line, given) => {
+      const begun = performance.now();
+      const [{ at, names }] = await harness.run(line, given);
+      if (offered.add(names.length).size > 1) throw new Error("The two sides offered different tools.");
+      return at - begun;
+    };
+    const sides = {
+      alone: () => toPrompt(PI_COMMAND, { ...env, PI_CODING_AGENT_DIR: harness.agentDir(mcpServers) }),
+      seeded: () => toPrompt([...command, ...PI_COMMAND], env),
+    };
+    await interleaved(2, sides);
+    const ms = await ours.allWarm(() => interleaved(rounds * 2, sides));
+    show(`Pi alone, with ${label}`, ms.alone, "ms");
+    show("Pi under run", ms.seeded, "ms");
+    showRatio("  beside Pi alone", ms.seeded, ms.alone);
+  }
+}
+
+async function turnOf(way, ours, upstreams) {
+  installPi();
+  const harness = await piHarness(way);
+  const entry = ({ url }, i) => [
+    `server${i}`,
+    { url, headers: { Authorization: "Bearer bench-token" }, ...harness.direct },
+  ];
+  const mcpServers = Object.fromEntries(upstreams.map(entry));
+  const { env, flags } = runner(ours.url, KEYS.runner);
+  const own = [...flags(mcpServers), "--session", way, "--agent-dir", harness.agentDir()];
+  return {
+    harness,
+    mcpServers,
+    command: [process.execPath, CLI, "run", ...own, "--"],
+    env: { ...env, ...harness.env },
+  };
+}
+
+function toEnd([program, ...args], env) {
+  return timed(async () => {
+    const { code, stderr } = await launch(program, args, { env }).done;
+    if (code !== 0 || stderr) throw new Error(stderr);
+  });
+}
