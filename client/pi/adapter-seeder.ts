@@ -32,6 +32,8 @@ export function adapterSeeder({ adapterDir, configFile, cacheFile, rest, unatten
   const settings = isObject(rest.settings) ? rest.settings : {};
   const seeded = new Map<Seed, CacheEntry>();
   const load = async (): Promise<MetadataCache> => import(pathToFileURL(metadataCacheModule(adapterDir)).href);
+  // Begun now, since it is slow, and a cold plan leaves time for it.
+  const loading = load().catch(() => undefined);
 
   return {
     capabilities: capabilitiesOf(settings, piMode),
@@ -41,7 +43,7 @@ export function adapterSeeder({ adapterDir, configFile, cacheFile, rest, unatten
     refuses: () => undefined,
 
     async write(seeds, env) {
-      const adapter = seeds.some(({ listing }) => listing) ? await load().catch(() => undefined) : undefined;
+      const adapter = await loading;
       const definitions = seeds.map((seed): [string, JsonObject] => {
         const { server, entry, listing, report } = seed;
         if (report.status === "switched_off") return [server.name, { ...entry, disabled: true }];

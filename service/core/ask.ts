@@ -50,7 +50,7 @@ export function askOf(sessionId: string, request: ParsedPlanRequest, confined: b
   const marks = [...planMarks];
 
   const wanted = request.servers.map((server): Wanted => {
-    const { name, url, type, connectUrl = url } = server;
+    const { name, url, connectUrl = url } = server;
     const policy = policyOf(server, request.unattended);
     const urlMarks = connectUrl === url ? [urlMark(url)] : [urlMark(url), urlMark(connectUrl)];
     const ownMarks = [serverMark(session, name), ...urlMarks];
@@ -58,13 +58,20 @@ export function askOf(sessionId: string, request: ParsedPlanRequest, confined: b
     return {
       server,
       policy,
-      key: nameOf(name, url, type, policy, capabilities, stableHeaders(server)),
+      key: keyOf(server, policy, capabilities),
       endpoint: nameOfText(connectUrl),
       urlMarks,
       marks: [...planMarks, ...ownMarks],
     };
   });
   return { sessionId, session, scope: scopeKey(pairs), scopeMarks, confined, request, wanted, marks };
+}
+
+function keyOf(server: ParsedServer, { allowed, denied, unanswerable }: Policy, capabilities: string): string {
+  const { name, url, type } = server;
+  return nameOfText(
+    JSON.stringify([name, url, type, allowed, denied, unanswerable, capabilities, stableHeaders(server)]),
+  );
 }
 
 function stableHeaders({ headers, volatileHeaders }: ParsedServer): [string, string][] {

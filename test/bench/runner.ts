@@ -16,11 +16,14 @@ export async function run({ lists, rounds }) {
   for (const way of Object.keys(WAYS)) {
     const { command, env } = await turnOf(way, ours, upstreams);
     sides.node = () => toEnd([process.execPath, "-e", "0"], env);
+    sides.least = () => toEnd([process.execPath, "-e", leastOf(ours.url)], env);
     sides[way] = () => toEnd([...command, "true"], env);
   }
   await interleaved(2, sides);
   const ms = await ours.allWarm(() => interleaved(rounds * 6, sides));
   show("node -e 0", ms.node, "ms");
+  show("one hash, one HTTP request and one child, no more", ms.least, "ms");
+  showRatio("  beside node -e 0", ms.least, ms.node);
   for (const [way, label] of Object.entries(WAYS)) {
     show(`run -- true, for ${label}`, ms[way], "ms");
     showRatio("  beside node -e 0", ms[way], ms.node);
@@ -67,6 +70,13 @@ async function turnOf(way, ours, upstreams) {
     command: [process.execPath, CLI, "run", ...own, "--"],
     env: { ...env, ...harness.env },
   };
+}
+
+/** What any such command must do. */
+function leastOf(url) {
+  return `require("node:crypto").hash("sha256", "");
+    require("node:http").get("${url}/healthz", (reply) =>
+      reply.resume().on("end", () => require("node:child_process").spawn("true", { stdio: "inherit" })))`;
 }
 
 function toEnd([program, ...args], env) {

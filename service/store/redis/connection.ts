@@ -9,6 +9,7 @@ import { Watchdog } from "./watchdog.ts";
 
 const PATIENCE_MS = 1_000;
 const FIRST_CONNECT_MS = 1_500;
+const BATCH_BYTES = 3_000;
 
 type Argument = string | number | Buffer;
 type Scripted = Record<ScriptName | `${ScriptName}Buffer`, (keyCount: number, ...args: Argument[]) => Promise<unknown>>;
@@ -85,12 +86,17 @@ export class Connection {
     this.#client.disconnect();
   }
 
-  /** The commands of one turn of the event loop leave in one write, which spares both sides a system call for each. */
+  /**
+   * The commands of one turn of the event loop leave in one write, which spares both sides a system call for each.
+   * A long batch leaves in parts, so that Redis works while the rest is made.
+   */
   #gather(): void {
     const socket = "stream" in this.#client ? this.#client.stream : undefined;
-    if (socket?.writableCorked !== 0) return;
+    if (!socket) return;
+    if (socket.writableCorked === 0) setImmediate(() => socket.uncork());
+    else if (socket.writableLength > BATCH_BYTES) socket.uncork();
+    else return;
     socket.cork();
-    setImmediate(() => socket.uncork());
   }
 
   #countStuck(route: string, change: number): void {
