@@ -19,7 +19,7 @@ export default defineConfig({
       project("main", ["test/{core,preflight,plans,promises,store,access,runner}/*.test.ts"]),
       project("pi", ["test/pi/*.test.ts"], { globalSetup: ["test/support/global-redis.ts", "test/pi/install.ts"] }),
       project("stores", ["test/store/topologies/*.test.ts"], { globalSetup: [] }),
-      project("ops", ["test/ops/*.test.ts"], { testTimeout: 900_000, hookTimeout: 900_000 }),
+      project("ops", ["test/ops/*.test.ts"], { testTimeout: 900_000, hookTimeout: 900_000, fileParallelism: false }),
     ],
   },
 });

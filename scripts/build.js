@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { cpSync, mkdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, mkdirSync, readdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { buildSync } from "esbuild";
 
 rmSync("dist", { recursive: true, force: true });
@@ -7,6 +7,10 @@ execFileSync(process.execPath, ["node_modules/typescript/bin/tsc"], { stdio: "in
 
 for (const assets of ["service/store/redis/lua", "service/http/dashboard/assets"]) {
   cpSync(assets, `dist/${assets}`, { recursive: true });
+}
+// The entry points' types reach no further into the service than its core.
+for (const file of readdirSync("dist/service", { recursive: true })) {
+  if (file.endsWith(".d.ts") && !file.startsWith("core")) rmSync(`dist/service/${file}`);
 }
 // Pi gives its own modules only to an extension that it compiles itself.
 renameSync("dist/client/pi/extension/entry.js", "dist/client/pi/extension/entry.ts");

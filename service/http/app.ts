@@ -47,7 +47,12 @@ export function createApp(parts: AppParts): RequestListener {
   const app = new Hono<{ Bindings: HttpBindings }>();
   for (const [path, methods] of Object.entries(routes(parts))) app.all(path, (context) => serve(context, methods));
   app.notFound((context) => serve(context, undefined));
-  return getRequestListener(app.fetch, { overrideGlobalObjects: false, autoCleanupIncoming: false });
+  // Balancers' health checks often send no Host, which the adapter refuses unless it has a name to use.
+  return getRequestListener(app.fetch, {
+    hostname: "service",
+    overrideGlobalObjects: false,
+    autoCleanupIncoming: false,
+  });
 }
 
 function refusalFor(error: unknown): Refusal {

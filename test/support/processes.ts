@@ -38,6 +38,13 @@ export function launch(program, args, options = {}) {
   return { child, output, kill, done: closed.then(([code, signal]) => ({ code, signal, ...output })) };
 }
 
+/** Gives its stdout, or throws with all its output. */
+export async function outputOf(program, args, options) {
+  const { code, stdout, stderr } = await launch(program, args, options).done;
+  if (code !== 0) throw new Error(`${program} ${args.join(" ")} ended with ${code}:\n${stdout}${stderr}`);
+  return stdout;
+}
+
 export function cli(args, env = {}, options = {}) {
   return launch(process.execPath, [CLI, ...args], { env: bareEnv(env), ...options }).done;
 }
@@ -45,10 +52,15 @@ export function cli(args, env = {}, options = {}) {
 /** The built service, as a process of its own. Over a long run, its log is too large to keep. */
 export async function serviceProcess(env = {}, { nodeArgs = [], keepsOutput = true } = {}) {
   const running = launch(process.execPath, [...nodeArgs, CLI, "serve"], { env: bareEnv({ PORT: "0", ...env }) });
-  const { output, child } = running;
+  const url = await listening(running);
+  if (!keepsOutput) running.child.stdout.removeAllListeners("data");
+  return { ...running, url };
+}
+
+/** The URL of a service that was launched, once it has one. */
+export async function listening({ output, child }) {
   await until(() => output.stdout.includes('"listening"') || child.exitCode !== null);
   const url = /"url":"([^"]+)"/.exec(output.stdout)?.[1];
   if (!url) throw new Error(`The service did not start: ${output.stderr}`);
-  if (!keepsOutput) child.stdout.removeAllListeners("data");
-  return { ...running, url };
+  return url;
 }

@@ -1,0 +1,144 @@
+# promtool test rules alerts.test.yml
+# Each case is well for an hour, and then not.
+rule_files:
+  - alerts.yml
+
+tests:
+  - name: ToolStoreDown
+    interval: 1m
+    input_series:
+      - series: up{job="mcp-tool-store", instance="a"}
+        values: 0x120
+      - series: up{job="mcp-tool-store", instance="b"}
+        values: 1x59 0x60
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="ToolStoreDown"})
+        eval_time: 59m
+        exp_samples: []
+      - expr: count(ALERTS{alertname="ToolStoreDown", alertstate="firing"})
+        eval_time: 115m
+        exp_samples: [{ labels: "{}", value: 1 }]
+
+  - name: ToolStoreRedisDown
+    interval: 1m
+    input_series:
+      - series: mcp_tool_store_store_up{instance="a"}
+        values: 1x120
+      - series: mcp_tool_store_store_up{instance="b"}
+        values: 1x59 0x60
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="ToolStoreRedisDown"})
+        eval_time: 59m
+        exp_samples: []
+      - expr: count(ALERTS{alertname="ToolStoreRedisDown", alertstate="firing"})
+        eval_time: 115m
+        exp_samples: [{ labels: "{}", value: 1 }]
+
+  - name: ToolStoreReuseLow
+    interval: 1m
+    input_series:
+      - series: mcp_tool_store_plan_servers_total{status="reused"}
+        values: 0+600x59 36000+100x60
+      - series: mcp_tool_store_plan_servers_total{status="listed"}
+        values: 0+300x120
+      - series: mcp_tool_store_plan_servers_total{status="skipped"}
+        values: 0+900x120
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="ToolStoreReuseLow"})
+        eval_time: 59m
+        exp_samples: []
+      - expr: count(ALERTS{alertname="ToolStoreReuseLow", alertstate="firing"})
+        eval_time: 115m
+        exp_samples: [{ labels: "{}", value: 1 }]
+
+  - name: ToolStoreEvicting
+    interval: 1m
+    input_series:
+      - series: mcp_tool_store_drops_total{reason="evicted"}
+        values: 0+10x59 600+100x60
+      - series: mcp_tool_store_plan_servers_total{status="reused"}
+        values: 0+1000x120
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="ToolStoreEvicting"})
+        eval_time: 59m
+        exp_samples: []
+      - expr: count(ALERTS{alertname="ToolStoreEvicting", alertstate="firing"})
+        eval_time: 115m
+        exp_samples: [{ labels: "{}", value: 1 }]
+
+  - name: ToolStoreWarmPlansSlow
+    interval: 1m
+    input_series:
+      - series: mcp_tool_store_plan_duration_seconds_bucket{kind="warm", le="0.1"}
+        values: 0+1000x59 60000+900x60
+      - series: mcp_tool_store_plan_duration_seconds_bucket{kind="warm", le="1"}
+        values: 0+1000x120
+      - series: mcp_tool_store_plan_duration_seconds_bucket{kind="warm", le="+Inf"}
+        values: 0+1000x120
+      - series: mcp_tool_store_plan_duration_seconds_bucket{kind="cold", le="+Inf"}
+        values: 0+1000x120
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="ToolStoreWarmPlansSlow"})
+        eval_time: 59m
+        exp_samples: []
+      - expr: count(ALERTS{alertname="ToolStoreWarmPlansSlow", alertstate="firing"})
+        eval_time: 115m
+        exp_samples: [{ labels: "{}", value: 1 }]
+
+  - name: ToolStorePreflightsFailing
+    interval: 1m
+    input_series:
+      - series: mcp_tool_store_preflights_total{outcome="ok"}
+        values: 0+60x120
+      - series: mcp_tool_store_preflights_total{outcome="auth_required"}
+        values: 0+60x120
+      - series: mcp_tool_store_preflights_total{outcome="timeout"}
+        values: 0+6x59 360+60x60
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="ToolStorePreflightsFailing"})
+        eval_time: 59m
+        exp_samples: []
+      - expr: count(ALERTS{alertname="ToolStorePreflightsFailing", alertstate="firing"})
+        eval_time: 115m
+        exp_samples: [{ labels: "{}", value: 1 }]
+
+  - name: ToolStoreOverloaded
+    interval: 1m
+    input_series:
+      - series: mcp_tool_store_plan_errors_total{code="overloaded"}
+        values: 0+0x59 0+5x60
+      - series: mcp_tool_store_plan_errors_total{code="timeout"}
+        values: 0+5x120
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="ToolStoreOverloaded"})
+        eval_time: 59m
+        exp_samples: []
+      - expr: count(ALERTS{alertname="ToolStoreOverloaded", alertstate="firing"})
+        eval_time: 115m
+        exp_samples: [{ labels: "{}", value: 1 }]
+
+  - name: ToolStoreKeysFileBroken
+    interval: 1m
+    input_series:
+      - series: mcp_tool_store_keys_file_broken
+        values: 0x59 1x60
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="ToolStoreKeysFileBroken"})
+        eval_time: 59m
+        exp_samples: []
+      - expr: count(ALERTS{alertname="ToolStoreKeysFileBroken", alertstate="firing"})
+        eval_time: 115m
+        exp_samples: [{ labels: "{}", value: 1 }]
+
+  - name: ToolStoreFaults
+    interval: 1m
+    input_series:
+      - series: mcp_tool_store_faults_total
+        values: 0x110 1x10
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="ToolStoreFaults"})
+        eval_time: 59m
+        exp_samples: []
+      - expr: count(ALERTS{alertname="ToolStoreFaults", alertstate="firing"})
+        eval_time: 115m
+        exp_samples: [{ labels: "{}", value: 1 }]

@@ -1,0 +1,67 @@
+import { cpSync, existsSync, readdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { api } from "../support/api.ts";
+import { tempDir } from "../support/cleanup.ts";
+import { mcpServer } from "../support/mcp-servers.ts";
+import { bareEnv, launch, listening, outputOf } from "../support/processes.ts";
+import { ROOT } from "../support/programs.ts";
+import { redisEnv } from "../support/world.ts";
+
+const USER_PROGRAM = `
+import { type Plan, ToolStoreClient } from "mcp-tool-store/client";
+import { prepareTurn } from "mcp-tool-store/pi";
+
+const [url = "", server = ""] = process.argv.slice(2);
+const config = { mcpServers: { crm: { url: server } } };
+const turn = await prepareTurn({ store: new ToolStoreClient({ url }), sessionId: "t", scope: { u: 1 }, config });
+const plan: Plan = turn.plan;
+// @ts-expect-error: the types are more than any
+plan.servers[0].nothing;
+console.log(JSON.stringify(turn));
+`;
+
+async function packed() {
+  const folder = tempDir();
+  await outputOf("npm", ["pack", "--pack-destination", folder], { cwd: ROOT });
+  return join(folder, readdirSync(folder)[0]);
+}
+
+/** Of the work tree, so that what is not yet committed is tested too. */
+async function gitUrl() {
+  const cwd = tempDir();
+  const files = (await outputOf("git", ["ls-files", "-zco", "--exclude-standard"], { cwd: ROOT })).split("\0");
+  for (const file of files) if (file && existsSync(join(ROOT, file))) cpSync(join(ROOT, file), join(cwd, file));
+  const identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"];
+  for (const args of [["init"], ["add", "."], ["commit", "-m", "All"]])
+    await outputOf("git", [...identity, ...args], { cwd });
+  return `git+file://${cwd}`;
+}
+
+test.each([
+  ["npm pack", packed],
+  ["a git URL", gitUrl],
+])("installed from %s, it serves, and both entry points import with their types", async (_, source) => {
+  const [cwd, server] = [tempDir(), await mcpServer()];
+  writeFileSync(join(cwd, "package.json"), '{"type":"module"}');
+  await outputOf("npm", ["install", "--engine-strict", "--no-audit", await source()], { cwd });
+  const top = readdirSync(join(cwd, "node_modules/mcp-tool-store")).filter((name) => name !== "node_modules");
+  expect(top.sort()).toEqual(["LICENSE", "README.md", "dist", "openapi.yaml", "package.json"]);
+
+  const command = join(cwd, "node_modules/.bin/mcp-tool-store");
+  const a = api(await listening(launch(command, ["serve"], { cwd, env: bareEnv({ ...redisEnv(), PORT: "0" }) })));
+  await a.one("s", { url: server.url });
+  expect(await a.one("s", { url: server.url })).toMatchObject({ status: "reused", tools: ["alpha", "beta"] });
+  expect((await a.call("GET", "/dashboard")).text).toContain("Why was this turn cold?");
+  expect((await a.call("GET", "/openapi.yaml")).text).toContain("openapi: 3.1");
+
+  writeFileSync(join(cwd, "user.ts"), USER_PROGRAM);
+  const types = ["--typeRoots", join(ROOT, "node_modules/@types"), "--types", "node"];
+  await outputOf(join(ROOT, "node_modules/.bin/tsc"), ["--strict", "--module", "nodenext", ...types, "user.ts"], {
+    cwd,
+  });
+  const turn = JSON.parse(
+    await outputOf(process.execPath, ["user.js", a.url, server.url], { cwd, env: bareEnv({ HOME: cwd }) }),
+  );
+  expect([turn.report[0].status, turn.storeErrors, existsSync(turn.args[1])]).toEqual(["seeded", [], true]);
+});
