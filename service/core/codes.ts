@@ -22,20 +22,21 @@ export const DROP_REASONS = Object.keys(DROP_MEANINGS) as DropReason[];
 export type Reason = DropReason | "first_seen" | "store_unavailable";
 export const REASONS: Reason[] = [...DROP_REASONS, "first_seen", "store_unavailable"];
 
-export const ERROR_CODES = [
-  "auth_required",
-  "forbidden",
-  "rate_limited",
-  "http_error",
-  "unreachable",
-  "timeout",
-  "protocol_error",
-  "incomplete",
-  "too_large",
-  "egress_denied",
-  "overloaded",
-] as const;
-export type ErrorCode = (typeof ERROR_CODES)[number];
+export const ERROR_MEANINGS = {
+  auth_required: "The server answered 401.",
+  forbidden: "The server answered 403.",
+  rate_limited: "The server answered 429.",
+  http_error: "The server answered with another error status.",
+  unreachable: "The server could not be reached, or hung up.",
+  timeout: "The server was not listed in time.",
+  protocol_error: "The server's answer was not valid MCP, or was an error.",
+  incomplete: "A part of the listing could not be had.",
+  too_large: "The listing is past a limit.",
+  egress_denied: "The service may not dial this address.",
+  overloaded: "Too many listings were under way.",
+} as const;
+export type ErrorCode = keyof typeof ERROR_MEANINGS;
+export const ERROR_CODES = Object.keys(ERROR_MEANINGS) as ErrorCode[];
 
 /** Found while asking a server, so a runner's upload may carry them too. */
 export const PREFLIGHT_WARNINGS = ["resources_unsupported", "prompts_unsupported", "prompts_failed"] as const;

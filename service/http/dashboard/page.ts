@@ -1,11 +1,12 @@
 import { hash } from "node:crypto";
 import { readFileSync } from "node:fs";
-import { DROP_MEANINGS } from "../../core/codes.ts";
+import { DROP_MEANINGS, ERROR_MEANINGS } from "../../core/codes.ts";
 
 const MEANINGS = {
   drops: DROP_MEANINGS,
   others: {
-    first_seen: "The session held nothing for this server: it was new, had idled out, or the last listing failed.",
+    ...ERROR_MEANINGS,
+    first_seen: "The session held nothing for it: it was new, idled out, failed or was dropped earlier.",
     store_unavailable: "The store could not be reached.",
   },
 };

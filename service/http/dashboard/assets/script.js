@@ -134,7 +134,13 @@ async function lookUp(id) {
     time(at),
     why(code),
   ]);
-  const drops = body.drops.map(({ name, reason, at }) => [name, "dropped", time(at), why(reason)]);
+  const together = Map.groupBy(body.drops, ({ reason, at }) => `${reason} ${at}`).values();
+  const drops = [...together].map((all) => [
+    all.map(({ name }) => name).join(", "),
+    "dropped",
+    time(all[0].at),
+    why(all[0].reason),
+  ]);
   const rows = [
     ...section(["Server", "Now", "Last cold", "Because"], [...failing, ...held]),
     ...section(["Latest drops", "", "At", "Because"], drops),
