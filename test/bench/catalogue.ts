@@ -8,11 +8,12 @@ const WORDS = "list the open records of a page by its owner and give each title 
   " ",
 );
 
-/** The usual load: five servers' tools, 150 KB in all. A folder's JSON files, each with `tools`, take their place. */
+/** The usual load: five servers' tools, 150 KB in all. A folder's JSON files, each with `tools` or `toolsPages`, replace them. */
 export function catalogue(folder) {
   if (folder) {
     const files = readdirSync(folder).filter((name) => name.endsWith(".json"));
-    return files.map((name) => JSON.parse(readFileSync(join(folder, name), "utf8")).tools);
+    const read = files.map((name) => JSON.parse(readFileSync(join(folder, name), "utf8")));
+    return read.map((file) => (file.toolsPages ?? [file]).flatMap(({ tools }) => tools));
   }
   const random = seeded(1);
   return Array.from({ length: SERVERS }, () => toolsOf(USUAL_BYTES / SERVERS, random));

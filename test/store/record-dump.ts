@@ -1,0 +1,71 @@
+// Prints what this version stores, as a fixture for later ones: tsx test/store/record-dump.ts > test/fixtures/dump-vN.json
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { KeptListings } from "../../client/runner/kept-listings.ts";
+import { bearer, U1, U2 } from "../support/api.ts";
+import { endAll, tempDir } from "../support/cleanup.ts";
+import { legacyServer, mcpServer } from "../support/mcp-servers.ts";
+import { startRedis } from "../support/redis.ts";
+import { WITH_KEYS, world } from "../support/world.ts";
+
+process.env.TEST_REDIS_URL = (await startRedis()).url;
+const { a, redis, keys, setTime } = await world("redis", { ...WITH_KEYS, TOOL_STORE_REDIS_PREFIX: "mts" });
+// The store's clock never runs backward, so whoever loads the dump finds it standing here.
+await setTime(Date.UTC(2100, 0, 1));
+
+const servers = [
+  {
+    name: "crm",
+    url: (await legacyServer()).url,
+    headers: { ...bearer("first-token"), "X-Region": "eu" },
+    deniedTools: ["beta"],
+  },
+  { name: "docs", url: (await mcpServer({ cacheScope: "public" })).url },
+  { name: "files", url: "stdio:files", allowedTools: ["ls"] },
+  { name: "bills", url: (await mcpServer({ refuse: () => 503 })).url },
+];
+const request = { scope: U1, servers, clientCapabilities: { roots: {} } };
+await a.plan("chat", { ...request, scope: U2 });
+const { ticket } = await a.plan("chat", request);
+await a.upload("chat", {
+  ...request,
+  ticket,
+  listings: [{ name: "files", listing: { tools: [{ name: "ls", inputSchema: {} }] } }],
+});
+const plan = await a.plan("chat", request);
+
+const invalidated = {
+  bySession: { session: "bySession" },
+  byServer: { session: "byServer", server: "crm" },
+  byScope: { scope: { speaker: "byScope" } },
+  byUrl: { url: `${servers[0].url}?old` },
+};
+const voided = {};
+for (const [id, target] of Object.entries(invalidated)) {
+  voided[id] = { scope: { speaker: id }, servers: [{ name: "crm", url: target.url ?? servers[0].url }] };
+  await a.plan(id, voided[id]);
+  await a.invalidate(target);
+}
+const expected = {
+  request,
+  plan,
+  voided,
+  session: await a.inspect("chat"),
+  minute: (await a.call("GET", "/v1/stats")).body.minutes.at(-1),
+};
+
+const readers = {
+  string: (key) => redis.get(key),
+  hash: (key) => redis.hgetall(key),
+  zset: (key) => redis.zrange(key, 0, -1, "WITHSCORES"),
+};
+const stored = {};
+for (const key of (await keys()).sort()) stored[key.slice("mts:".length)] = await readers[await redis.type(key)](key);
+
+const cacheDir = tempDir();
+new KeptListings(cacheDir, "client", "chat").replace(plan.listings);
+const [name] = readdirSync(join(cacheDir, "listings"));
+console.log(
+  JSON.stringify({ stored, kept: { name, text: readFileSync(join(cacheDir, "listings", name), "utf8") }, expected }),
+);
+await endAll();

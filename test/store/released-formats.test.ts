@@ -1,0 +1,52 @@
+// What a release stored must open, whole, in every later one. These dumps are never recorded again.
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { KeptListings } from "../../client/runner/kept-listings.ts";
+import { tempDir } from "../support/cleanup.ts";
+import { ROOT } from "../support/programs.ts";
+import { WITH_KEYS, world } from "../support/world.ts";
+
+const FIXTURES = join(ROOT, "test/fixtures");
+
+describe.each(readdirSync(FIXTURES).filter((name) => name.startsWith("dump-")))("%s", (file) => {
+  const { stored, kept, expected } = JSON.parse(readFileSync(join(FIXTURES, file), "utf8"));
+
+  /** It may dial nothing, so all that it serves is from the dump. */
+  async function loaded() {
+    const { a, redis, prefix } = await world("redis", { ...WITH_KEYS, TOOL_STORE_ALLOW_HOSTS: "nothing.invalid" });
+    for (const [name, value] of Object.entries(stored)) {
+      const key = `${prefix}:${name}`;
+      if (typeof value === "string") await redis.set(key, value);
+      else if (Array.isArray(value)) await redis.zadd(key, ...value.toReversed());
+      else await redis.hset(key, value);
+    }
+    return a;
+  }
+
+  test("a session keeps its listings, its history and its backoff, and the tenant its stats", async () => {
+    const a = await loaded();
+    expect((await a.call("GET", "/v1/stats")).body.minutes.at(-1)).toMatchObject(expected.minute);
+    expect(await a.inspect("chat")).toMatchObject(expected.session);
+    const { servers, listings } = await a.plan("chat", expected.request);
+    expect(servers.map(({ status }) => status)).toEqual(["reused", "reused", "reused", "unavailable"]);
+    expect(servers).toMatchObject(expected.plan.servers);
+    expect(JSON.stringify(listings)).toBe(JSON.stringify(expected.plan.listings));
+  });
+
+  test("a shared listing serves a new session", async () => {
+    const { servers } = await (await loaded()).plan("new", expected.request);
+    expect(servers[1]).toMatchObject({ status: "reused", source: "public" });
+  });
+
+  test.each(Object.entries(expected.voided))("the invalidation %s still holds", async (id, request) => {
+    expect((await (await loaded()).plan(id, request)).dropped).toEqual([{ name: "crm", reason: "invalidated" }]);
+  });
+
+  test("a runner's kept listings are read", () => {
+    const cacheDir = tempDir();
+    mkdirSync(join(cacheDir, "listings"));
+    writeFileSync(join(cacheDir, "listings", kept.name), kept.text);
+    expect(new KeptListings(cacheDir, "client", "chat").listings).toEqual(expected.plan.listings);
+  });
+});
