@@ -46,7 +46,7 @@ function stateOf(options) {
 }
 
 async function behindFront(state, path, serve) {
-  const origin = await serveHttp(async (request, response) => {
+  const front = async (request, response) => {
     const text = await textOf(request).catch(() => "");
     const body = text ? JSON.parse(text) : undefined;
     const seen = { method: body?.method ?? request.method, headers: request.headers, url: request.url, body };
@@ -55,8 +55,8 @@ async function behindFront(state, path, serve) {
     const refusal = await state.refuse?.(seen);
     if (refusal) response.writeHead(refusal.status ?? refusal, refusal.headers).end(refusal.body);
     else await serve(request, response, body);
-  });
-  return Object.assign(state, { url: origin + path });
+  };
+  return Object.assign(state, { url: (await serveHttp(front, undefined, state.port)) + path });
 }
 
 /** On `@modelcontextprotocol/server`: both eras, or with `only2026` the new one alone. */

@@ -13,8 +13,8 @@ export async function freePort() {
 }
 
 /** Gives the origin. */
-export async function serveHttp(handler, server = createHttpServer()) {
-  await once(server.on("request", handler).listen(0, "127.0.0.1"), "listening");
+export async function serveHttp(handler, server = createHttpServer(), port = 0) {
+  await once(server.on("request", handler).listen(port, "127.0.0.1"), "listening");
   atEnd(() => server.close().closeAllConnections());
   return `http://127.0.0.1:${server.address().port}`;
 }
