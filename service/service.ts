@@ -15,7 +15,7 @@ import { logListener } from "./telemetry/log.ts";
 import { Metrics } from "./telemetry/metrics.ts";
 import { StatsKeeper } from "./telemetry/stats.ts";
 
-export interface Surroundings {
+interface Surroundings {
   log: Logger;
   dialer: Dialer;
   openStore(emit: Listener): Promise<Store>;

@@ -11,7 +11,7 @@ interface TurnFlags {
   "deadline-ms"?: string;
 }
 
-export interface TurnInputs {
+interface TurnInputs {
   store: ToolStoreClient;
   sessionId: string;
   scope: Record<string, string> | undefined;

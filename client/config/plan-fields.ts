@@ -3,7 +3,7 @@ import { LIMITS } from "../../service/core/limits.ts";
 import type { Server } from "../../service/core/schemas/requests.ts";
 import type { Fields } from "./fields.ts";
 
-export type PlanFields = Omit<Server, "name" | "url" | "type" | "headers">;
+type PlanFields = Omit<Server, "name" | "url" | "type" | "headers">;
 
 /** What stands under a server's `toolStore`. */
 export interface StoreFields {

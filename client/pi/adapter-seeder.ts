@@ -17,7 +17,7 @@ interface MetadataCache {
   serializePrompts(prompts: unknown[]): JsonObject[];
 }
 
-export interface AdapterTurn {
+interface AdapterTurn {
   adapterDir: string;
   configFile: string;
   cacheFile: string;

@@ -7,7 +7,7 @@ import { SEED_VARIABLE, type SeedFile } from "./extension/seed-file.ts";
 import { fits, isPlainName } from "./globs.ts";
 import type { Seed, Seeder } from "./seeder.ts";
 
-export interface BuiltinTurn {
+interface BuiltinTurn {
   seedFile: string;
   /** The top level of the user's file, less its servers. */
   rest: JsonObject;

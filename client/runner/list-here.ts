@@ -14,7 +14,7 @@ import { throughGate } from "./start-gate.ts";
 import { stdioConnector } from "./stdio-connector.ts";
 import { secretsOfTarget, type Target } from "./targets.ts";
 
-export interface HereOptions {
+interface HereOptions {
   clientCapabilities: JsonObject;
   unattended: boolean;
   env: NodeJS.ProcessEnv;
@@ -23,7 +23,7 @@ export interface HereOptions {
   signal: AbortSignal | undefined;
 }
 
-export interface ListedHere {
+interface ListedHere {
   /** For the upload: unfiltered, so that the service can name what it withholds, but with no secret in it. */
   raw: RawListing;
   /** For this turn, should the upload fail. */

@@ -18,7 +18,7 @@ interface CoolDown {
   until: number;
 }
 
-export interface GateOptions {
+interface GateOptions {
   cacheDir: string;
   /** Start it even while it is cooling down. */
   refresh: boolean;

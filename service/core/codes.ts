@@ -1,5 +1,4 @@
 export const STATUSES = ["reused", "listed", "stale", "relist", "unavailable", "skipped"] as const;
-export type Status = (typeof STATUSES)[number];
 
 /** Why a session loses a listing, in the order in which the rules are tried. */
 export const DROP_MEANINGS = {
@@ -50,4 +49,3 @@ export const WARNING_CODES = [
   "ask_unattended",
   "allowed_tool_missing",
 ] as const;
-export type WarningCode = (typeof WARNING_CODES)[number];

@@ -1,6 +1,6 @@
 import { msOf, type Stamp } from "./marks.ts";
 
-export type CacheScope = "public" | "private";
+type CacheScope = "public" | "private";
 
 /** What a server says about keeping its listing. */
 export interface Hints {

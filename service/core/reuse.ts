@@ -27,7 +27,7 @@ export interface Verdict {
 }
 
 /** The table of reasons, top to bottom. `undefined` means that the listing can be reused. */
-export function dropReason(held: Held, wanted: Wanted | undefined, ask: Ask, facts: Facts): DropReason | undefined {
+function dropReason(held: Held, wanted: Wanted | undefined, ask: Ask, facts: Facts): DropReason | undefined {
   if (ask.scope === null) return "no_scope";
   if (ask.scope !== facts.session?.scope) return "scope_changed";
   if (!wanted) return "server_removed";

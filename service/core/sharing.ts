@@ -12,7 +12,7 @@ export interface Circle {
   publicOnly: boolean;
 }
 
-export function isAnonymous({ url, connectUrl, headers }: ParsedServer): boolean {
+function isAnonymous({ url, connectUrl, headers }: ParsedServer): boolean {
   const parsed = URL.parse(url);
   if (!parsed || connectUrl !== undefined || parsed.username || parsed.password || parsed.search) return false;
   return Object.keys(headers).every((name) => ANONYMOUS_HEADERS.includes(name.toLowerCase()));

@@ -5,7 +5,7 @@ import { REASONS } from "./codes.ts";
 const Claims = z.object({ issuedAt: z.int().positive(), reasons: z.array(z.tuple([z.string(), z.enum(REASONS)])) });
 
 /** When a plan read the session, and why each server is to be listed. */
-export type TicketClaims = z.infer<typeof Claims>;
+type TicketClaims = z.infer<typeof Claims>;
 
 export interface Ticket extends TicketClaims {
   /** Unsigned where the plan had no scope or no store: an upload with it is answered and not kept. */

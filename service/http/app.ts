@@ -10,7 +10,7 @@ import { Exchange } from "./exchange.ts";
 import { Refusal } from "./problem.ts";
 import { type Handler, type RouteParts, routes } from "./routes.ts";
 
-export interface AppParts extends RouteParts {
+interface AppParts extends RouteParts {
   keys(): Key[];
   isDraining(): boolean;
   /** With no keys, a web page that rebinds its name to 127.0.0.1 must not be able to call the service. */

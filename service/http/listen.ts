@@ -7,7 +7,7 @@ import { LIMITS } from "../core/limits.ts";
 const KEEP_ALIVE_MS = 75_000;
 const HEADERS_MS = 10_000;
 
-export interface Listening {
+interface Listening {
   url: string;
   /** Stops accepting, and resolves when the requests in flight are answered. */
   close(): Promise<void>;

@@ -1,17 +1,6 @@
-import { changesBetween } from "../core/content.ts";
 import { msOf } from "../core/marks.ts";
-import type { Changes, Failure } from "../core/schemas/replies.ts";
-import {
-  afterFailure,
-  afterListing,
-  contentName,
-  type Drop,
-  type Held,
-  isLive,
-  type Listed,
-  type Session,
-  withDrops,
-} from "../core/session.ts";
+import type { Failure } from "../core/schemas/replies.ts";
+import { afterFailure, afterListing, type Drop, type Held, isLive, type Session, withDrops } from "../core/session.ts";
 import type { Fence } from "./open-session.ts";
 import type { Visit } from "./visit.ts";
 
@@ -36,19 +25,6 @@ export async function commitListing(
 /** So that a look at the session can tell why it has no listing. */
 export async function commitFailure(visit: Visit, fence: Fence, name: string, { code }: Failure): Promise<void> {
   await change(visit, fence, (session) => afterFailure(session, { name, code, at: msOf(fence.checkedAt) }, visit.ask));
-}
-
-/** `undefined` where there was no previous listing, or its content is gone. */
-export async function changesSince(
-  visit: Visit,
-  previous: Listed | undefined,
-  digest: string,
-  bytes: Buffer,
-): Promise<Changes | undefined> {
-  if (!previous) return undefined;
-  if (previous.digest === digest) return { added: [], removed: [], changed: [] };
-  const [before] = (await visit.attempt((store) => store.getContent([contentName(previous, visit.ask.session)]))) ?? [];
-  return before && changesBetween(before, bytes);
 }
 
 function change(visit: Visit, fence: Fence, how: (session: Session) => Session): Promise<Session | undefined> {

@@ -11,7 +11,7 @@ export interface Caller {
 }
 
 /** All that happens in the service. Logs, metrics and stats are listeners, so they cannot disagree. */
-export type ServiceEvent =
+type ServiceEvent =
   | {
       type: "plan" | "upload";
       caller: Caller;

@@ -2,7 +2,7 @@ import { setMaxListeners } from "node:events";
 import { setImmediate as breathe } from "node:timers/promises";
 import type { Wanted } from "../core/ask.ts";
 import { cleanListing } from "../core/clean-listing.ts";
-import { type Content, contentOf } from "../core/content.ts";
+import { type Content, contentOf, hashOf, listsOf } from "../core/content.ts";
 import { ListingError } from "../core/failure.ts";
 import type { Hints } from "../core/freshness.ts";
 import type { JsonObject } from "../core/json.ts";
@@ -14,12 +14,13 @@ import type { Dialer } from "../preflight/dialer.ts";
 import { httpConnector } from "../preflight/http-connector.ts";
 import { type Era, listServer } from "../preflight/list-server.ts";
 import type { Limiter } from "./limiter.ts";
+import { mapInSlices } from "./map-in-slices.ts";
 
 export interface Cleaned extends Content {
   warnings: Warning[];
 }
 
-export interface Taken extends Cleaned {
+interface Taken extends Cleaned {
   hints: Hints;
   era: Era | undefined;
 }
@@ -66,5 +67,6 @@ export async function clean(sent: RawListing, { server, policy }: Wanted): Promi
   await breathe();
   const listing = cleanListing(sent, policy, secretsOf(server));
   await breathe();
-  return { ...contentOf(listing), warnings: listing.warnings };
+  const itemHashes = await Promise.all(listsOf(listing).map((items) => mapInSlices(items, hashOf)));
+  return { ...contentOf(listing, itemHashes), warnings: listing.warnings };
 }

@@ -14,7 +14,7 @@ import { deleteSession, inspectSession, invalidate } from "./sessions.ts";
 import { upload } from "./upload.ts";
 import { type Tenant, Visit } from "./visit.ts";
 
-export interface PlannerParts {
+interface PlannerParts {
   store: Store;
   list: Lister;
   emit: Listener;

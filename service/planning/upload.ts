@@ -8,7 +8,7 @@ import { afterListing, contentName, type Held, heldOf, isLive, isOf, type Sessio
 import type { Ticket } from "../core/ticket.ts";
 import type { SessionRead } from "../store/store.ts";
 import { type Answer, served, unavailable } from "./answers.ts";
-import { changesSince } from "./commit.ts";
+import { changesSince } from "./changes.ts";
 import { type Cleaned, clean } from "./lister.ts";
 import { type Reply, reply } from "./reply.ts";
 import type { Visit } from "./visit.ts";

@@ -8,7 +8,7 @@ import { bareHost, type EgressRules, isNamed, mayDial, mayResolve } from "./egre
 const REDIRECTS = [301, 302, 307, 308];
 const MOST_REDIRECTS = 5;
 
-export interface DialerOptions {
+interface DialerOptions {
   /** `undefined` on a runner, which may reach whatever Pi may. */
   rules: EgressRules | undefined;
   /** For `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`. */

@@ -32,7 +32,7 @@ export interface Preflighted extends Found {
   era?: Era;
 }
 
-export interface ListOptions {
+interface ListOptions {
   clientCapabilities: JsonObject;
   era?: Era;
   /** Its reason, a `ListingError`, is what the listing then fails with. */

@@ -9,7 +9,7 @@ const PREFIX = "mcp_tool_store_";
 /** These three are gauges with a counter's suffix, which `promtool` rejects. */
 const MISNAMED = ["nodejs_active_handles_total", "nodejs_active_requests_total", "nodejs_active_resources_total"];
 
-export interface Watched {
+interface Watched {
   store: Store;
   limits: StoreLimits;
   tenants: string[];

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { cleanListing } from "../../service/core/clean-listing.ts";
-import { contentOf, digestOf } from "../../service/core/content.ts";
+import { contentOf } from "../../service/core/content.ts";
 import { ListingError } from "../../service/core/failure.ts";
 import { hintsOf } from "../../service/core/freshness.ts";
 import { isObject } from "../../service/core/json.ts";
@@ -10,6 +10,7 @@ import { Listing } from "../../service/core/schemas/replies.ts";
 import { secretsOf } from "../../service/core/secrets.ts";
 import { tool } from "../support/mcp-servers.ts";
 
+const digestOf = (listing) => contentOf(listing).digest;
 const clean = (sent, lists = {}, secrets = []) =>
   cleanListing(sent, policyOf(lists, lists.unattended ?? false), secrets);
 const withHeader = (properties) => tool("x", { inputSchema: { type: "object", properties } });

@@ -94,6 +94,14 @@ describe.each(STORES)("on %s", (store) => {
     expect(await b.one("other", { url: server.url })).toMatchObject({ status: "listed", tools: ["alpha", "beta"] });
   });
 
+  test("what a session token had listed does not displace a shared listing", async () => {
+    const [{ a, b }, server] = [await world(store, WITH_KEYS), await mcpServer({ cacheScope: "public" })];
+    await a.one("first", { url: server.url });
+    server.tools = ["staged"];
+    await a.as(await a.token("s")).one("s", { url: server.url, refresh: true });
+    expect(await b.one("other", { url: server.url })).toMatchObject({ source: "public", tools: ["alpha", "beta"] });
+  });
+
   test("tenants share no session, content, budget, backoff, invalidation or stats", async () => {
     const [{ a, b }, server] = [
       await world(store, { ...WITH_KEYS, TOOL_STORE_MAX_SESSIONS: "1" }),

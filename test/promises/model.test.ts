@@ -160,13 +160,15 @@ async function play(redis, server, steps, seen) {
     },
   };
 
+  const advance = async (each) => {
+    now++;
+    await sim.pass(1);
+    await act[each.kind](each);
+    await sim.settle();
+  };
   try {
-    for (const each of steps) {
-      now++;
-      await sim.pass(1);
-      await act[each.kind](each);
-      await sim.settle();
-    }
+    for (const each of steps) await advance(each);
+    while (sim.held().length > 0) await advance({ kind: "finish", pick: 0 });
   } finally {
     await sim.close();
   }

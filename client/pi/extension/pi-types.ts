@@ -20,7 +20,7 @@ export interface Transport {
   readonly sendsHeaders?: boolean;
 }
 
-export interface Entry {
+interface Entry {
   name: string;
   config: JsonObject;
   source: string;

@@ -4,7 +4,7 @@ import { distinct, type Key, parseKeys } from "./keys.ts";
 
 const REREAD_MS = 1_000;
 
-export type KeysListener = (change: { keys: number } | { problem: string }) => void;
+type KeysListener = (change: { keys: number } | { problem: string }) => void;
 
 /** The keys in force: the fixed ones, and those of a file that may change. */
 export class Keyring {

@@ -1,0 +1,29 @@
+import { hashOf } from "../core/content.ts";
+import type { Changes, Listing } from "../core/schemas/replies.ts";
+import { contentName, type Listed } from "../core/session.ts";
+import { mapInSlices } from "./map-in-slices.ts";
+import type { Visit } from "./visit.ts";
+
+/** `undefined` where there was no previous listing, or its content is gone. */
+export async function changesSince(
+  visit: Visit,
+  previous: Listed | undefined,
+  digest: string,
+  bytes: Buffer,
+): Promise<Changes | undefined> {
+  if (!previous) return undefined;
+  if (previous.digest === digest) return { added: [], removed: [], changed: [] };
+  const [before] = (await visit.attempt((store) => store.getContent([contentName(previous, visit.ask.session)]))) ?? [];
+  if (!before) return undefined;
+  const [old, now] = [await definitions(before), await definitions(bytes)];
+  return {
+    added: [...now.keys()].filter((name) => !old.has(name)),
+    removed: [...old.keys()].filter((name) => !now.has(name)),
+    changed: [...now.keys()].filter((name) => old.has(name) && old.get(name) !== now.get(name)),
+  };
+}
+
+async function definitions(bytes: Buffer): Promise<Map<string, string>> {
+  const { tools } = JSON.parse(bytes.toString()) as Listing;
+  return new Map(await mapInSlices(tools, (tool) => [tool.name, hashOf(tool)] as const));
+}
