@@ -92,10 +92,19 @@ function readRedis(settings: Settings): RedisSettings | undefined {
 function redisUrl(text: string): URL {
   const url = URL.parse(text);
   const isRedis = url && /^rediss?:$/.test(url.protocol) && url.hostname && /^(\/\d*)?$/.test(url.pathname);
-  if (!isRedis || /%(?![0-9a-f]{2})/i.test(url.username + url.password)) {
+  if (!isRedis || !isPercentEncoded(`${url.username}:${url.password}`)) {
     throw new Error("must be redis[s]://[user:password@]host[:port][/database], with the password percent-encoded");
   }
   return url;
+}
+
+function isPercentEncoded(text: string): boolean {
+  try {
+    decodeURIComponent(text);
+    return true;
+  } catch {
+    return false;
+  }
 }
 
 function checkProxy(text: string): void {

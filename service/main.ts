@@ -14,7 +14,8 @@ export async function serve(env: NodeJS.ProcessEnv): Promise<void> {
   const dialer = new Dialer({ rules: config.egress, env });
   const stopped = new Promise<void>((resolve) => {
     const stop = (): void => {
-      process.off("SIGTERM", stop).off("SIGINT", stop);
+      // Not left to the signals' default, which a container's first process does not have.
+      for (const signal of ["SIGTERM", "SIGINT"]) process.on(signal, () => process.exit(1));
       resolve();
     };
     process.on("SIGTERM", stop).on("SIGINT", stop);

@@ -1,9 +1,8 @@
 import { spawn } from "node:child_process";
-import { resolve } from "node:path";
 import { isatty } from "node:tty";
-import { adapterAmong } from "../pi/find-adapter.ts";
-import { type PrepareOptions, prepareTurn } from "../pi/prepare-turn.ts";
+import { prepareTurn } from "../pi/prepare-turn.ts";
 import { parse, TURN_OPTIONS, UsageError } from "./arguments.ts";
+import { impliedBy } from "./pi-flags.ts";
 import { dieBy, onSignals } from "./signals.ts";
 import { complain } from "./terminal.ts";
 import { withTurnInputs } from "./turn-command.ts";
@@ -24,20 +23,18 @@ export async function runCommand(args: string[]): Promise<number> {
   const { values } = parse(own, OPTIONS);
   if (values.adapter !== undefined && values.builtin) throw new UsageError("Choose --adapter or --builtin, not both.");
   const [flags, operands] = splitAtDashes(given);
-  const piMode = piModeOf(flags);
+  const implied = impliedBy(flags);
+  const { adapter, builtin } = values.adapter !== undefined || values.builtin ? values : implied;
 
   const turn = await withTurnInputs(values, (inputs) =>
     prepareTurn({
       ...inputs,
+      ...implied,
+      adapter,
+      builtin,
       agentDir: values["agent-dir"],
-      adapter:
-        values.adapter ??
-        (values.builtin ? undefined : adapterAmong(valuesOf(flags, "-e", "--extension").map((path) => resolve(path)))),
-      builtin: values.builtin,
       preconnect: values.preconnect,
-      unattended:
-        values.unattended ?? (piMode === "print" && flags.some((flag) => ["-p", "--print", "--mode"].includes(flag))),
-      piMode,
+      unattended: values.unattended ?? implied.unattended,
     }),
   );
   for (const error of turn.storeErrors.splice(0)) complain(`${error.message} Went on without it.`);
@@ -71,18 +68,6 @@ function runToEnd(command: string, args: string[], env: NodeJS.ProcessEnv): Prom
       done(code === "ENOENT" ? 127 : 126);
     });
   }).finally(stopListening);
-}
-
-function piModeOf(flags: string[]): PrepareOptions["piMode"] {
-  const [mode] = valuesOf(flags, "--mode");
-  if (mode === "rpc") return "rpc";
-  return mode === "json" || flags.includes("-p") || flags.includes("--print") || !isatty(0) || !isatty(1)
-    ? "print"
-    : "tui";
-}
-
-function valuesOf(flags: string[], ...names: string[]): string[] {
-  return flags.filter((_, i) => names.includes(flags[i - 1] ?? ""));
 }
 
 /** The second part begins with the `--`, if there is one. */

@@ -10,7 +10,9 @@ export class Fields {
     readonly place: string,
   ) {
     if (!isObject(given)) throw new ConfigError(place, "must be an object");
-    const members = Object.entries(given).filter(([, value]) => value !== null && value !== undefined);
+    const members = Object.entries(given).filter(
+      ([key, value]) => key !== "//" && value !== null && value !== undefined,
+    );
     this.raw = Object.fromEntries(members.map(([key, value]) => [key.trim(), value]));
     if (Object.keys(this.raw).length < members.length)
       throw new ConfigError(place, "has two keys that differ only in spaces");

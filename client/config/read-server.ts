@@ -82,8 +82,9 @@ export function readServer(name: string, entry: Fields, context: Context): Confi
 
 /** Asked without its real credential, such a server might answer with another user's view. */
 function whyOnlyPi(entry: Fields): string | undefined {
-  const { auth } = entry.raw;
+  const { auth, oauth } = entry.raw;
   if (auth === "oauth" || typeof auth === "object") return "auth";
+  if (typeof oauth === "object") return "oauth";
   return ["socket", "requestHeadersCommand", "bearerTokenStore", "caFile"].find((key) => entry.raw[key]);
 }
 

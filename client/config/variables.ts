@@ -42,14 +42,19 @@ export function expand(given: string, place: string, context: Context, withBare 
     if (braced !== undefined) part = expandBraced(braced.trim(), place, context) ?? part;
     else if (name !== undefined) part = variable(name, place, context);
     else if (withBare && bare === undefined) part = literal(context.reader === "adapter" ? "$$" : "$");
-    // In a password, `$` before letters is likelier to be just that, unless they name a variable or look like one.
-    else if (withBare && bare && (isSet(bare, context) || /^[A-Z][A-Z0-9_]{2,}$/.test(bare)))
+    else if (withBare && bare && isVariable(bare, given.slice(0, match.index), context))
       part = variable(bare, place, context);
     parts.push(literal(given.slice(end, match.index)), part);
     end = match.index + whole.length;
   }
   parts.push(literal(given.slice(end)));
   return joined(parts);
+}
+
+/** In a password, `$` before letters is likelier to be just that, and an error must not quote the rest. */
+function isVariable(name: string, before: string, context: Context): boolean {
+  if (/\S$/.test(before)) return context.reader !== "adapter" && isSet(name, context);
+  return isSet(name, context) || /^[A-Z][A-Z0-9_]{2,}$/.test(name);
 }
 
 export function joined(parts: Value[]): Value {

@@ -38,8 +38,7 @@ export function adapterSeeder({ adapterDir, configFile, cacheFile, rest, unatten
   return {
     capabilities: capabilitiesOf(settings, piMode),
     args: ["--mcp-config", configFile],
-    // Otherwise a project's files would merge over the turn's, and its policy with them.
-    env: { PI_MCP_CONFIG_MODE: "exclusive" },
+    env: {},
     refuses: () => undefined,
 
     async write(seeds, env) {

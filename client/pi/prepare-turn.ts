@@ -12,7 +12,7 @@ import { Deadline } from "../runner/turn-request.ts";
 import type { ToolStoreClient } from "../tool-store-client.ts";
 import { adapterSeeder } from "./adapter-seeder.ts";
 import { builtinSeeder } from "./builtin-seeder.ts";
-import { adapterAmong, findAdapter } from "./find-adapter.ts";
+import { adapterAmong, findAdapter, type PiPlaces, pathFrom } from "./find-adapter.ts";
 import { reportOf, type ServerReport } from "./report.ts";
 import type { Seed } from "./seeder.ts";
 import { STORE_KEY_VARIABLE, TurnConfig } from "./turn-config.ts";
@@ -37,6 +37,8 @@ export interface PrepareOptions {
   adapter?: string;
   /** Seed Pi's built-in MCP, which is also what happens where no adapter is found. */
   builtin?: boolean;
+  /** Pi's `--approve` or `--no-approve`, which decides whether a project's adapter counts. Default: as Pi has saved. */
+  trustProject?: boolean;
   /** For built-in MCP: connect in the background once the first prompt is sent. */
   preconnect?: boolean;
   /** Nobody can answer an approval, so `askTools` are withheld. */
@@ -82,15 +84,14 @@ export async function prepareTurn(options: PrepareOptions): Promise<PreparedTurn
   const { store, sessionId, scope, signal, onProgress, env: outer = process.env, unattended = false } = options;
   const deadline = new Deadline(options.deadlineMs);
   const cwd = resolve(options.cwd ?? ".");
-  const agentDir = resolve(
-    (options.agentDir ?? (outer.PI_CODING_AGENT_DIR || "~/.pi/agent")).replace(/^~(?=$|\/)/, outer.HOME ?? homedir()),
-  );
+  const home = outer.HOME ?? homedir();
+  const agentDir = pathFrom(".", options.agentDir ?? (outer.PI_CODING_AGENT_DIR || "~/.pi/agent"), home);
   const cacheFile = join(agentDir, "mcp-cache.json");
   const turnFile = join(agentDir, `${TURN_FILE}${uniqueName()}.json`);
   // First, so that whatever goes wrong below, the last speaker's tools are gone.
   removeEarlierSeeds(agentDir, cacheFile);
 
-  const adapterDir = chooseAdapter(options, agentDir, cwd);
+  const adapterDir = chooseAdapter(options, { agentDir, cwd, home, trustProject: options.trustProject });
   const reader = adapterDir ? "adapter" : "builtin";
   const { servers, rest } = await readConfig(options.config, { env: outer, cwd, reader });
   const seeder = adapterDir
@@ -104,14 +105,21 @@ export async function prepareTurn(options: PrepareOptions): Promise<PreparedTurn
       })
     : builtinSeeder({ seedFile: turnFile, rest, unattended, preconnect: options.preconnect ?? false });
   const copy = new TurnConfig(reader);
-  const entries = servers.map((server) => copy.entryOf(server));
-  const env: NodeJS.ProcessEnv = { ...outer, ...copy.variables, ...seeder.env, PI_CODING_AGENT_DIR: agentDir };
+  const entries = copy.entriesOf(servers);
+  const env: NodeJS.ProcessEnv = {
+    ...outer,
+    ...copy.variables,
+    ...seeder.env,
+    PI_CODING_AGENT_DIR: agentDir,
+    // Otherwise the adapter would merge a project's files over the turn's, and its policy with them.
+    PI_MCP_CONFIG_MODE: "exclusive",
+  };
   delete env[STORE_KEY_VARIABLE];
 
   const storeErrors: ToolStoreError[] = [];
   const { plan, targets } = await planConfig(
     servers.filter((server) => server.plan.disabled || !seeder.refuses(server)),
-    { env, cwd, reader },
+    { env: { ...env, ...copy.blanks }, cwd, reader },
     {
       ...{ store, sessionId, scope, unattended, deadline, signal, onProgress },
       clientCapabilities: seeder.capabilities,
@@ -154,8 +162,8 @@ function removeEarlierSeeds(agentDir: string, cacheFile: string): void {
   }
 }
 
-function chooseAdapter({ adapter, builtin }: PrepareOptions, agentDir: string, cwd: string): string | undefined {
-  if (adapter === undefined) return builtin ? undefined : findAdapter(agentDir, cwd);
+function chooseAdapter({ adapter, builtin }: PrepareOptions, places: PiPlaces): string | undefined {
+  if (adapter === undefined) return builtin ? undefined : findAdapter(places);
   if (builtin) throw new TypeError("Choose the adapter or built-in MCP, not both.");
   const found = adapterAmong([resolve(adapter)]);
   if (!found) throw new TypeError(`${adapter} is not the folder of a pi-mcp-adapter package.`);

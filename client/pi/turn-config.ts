@@ -1,8 +1,8 @@
 import { isObject, type JsonObject } from "../../service/core/json.ts";
-import { secretsOf } from "../../service/core/secrets.ts";
+import { SECRET_NAME, secretsInUrl, secretsOf } from "../../service/core/secrets.ts";
 import type { ConfiguredServer, Local, Remote } from "../config/read-server.ts";
 import { joined, literal, type Value } from "../config/variables.ts";
-import { SECRET_VARIABLE, secretArguments } from "../runner/launch.ts";
+import { secretArguments } from "../runner/launch.ts";
 
 /** Kept from Pi, and so from the agent. */
 export const STORE_KEY_VARIABLE = "TOOL_STORE_API_KEY";
@@ -16,16 +16,33 @@ export class TurnConfig {
 
   constructor(private readonly reader: "adapter" | "builtin") {}
 
-  entryOf({ reach, rest }: ConfiguredServer): JsonObject {
-    const entry = { ...rest, ...(reach?.type === "stdio" ? this.#local(reach) : reach && this.#remote(reach)) };
-    const { oauth, literalEnv: _, ...kept } = entry as JsonObject;
-    if (!isObject(oauth) || typeof oauth.clientSecret !== "string" || /^!|\$|\{env:/.test(oauth.clientSecret))
-      return { ...kept, oauth };
-    return { ...kept, oauth: { ...oauth, clientSecret: this.#hidden(oauth.clientSecret) } };
+  entriesOf(servers: ConfiguredServer[]): JsonObject[] {
+    const entries = servers.map((server) => this.#entryOf(server));
+    return entries.map((entry) => (isObject(entry.env) ? { ...entry, env: { ...entry.env, ...this.blanks } } : entry));
+  }
+
+  /** A stdio server inherits Pi's environment, and with these it does not get the other servers' values. */
+  get blanks(): Record<string, string> {
+    return Object.fromEntries(Object.keys(this.variables).map((name) => [name, ""]));
+  }
+
+  #entryOf({ reach, rest }: ConfiguredServer): JsonObject {
+    const { literalEnv: _, ...kept } = rest;
+    const signIn = { auth: this.#signIn(rest.auth), oauth: this.#signIn(rest.oauth) };
+    return { ...kept, ...signIn, ...(reach?.type === "stdio" ? this.#local(reach) : reach && this.#remote(reach)) };
+  }
+
+  #signIn(given: unknown): unknown {
+    if (!isObject(given)) return given;
+    const isWrittenOut = (name: string, value: unknown): value is string =>
+      /secret/i.test(name) && typeof value === "string" && !/^!|\$|\{env:/.test(value);
+    return Object.fromEntries(
+      Object.entries(given).map(([name, value]) => [name, isWrittenOut(name, value) ? this.#hidden(value) : value]),
+    );
   }
 
   #remote({ type, url, headers, bearerToken }: Remote): JsonObject {
-    const entry = { url: this.#written(url, secretsOf({ url: url.text })) };
+    const entry = { url: this.#written(url, secretsInUrl(url.text)) };
     const written = (given: Record<string, Value>): Record<string, string> =>
       this.#all(given, (name, { text }) => secretsOf({ url: "", headers: { [name]: text } }));
     if (this.reader === "adapter") {
@@ -46,15 +63,19 @@ export class TurnConfig {
     const secrets = secretArguments(args.map(({ text }) => text));
     return {
       command,
-      args: args.map((arg) => this.#written(arg, secrets)),
-      env: this.#all(env, (name, { text }) => (SECRET_VARIABLE.test(name) ? [text] : secretArguments([text]))),
+      args: args.map((arg) => this.#written(arg, SECRET_NAME.test(arg.text) ? [...secrets, arg.text] : secrets)),
+      env: this.#all(env, (_, { text }) => secretArguments([text])),
       cwd: cwd && this.#written(cwd, []),
     };
   }
 
+  /** Any of these may be a secret, whatever its name, so only those made with placeholders can stay. */
   #all(values: Record<string, Value>, secrets: (name: string, value: Value) => string[]): Record<string, string> {
     return Object.fromEntries(
-      Object.entries(values).map(([name, value]) => [name, this.#written(value, secrets(name, value))]),
+      Object.entries(values).map(([name, value]) => [
+        name,
+        this.#written(value, [value.text, ...secrets(name, value)]),
+      ]),
     );
   }
 

@@ -1,10 +1,13 @@
 import { resolve } from "node:path";
 import { sha256 } from "../../service/core/hash.ts";
 import { canonicalJson } from "../../service/core/json.ts";
+import { SECRET_NAME, secretsInUrl } from "../../service/core/secrets.ts";
 import type { ConfiguredServer, Local } from "../config/read-server.ts";
 import type { Context } from "../config/variables.ts";
 
-export const SECRET_VARIABLE = /TOKEN|SECRET|KEY|PASSWORD/i;
+const VOLATILE_VARIABLE = /TOKEN|SECRET|KEY|PASSWORD/i;
+/** A path, or one word such as a development database's `postgres`, which a listing may well use for itself. */
+const NO_SECRET = /^\/|^[a-z]{0,12}$/;
 
 /** How a stdio server is started. Its identity and its process both come from this, so they cannot drift apart. */
 export interface Launch {
@@ -25,17 +28,18 @@ export function launchOf(server: ConfiguredServer, local: Local, context: Contex
   const args = local.args.map(({ text }) => text);
   const cwd = resolve(context.cwd, local.cwd?.text ?? ".");
   const declared = Object.entries(local.env).map(([name, { text }]) => [name, text] as const);
-  const isVolatile = (name: string): boolean => server.volatileEnv?.includes(name) ?? SECRET_VARIABLE.test(name);
+  const isVolatile = (name: string): boolean => server.volatileEnv?.includes(name) ?? VOLATILE_VARIABLE.test(name);
   const env = Object.fromEntries(declared.filter(([name]) => !isVolatile(name)));
   // Pi's built-in MCP always hands on the whole environment, and the adapter does unless told not to.
   const inherits = context.reader === "builtin" || (server.inheritEnv ?? context.reader === "adapter");
 
-  const inherited = inherits
-    ? Object.entries(context.env).filter(([name, text]) => SECRET_VARIABLE.test(name) && !text?.startsWith("/"))
-    : [];
-  const secrets = [...inherited, ...declared.filter(([name]) => isVolatile(name) || SECRET_VARIABLE.test(name))].map(
-    ([, text]) => text ?? "",
-  );
+  const inherited = inherits ? Object.entries(context.env).filter(([name]) => VOLATILE_VARIABLE.test(name)) : [];
+  const named = [...inherited, ...declared.filter(([name]) => isVolatile(name) || SECRET_NAME.test(name))];
+  const secrets = [
+    ...named.flatMap(([, text = ""]) => (NO_SECRET.test(text) ? [] : text)),
+    ...declared.flatMap(([, text]) => secretsInUrl(text)),
+    ...secretArguments(args),
+  ];
   return {
     url: `stdio:${sha256(canonicalJson({ command, args, cwd, env }))}`,
     command,
@@ -44,16 +48,17 @@ export function launchOf(server: ConfiguredServer, local: Local, context: Contex
     declared: Object.fromEntries(declared),
     outer: context.env,
     inherits,
-    secrets: [...secrets, ...secretArguments(args)],
+    secrets,
   };
 }
 
-/** Such as the value in `--api-key=…` or `--token …`, a bearer token, and a URL's password. */
+/** Such as the value in `--api-key=…`, `--token …` or `Authorization: Basic …`, and what a URL carries. */
 export function secretArguments(args: string[]): string[] {
   return args.flatMap((arg, i) => {
     const before = args[i - 1] ?? "";
-    if (/^--?[\w-]+$/.test(before) && SECRET_VARIABLE.test(before)) return arg;
+    if (/^--?[\w-]+$/.test(before) && SECRET_NAME.test(before)) return NO_SECRET.test(arg) ? [] : arg;
     const [, name = "", value = ""] = /^([\w-]+)[=:] ?(.*)$/.exec(arg) ?? [];
-    return /Bearer +(\S+)/i.exec(arg)?.[1] ?? (SECRET_VARIABLE.test(name) ? value : URL.parse(arg)?.password || []);
+    const token = /(?:Bearer|Basic) +(\S+)/i.exec(arg)?.[1];
+    return token ?? (SECRET_NAME.test(name) ? value : [arg, value].flatMap(secretsInUrl));
   });
 }

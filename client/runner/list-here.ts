@@ -55,7 +55,7 @@ export async function listHere(target: Target, options: HereOptions): Promise<Li
   }
 }
 
-function preflight(
+async function preflight(
   { server, launch, prefersModern }: Target,
   options: HereOptions,
   signal: AbortSignal,
@@ -64,18 +64,30 @@ function preflight(
   if (!launch) {
     const endpoint = { url: server.connectUrl ?? server.url, headers: server.headers ?? {} };
     const era: Era | undefined = server.type === "sse" ? { name: "sse" } : undefined;
-    return listServer(httpConnector(new Dialer({ rules: undefined, env }), endpoint), {
-      clientCapabilities,
-      era,
-      signal,
+    const dialer = dialerFor(env);
+    return listServer(httpConnector(dialer, endpoint), { clientCapabilities, era, signal }).catch((error: unknown) => {
+      // A connection that is still being made would keep the process from ending.
+      if (signal.aborted) void dialer.close();
+      throw error;
     });
   }
   // `initialize` first, as Pi does: a probe makes some older stdio servers exit, and each start is slow.
   const era: Era = prefersModern ? { name: "modern", lists: [] } : { name: "legacy" };
-  return throughGate(launch, { cacheDir, refresh: server.refresh === true, signal }, () =>
-    // A turn that its caller called off is no failure of the server's, and starts no cool-down.
-    listServer(stdioConnector(launch), { clientCapabilities, era, signal }).finally(() =>
-      options.signal?.throwIfAborted(),
-    ),
+  return throughGate(
+    launch,
+    { cacheDir, refresh: server.refresh === true, signal, endsAt: Date.now() + options.timeoutMs },
+    () =>
+      // A turn that its caller called off is no failure of the server's, and starts no cool-down.
+      listServer(stdioConnector(launch), { clientCapabilities, era, signal }).finally(() =>
+        options.signal?.throwIfAborted(),
+      ),
   );
+}
+
+function dialerFor(env: NodeJS.ProcessEnv): Dialer {
+  try {
+    return new Dialer({ rules: undefined, env });
+  } catch {
+    throw new ListingError("egress_denied", "HTTP_PROXY or HTTPS_PROXY is not a proxy that the runner can use.");
+  }
 }

@@ -6,9 +6,21 @@ import { settleWithin } from "../../service/core/settle-within.ts";
 const GRACE_MS = 200;
 const running = new Set<ProcessTree>();
 
-process.on("exit", () => {
+function killAll(): void {
   for (const tree of running) tree.signal("SIGKILL");
-});
+}
+
+/** A signal that nobody else listens for ends this process with no `exit` event. It still does, after the trees. */
+function onSignal(signal: NodeJS.Signals): void {
+  if (process.listenerCount(signal) > 1) return;
+  killAll();
+  process.off(signal, onSignal).kill(process.pid, signal);
+}
+
+function guard(how: "prependListener" | "off"): void {
+  process[how]("exit", killAll);
+  for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"] as const) process[how](signal, onSignal);
+}
 
 interface Options {
   env: NodeJS.ProcessEnv;
@@ -32,7 +44,7 @@ export class ProcessTree {
     });
     this.#exited = new Promise((resolve) => this.child.on("exit", resolve).on("error", resolve));
     this.child.stdin.on("error", () => {});
-    running.add(this);
+    if (running.add(this).size === 1) guard("prependListener");
   }
 
   end(): Promise<void> {
@@ -45,6 +57,7 @@ export class ProcessTree {
       await settleWithin(this.#exited, GRACE_MS);
       this.child.stdout.destroy();
       running.delete(this);
+      if (running.size === 0) guard("off");
     })();
     return this.#ended;
   }

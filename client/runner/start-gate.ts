@@ -16,6 +16,8 @@ interface CoolDown {
   failure: Failure;
   failures: number;
   until: number;
+  /** How long the attempt had. */
+  allowedMs: number;
 }
 
 interface GateOptions {
@@ -23,6 +25,8 @@ interface GateOptions {
   /** Start it even while it is cooling down. */
   refresh: boolean;
   signal: AbortSignal;
+  /** When the signal ends the listing. */
+  endsAt: number;
 }
 
 /**
@@ -31,12 +35,12 @@ interface GateOptions {
  */
 export async function throughGate<T>(
   launch: Launch,
-  { cacheDir, refresh, signal }: GateOptions,
+  { cacheDir, refresh, signal, endsAt }: GateOptions,
   start: () => Promise<T>,
 ): Promise<T> {
   const lock = join(cacheDir, "stdio", `${nameOf(launch.url)}.lock`);
   // With the volatile variables too, so that a new token is tried at once.
-  const record = join(cacheDir, "stdio", `${nameOf(launch.url, launch.declared)}.failed`);
+  const record = join(cacheDir, "stdio", `${nameOf(launch.url, launch.declared, launch.secrets)}.failed`);
   while (!tryLock(lock)) {
     await pause(POLL_MS);
     signal.throwIfAborted();
@@ -44,13 +48,18 @@ export async function throughGate<T>(
   try {
     const last = readCoolDown(record);
     const retryAfterMs = (last?.until ?? 0) - Date.now();
-    if (last && retryAfterMs > 0 && !refresh)
+    const allowedMs = endsAt - Date.now();
+    // A time-out says nothing of a caller that has clearly longer to wait.
+    const mayDoBetter = refresh || (last?.failure.code === "timeout" && allowedMs > 1.5 * last.allowedMs);
+    if (last && retryAfterMs > 0 && !mayDoBetter)
       throw new ListingError(last.failure.code, last.failure.message, { retryAfterMs });
     const result = await start().catch((error: unknown) => {
       const failure = failureOf(error);
       const failures = (last?.failures ?? 0) + 1;
       const until = Date.now() + backoffMs(failures, undefined, Math.random());
-      ifPossible(() => writePrivate(record, JSON.stringify({ failure, failures, until } satisfies CoolDown)));
+      ifPossible(() =>
+        writePrivate(record, JSON.stringify({ failure, failures, until, allowedMs } satisfies CoolDown)),
+      );
       throw error;
     });
     ifPossible(() => rmSync(record, { force: true }));

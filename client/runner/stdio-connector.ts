@@ -1,4 +1,3 @@
-import { createInterface } from "node:readline";
 import type { JSONRPCMessage, Transport } from "@modelcontextprotocol/client";
 import { DEFAULT_INHERITED_ENV_VARS } from "@modelcontextprotocol/client/stdio";
 import { ListingError } from "../../service/core/failure.ts";
@@ -63,16 +62,15 @@ class StdioTransport implements Transport {
         new ListingError("unreachable", `The server ended before it was listed (${signal ?? `exit code ${code}`}).`),
       );
     });
-    const check = new ListingMeter().body();
+    const take = lineReader((line) => this.#receive(line));
     child.stdout.on("data", (chunk: Buffer) => {
       try {
-        check(chunk);
+        take(chunk);
       } catch (error) {
         child.stdout.destroy();
         this.fail(error);
       }
     });
-    createInterface({ input: child.stdout }).on("line", (line) => this.#receive(line));
   }
 
   async send(message: JSONRPCMessage): Promise<void> {
@@ -97,6 +95,28 @@ class StdioTransport implements Transport {
     if (!isObject(message.result)) delete message.result;
     this.onmessage?.(message as JSONRPCMessage);
   }
+}
+
+/**
+ * Not `readline`, which also ends a line at U+2028, and JSON may hold that. Each line's nesting is measured by itself,
+ * since a log line need not close its brackets.
+ */
+function lineReader(onLine: (line: string) => void): (chunk: Buffer) => void {
+  const meter = new ListingMeter();
+  const parts: Buffer[] = [];
+  let check = meter.body();
+  return (chunk) => {
+    for (let rest = chunk; rest.length > 0; ) {
+      const end = rest.indexOf("\n") + 1;
+      const part = end === 0 ? rest : rest.subarray(0, end);
+      check(part);
+      parts.push(part);
+      rest = rest.subarray(part.length);
+      if (end === 0) return;
+      check = meter.body();
+      onLine(Buffer.concat(parts.splice(0)).toString());
+    }
+  };
 }
 
 function environmentOf({ outer, inherits, declared }: Launch): NodeJS.ProcessEnv {

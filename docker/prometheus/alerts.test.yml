@@ -7,10 +7,10 @@ tests:
   - name: ToolStoreDown
     interval: 1m
     input_series:
-      - series: up{job="mcp-tool-store", instance="a"}
-        values: 0x120
-      - series: up{job="mcp-tool-store", instance="b"}
-        values: 1x59 0x60
+      - series: mcp_tool_store_store_up{instance="a"}
+        values: 1x29 stale
+      - series: mcp_tool_store_store_up{instance="b"}
+        values: 0x59 stale
     promql_expr_test:
       - expr: count(ALERTS{alertname="ToolStoreDown"})
         eval_time: 59m

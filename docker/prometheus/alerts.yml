@@ -2,7 +2,7 @@ groups:
   - name: mcp-tool-store
     rules:
       - alert: ToolStoreDown
-        expr: absent(up{job="mcp-tool-store"} == 1)
+        expr: absent(mcp_tool_store_store_up)
         for: 2m
         labels: { severity: critical }
         annotations:

@@ -7,7 +7,7 @@ import { PROMPT, RESOURCE, TOOL, withoutNulls } from "./optional-nulls.ts";
 import type { Policy } from "./policy.ts";
 import type { Listing, Tool, Warning } from "./schemas/replies.ts";
 import type { RawListing } from "./schemas/requests.ts";
-import { redactor } from "./secrets.ts";
+import { REDACTED, redactor } from "./secrets.ts";
 
 /** What a server or a runner sent, made fit to store: secrets out, bad and withheld tools out, all else as it came. */
 export function cleanListing(sent: RawListing, policy: Policy, secrets: readonly string[]): Listing {
@@ -63,7 +63,8 @@ function offeredTools(sent: unknown[], policy: Policy, warnings: Warning[]): Too
     named.add(tool);
     // Not even the name of a tool outside the allowlist is passed on.
     if (allowed && !allowed.has(tool)) continue;
-    if (!hasUsableSchema(item)) {
+    // No server knows a name that a secret was taken out of, and the policy would miss it.
+    if (tool.includes(REDACTED) || !hasUsableSchema(item)) {
       warnings.push({ code: "invalid_tool", tool });
       continue;
     }

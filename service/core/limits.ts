@@ -12,6 +12,8 @@ export const LIMITS = {
   listingBytes: 16 * MiB,
   listItems: 10_000,
   pages: 1_000,
+  /** Of one server. Each is sought in the whole listing. */
+  secrets: 128,
   replyBytes: 64 * MiB,
   listingMs: 30_000,
   defaultDeadlineMs: 10_000,

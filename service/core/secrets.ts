@@ -2,9 +2,12 @@ import { CREDENTIAL_HEADERS, TRACE_HEADERS } from "./headers.ts";
 import { isObject } from "./json.ts";
 
 const SHORTEST = 8;
-const SECRET_NAME = /auth|token|secret|key|passw|credential|signature|cookie|jwt/i;
+export const REDACTED = "[redacted]";
+export const SECRET_NAME = /auth(?!or(?!i))|token|secret|keys?(?![a-z])|passw|credential|signature|cookie|jwt/i;
 /** Such as `sequential-thinking` or `create_issue,v2`: a name, which a listing may well use for itself. */
-const PLAIN_WORDS = /^(?:[a-z]{1,15}\d?|\d{1,4})(?:[-_.,](?:[a-z]{1,15}\d?|\d{1,4}))*$/;
+const PLAIN_WORDS = /^(?:[a-z]{1,20}\d?|\d{1,4})(?:[-_.,](?:[a-z]{1,20}\d?|\d{1,4}))*$/;
+/** The same, such as `GoogleCalendar_list`. */
+const CAMEL_CASE = /^[A-Za-z][a-z]{2,19}(?:(?:[A-Z]|[_,][A-Za-z])[a-z]{1,19})+$/;
 
 interface Reachable {
   url: string;
@@ -21,7 +24,8 @@ export function secretsOf({ url, connectUrl, headers = {}, volatileHeaders = [] 
     const isCredential = CREDENTIAL_HEADERS.includes(name) || volatile.has(name) || SECRET_NAME.test(name);
     return isCredential && !TRACE_HEADERS.includes(name) ? secretsInHeader(name, value.trim()) : [];
   });
-  return [...inHeaders, ...secretsInUrl(url), ...(connectUrl ? secretsInUrl(connectUrl) : [])];
+  const all = [...inHeaders, ...secretsInUrl(url), ...(connectUrl ? secretsInUrl(connectUrl) : [])];
+  return [...new Set(all.filter(Boolean))];
 }
 
 function secretsInHeader(name: string, value: string): string[] {
@@ -30,10 +34,12 @@ function secretsInHeader(name: string, value: string): string[] {
   if (scheme === undefined || token === undefined) return [value];
   if (scheme.toLowerCase() !== "basic") return [value, token];
   const pair = Buffer.from(token, "base64").toString();
-  return [value, token, pair, pair.slice(pair.indexOf(":") + 1)];
+  const [user = "", password = ""] = pair.split(/:(.*)/s);
+  // Some APIs take their key as the user's name.
+  return [value, token, pair, password, ...(password.length < 2 || looksLikeToken(user) ? [user] : [])];
 }
 
-function secretsInUrl(text: string): string[] {
+export function secretsInUrl(text: string): string[] {
   const url = URL.parse(text);
   if (!url?.host) return [];
   const found = url.pathname.split("/").filter(looksLikeToken);
@@ -48,7 +54,8 @@ function secretsInUrl(text: string): string[] {
 }
 
 function looksLikeToken(text: string): boolean {
-  return text.length > 256 || (text.length >= 12 && !PLAIN_WORDS.test(text));
+  if (text.length < 12 || text.length > 256) return text.length > 256;
+  return !PLAIN_WORDS.test(text) && (SECRET_NAME.test(text) || !CAMEL_CASE.test(text));
 }
 
 /** The `Authorization` value that a URL's userinfo stands for. */
@@ -72,11 +79,10 @@ export function redactor(secrets: readonly string[]): <T>(value: T) => T {
   sought.sort((a, b) => b.length - a.length);
   const inJson = sought.map((secret) => JSON.stringify(secret).slice(1, -1));
 
-  const scrubText = (text: string): string =>
-    sought.reduce((rest, secret) => rest.replaceAll(secret, "[redacted]"), text);
+  const scrubText = (text: string): string => sought.reduce((rest, secret) => rest.replaceAll(secret, REDACTED), text);
   const scrub = (value: unknown): unknown => {
     if (typeof value === "string") return scrubText(value);
-    if (typeof value === "number") return sought.includes(String(value)) ? "[redacted]" : value;
+    if (typeof value === "number") return sought.includes(String(value)) ? REDACTED : value;
     if (Array.isArray(value)) return value.map(scrub);
     if (!isObject(value)) return value;
     return Object.fromEntries(Object.entries(value).map(([key, member]) => [scrubText(key), scrub(member)]));

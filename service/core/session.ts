@@ -1,6 +1,7 @@
 import type { Ask, Wanted } from "./ask.ts";
 import type { DropReason, ErrorCode, Reason } from "./codes.ts";
 import type { Hints } from "./freshness.ts";
+import { LIMITS } from "./limits.ts";
 import { msOf, type Stamp } from "./marks.ts";
 
 const REMEMBERED_DROPS = 10;
@@ -107,13 +108,15 @@ export function withDrops(earlier: Session["drops"], drops: Drop[], now: Stamp):
   return [...latest, ...earlier].slice(0, Math.max(REMEMBERED_DROPS, latest.length));
 }
 
-/** The session with a new listing, or the same object if it already has a later one. */
+/** The session with a new listing, or the same object if it has a later one already, or is full. */
 export function afterListing(session: Session, held: Held, ask: Ask): Session {
   const previous = session.listings.find(({ name }) => name === held.name);
   if (previous && !supersedes(held, previous)) return session;
   const others = session.listings.filter(
     (other) => other !== previous && (isLive(other) || isAskedFor(other.name, ask)),
   );
+  // One ticket serves any number of uploads, which could otherwise grow a session without end.
+  if (others.length >= LIMITS.servers) return session;
   return { ...session, listings: [...others, held], failures: otherFailures(session, held.name, ask) };
 }
 

@@ -16,7 +16,7 @@ const GRUDGE_MS = 120_000;
 
 export function rememberedEra({ places }: Search, survey: Survey): Era | undefined {
   const known = survey.server(places);
-  return known && msOf(survey.now) - known.probedAt < ERA_MS ? known.era : undefined;
+  return known && !known.era?.unsure && msOf(survey.now) - known.probedAt < ERA_MS ? known.era : undefined;
 }
 
 /** What other plans learn from a listing: the listing itself where it may be shared, the era, and that the server is well. */
@@ -31,7 +31,13 @@ export function lessonsOfSuccess(
   const rank = survey.now;
   const skippedProbe = era !== undefined && era.name === rememberedEra(search, survey)?.name;
   const probedAt = (skippedProbe && survey.server(places)?.probedAt) || msOf(rank);
-  const server: Notices["server"] = { era, probedAt, isPublic: listed.cacheScope === "public" };
+  // The legacy era has no `ttlMs`, so a server is taken for legacy on a failed probe only when that happens twice.
+  const isConfirmed = era?.unsure && survey.server(places)?.era?.name === era.name;
+  const server: Notices["server"] = {
+    era: isConfirmed ? { ...era, unsure: false } : era,
+    probedAt,
+    isPublic: listed.cacheScope === "public",
+  };
   const shared: Notices["shared"] = { listed, marks };
   const circle = places.circles.find((each) => admits(each, listed));
   return [

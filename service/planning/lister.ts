@@ -63,9 +63,13 @@ export function createLister(dialer: Dialer, limiter: Limiter): Lister {
 
 /** The one way from what was sent to what is stored, for the service's listings and the runner's alike. */
 export async function clean(sent: RawListing, { server, policy }: Wanted): Promise<Cleaned> {
+  const secrets = secretsOf(server);
+  if (secrets.length > LIMITS.secrets) {
+    throw new ListingError("too_large", `The server's headers and URL hold more than ${LIMITS.secrets} credentials.`);
+  }
   // Each step of a large listing takes a while, and warm plans get their turn in between.
   await breathe();
-  const listing = cleanListing(sent, policy, secretsOf(server));
+  const listing = cleanListing(sent, policy, secrets);
   await breathe();
   const itemHashes = await Promise.all(listsOf(listing).map((items) => mapInSlices(items, hashOf)));
   return { ...contentOf(listing, itemHashes), warnings: listing.warnings };

@@ -41,6 +41,7 @@ function underWay(lanes: Lane[], { tried, since }: Search, survey: Survey): Step
     if (!notice || tried.has(notice.rank)) continue;
     const { outcome } = notice.body;
     // One that ended before this plan began is an earlier turn's, and must pass the rules of freshness like any other.
+    // On a Cluster these two stamps can be from two masters, and are as good as their clocks, like every expiry.
     if (!outcome || notice.postedAt > since) return { action: "wait", lane, flight: notice.rank, outcome };
   }
   return undefined;

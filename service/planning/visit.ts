@@ -7,7 +7,8 @@ import type { Flights } from "./flights.ts";
 import type { Lister } from "./lister.ts";
 import type { SessionWriter } from "./session-writer.ts";
 
-const LEAST_PATIENCE_MS = 250;
+/** The store gets half the deadline, and of a short one all up to `short`. Under `least`, a sound store would fail. */
+const PATIENCE_MS = { least: 50, short: 250 };
 
 /** What a tenant's plans have in common on this replica. */
 export interface Tenant {
@@ -56,7 +57,7 @@ export class Visit {
   /** For a step that a listing waits on: under a short deadline, a silent store must leave time to list. */
   attemptBriefly<T extends object | boolean>(step: (store: TenantStore) => Promise<T>): Promise<T | undefined> {
     const { deadlineMs } = this.ask.request;
-    const patience = Math.max(Math.min(LEAST_PATIENCE_MS, deadlineMs), deadlineMs / 2);
+    const patience = Math.max(PATIENCE_MS.least, Math.min(PATIENCE_MS.short, deadlineMs), deadlineMs / 2);
     return settleWithin(this.attempt(step), patience).then((result) => {
       if (result === undefined) this.storeFailed = true;
       return result;

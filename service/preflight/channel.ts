@@ -9,6 +9,9 @@ const ANSWERS = new Map<string, JsonObject>([
   ["roots/list", { roots: [] }],
 ]);
 
+/** Each answer is a request of ours, so a server must not be able to call for any number. */
+const MOST_ANSWERS = 32;
+
 interface Pending {
   resolve(result: JsonObject): void;
   reject(error: unknown): void;
@@ -23,6 +26,7 @@ export class Channel {
   readonly #failed: Promise<never>;
   #reject: (error: unknown) => void = () => {};
   #nextId = 0;
+  #answered = 0;
 
   constructor(
     private readonly transport: Transport,
@@ -83,6 +87,7 @@ export class Channel {
     if (!("id" in message) || message.id === undefined) return;
     const { id } = message;
     if ("method" in message) {
+      if (++this.#answered > MOST_ANSWERS) return;
       const result = ANSWERS.get(message.method);
       const error = { code: -32601, message: "Method not found" };
       this.transport.send(result ? { jsonrpc: "2.0", id, result } : { jsonrpc: "2.0", id, error }).catch(() => {});

@@ -1,5 +1,6 @@
 import type { LookupAddress } from "node:dns";
 import { lookup } from "node:dns/promises";
+import { setMaxListeners } from "node:events";
 import { isIP, type LookupFunction } from "node:net";
 import { EnvHttpProxyAgent, fetch, type RequestInit, type Response } from "undici";
 import { ListingError } from "../core/failure.ts";
@@ -20,14 +21,18 @@ interface DialerOptions {
 export class Dialer {
   readonly #agent: EnvHttpProxyAgent;
   readonly #hasProxy: boolean;
+  readonly #closing = new AbortController();
 
   constructor(private readonly options: DialerOptions) {
     const { env } = options;
-    const httpProxy = withScheme(env.http_proxy ?? env.HTTP_PROXY);
-    const httpsProxy = withScheme(env.https_proxy ?? env.HTTPS_PROXY);
-    const noProxy = env.no_proxy ?? env.NO_PROXY ?? "";
+    const httpProxy = withScheme(env.http_proxy || env.HTTP_PROXY);
+    const httpsProxy = withScheme(env.https_proxy || env.HTTPS_PROXY);
+    const noProxy = env.no_proxy || env.NO_PROXY || "";
     this.#hasProxy = httpProxy !== "" || httpsProxy !== "";
-    this.#agent = new EnvHttpProxyAgent({ httpProxy, httpsProxy, noProxy, connect: { lookup: this.#lookup } });
+    // Destroying the agent does not end a connection that is still being made.
+    const { signal } = this.#closing;
+    setMaxListeners(0, signal);
+    this.#agent = new EnvHttpProxyAgent({ httpProxy, httpsProxy, noProxy, connect: { lookup: this.#lookup, signal } });
   }
 
   async fetch(url: URL, init: RequestInit): Promise<Response> {
@@ -48,7 +53,9 @@ export class Dialer {
   }
 
   close(): Promise<void> {
-    return this.#agent.destroy();
+    const destroyed = this.#agent.destroy();
+    this.#closing.abort();
+    return destroyed;
   }
 
   /** A socket looks up neither an address, nor a name that goes to the proxy, so those are judged here. */

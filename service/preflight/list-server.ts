@@ -25,7 +25,10 @@ export interface Connector {
 }
 
 /** How a server was last spoken to. Knowing it saves the probe, and for a modern server a round trip more. */
-export type Era = { name: "modern"; lists: ListName[] } | { name: "legacy" | "sse" };
+export type Era = ({ name: "modern"; lists: ListName[] } | { name: "legacy" | "sse" }) & {
+  /** The probe was not refused but failed, as it may on a modern server that is having a bad moment. */
+  unsure?: boolean;
+};
 
 export interface Preflighted extends Found {
   /** Absent where a passing fault may have hidden the server's real era. */
@@ -91,13 +94,14 @@ class Preflight {
         if (["auth_required", "rate_limited", "egress_denied", "timeout"].includes(code)) throw error;
         await close();
         const listed = await this.#legacyOrSse();
-        return httpStatus > 501 ? { ...listed, era: undefined } : listed;
+        if (httpStatus > 501) return { ...listed, era: undefined };
+        return httpStatus === 500 || code === "unreachable" ? unsure(listed) : listed;
       }
       if (greeting) return await modern(greeting);
 
       // The probe is unanswered: the server is legacy and silent, or modern and slow. Both stay in the race.
       const slowModern = probe.then(modern);
-      const legacy = this.#legacyOrSse().then((listed) => (this.#answeredProbe ? slowModern : listed));
+      const legacy = this.#legacyOrSse().then((listed) => (this.#answeredProbe ? slowModern : unsure(listed)));
       return await Promise.any([slowModern, legacy]).catch(() => (this.#answeredProbe ? slowModern : legacy));
     } finally {
       await close();
@@ -172,6 +176,10 @@ class Preflight {
       await close();
     }
   }
+}
+
+function unsure(listed: Preflighted): Preflighted {
+  return { ...listed, era: listed.era && { ...listed.era, unsure: true } };
 }
 
 function suggestsAnotherEra(error: unknown): boolean {

@@ -2,7 +2,7 @@ import { failureOf, ListingError } from "../core/failure.ts";
 import { type Hints, hintsOf, type PagedList } from "../core/freshness.ts";
 import type { RawListing } from "../core/schemas/requests.ts";
 import { settleWithin } from "../core/settle-within.ts";
-import { isMethodNotFound, NeedsStreamError } from "./errors.ts";
+import { isMethodNotFound, NeedsStreamError, RpcError } from "./errors.ts";
 import type { Greeting, Send } from "./handshake.ts";
 import { type ListName, readPages } from "./pages.ts";
 
@@ -45,7 +45,7 @@ export class Lists {
 
     const reading = {
       tools: list("tools").catch((error: unknown) => {
-        if (!greeting.capabilities.tools && isMethodNotFound(error)) return NOTHING;
+        if (hasNoTools(greeting, error)) return NOTHING;
         throw error;
       }),
       resources: list("resources").catch((error: unknown) => {
@@ -73,6 +73,12 @@ export class Lists {
       hints: hintsOf(tools, [resources, prompts]),
     };
   }
+}
+
+/** A server that advertises other lists and no tools may refuse the request with any code. */
+function hasNoTools({ capabilities: { tools, resources, prompts } }: Greeting, error: unknown): boolean {
+  if (tools || !(error instanceof RpcError)) return false;
+  return isMethodNotFound(error) || (Boolean(resources || prompts) && error.failure.httpStatus === undefined);
 }
 
 /** Pi makes tools of resources, so a listing without them would offer the model less than Pi alone. */

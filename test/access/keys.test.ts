@@ -116,8 +116,9 @@ test("keys rotate as Kubernetes swaps a mounted secret, with no cold turn; a bro
   for (const broken of ["acme:admin:Canary", ""]) {
     logs.length = 0;
     publish(broken);
-    const line = await until(() => logs.find(({ msg }) => msg.includes("broken")));
-    expect(JSON.stringify(line)).not.toContain("Canary");
+    // One line from each of the two replicas.
+    await until(() => logs.filter(({ msg }) => msg.includes("broken")).length === 2);
+    expect(JSON.stringify(logs)).not.toContain("Canary");
     expect([await works(token), await works(undefined), await a.metric("keys_file_broken")]).toEqual([true, false, 1]);
   }
   publish(`acme:admin:${KEYS.admin}\n`);

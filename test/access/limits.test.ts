@@ -8,6 +8,7 @@ import { api } from "../support/api.ts";
 import { keepAll } from "../support/cleanup.ts";
 import { mcpServer, tool } from "../support/mcp-servers.ts";
 import { mockServer } from "../support/mock-server.ts";
+import { until } from "../support/net.ts";
 import { serviceProcess } from "../support/processes.ts";
 import { redisEnv } from "../support/world.ts";
 
@@ -150,4 +151,37 @@ test("a reply holds 64 MiB of listings at most, and the rest can be had with `kn
   ]);
   const second = await shared.a.plan("big", { servers, known: Object.keys(first.listings) });
   expect(second.servers.map(({ status }) => status)).toEqual(Array(5).fill("reused"));
+});
+
+test("a server's own requests get a few answers, not one each", async () => {
+  const ping = (id) => `data: ${JSON.stringify({ jsonrpc: "2.0", id: `p${id}`, method: "ping" })}\n\n`;
+  const server = await mockServer({
+    async "tools/list"(_, { response, message }) {
+      response.writeHead(200, { "content-type": "text/event-stream" });
+      response.write(Array.from({ length: 5000 }, (_, i) => ping(i)).join(""));
+      await until(() => answers() >= 32);
+      response.end(`data: ${JSON.stringify({ jsonrpc: "2.0", id: message.id, result: { tools: [] } })}\n\n`);
+    },
+  });
+  const answers = () => server.requests.filter(({ method }) => method === "answer").length;
+  expect([(await shared.a.one("pings", { url: server.url })).status, answers()]).toEqual(["listed", 32]);
+});
+
+test("a server with hundreds of credentials is refused by name", async () => {
+  const cookie = Array.from({ length: 200 }, (_, i) => `c${i}=value-of-${i}`).join("; ");
+  const { error } = await shared.a.one("cookies", { url: shared.url, headers: { cookie } });
+  expect(error).toMatchObject({ code: "too_large", message: expect.stringContaining("128 credentials") });
+});
+
+test("uploads on one ticket cannot grow a session past 128 servers", async () => {
+  const { ticket } = await shared.a.plan("grown", { servers: [FILES] });
+  for (const batch of ["a", "b"]) {
+    const servers = Array.from({ length: 100 }, (_, i) => ({ ...FILES, name: batch + i }));
+    await shared.a.upload("grown", {
+      servers,
+      ticket,
+      listings: servers.map(({ name }) => ({ name, listing: { tools: [] } })),
+    });
+  }
+  expect((await shared.a.inspect("grown")).servers).toHaveLength(128);
 });

@@ -12,6 +12,7 @@ test.each([
   ["LOG_LEVEL", { LOG_LEVEL: "loud" }],
   ["REDIS_URL", { REDIS_URL: "http://:Canary@localhost" }],
   ["REDIS_URL", { REDIS_URL: "redis://:Canary%@localhost" }],
+  ["REDIS_URL", { REDIS_URL: "redis://:Canary%ff@localhost" }],
   ["REDIS_URL", { REDIS_URL: "redis://a,redis://b" }],
   ["TOOL_STORE_REDIS_MODE", { TOOL_STORE_REDIS_MODE: "cluster" }],
   ["TOOL_STORE_REDIS_MASTER", { TOOL_STORE_REDIS_MODE: "sentinel", REDIS_URL: "redis://a" }],

@@ -183,3 +183,18 @@ test.each([
 ])("hints: %s", (_, tools, others, ttlMs, cacheScope) => {
   expect(hintsOf(tools, others)).toEqual({ ttlMs, cacheScope });
 });
+
+test.each([
+  [{ url: "https://h/GoogleCalendar/mcp" }, "GoogleCalendar_list", true],
+  [{ url: "https://h/mcp?tools=GoogleCalendar_list,search" }, "GoogleCalendar_list,search", true],
+  [{ url: "https://h/modelcontextprotocol/servers" }, "io.modelcontextprotocol/ui", true],
+  [{ url: "https://h/", headers: { "X-Keyspace": "production", "X-Author": "production" } }, "production", true],
+  [{ url: "https://h/SuperSecretToken/mcp" }, "SuperSecretToken", false],
+  [{ url: "https://h/aZ3kQ9xLm2Pw/mcp" }, "aZ3kQ9xLm2Pw", false],
+  [{ url: "https://h/?apiKey=lowercase" }, "lowercase", false],
+  [{ url: "https://h/", headers: { Authorization: `Basic ${btoa("sk_live_key:")}` } }, "sk_live_key", false],
+])("asked with %j, %s stays: %s", (server, text, stays) => {
+  expect(clean({ tools: [], instructions: text }, {}, secretsOf(server)).instructions).toBe(
+    stays ? text : "[redacted]",
+  );
+});

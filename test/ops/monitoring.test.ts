@@ -36,7 +36,7 @@ test("Prometheus scrapes two replicas, and every query of the dashboard and the 
   const { panels } = JSON.parse(read("../grafana/dashboard.json"));
   expect(panels[0].targets[0].expr).toContain("mcp_tool_store_drops_total");
   const shown = panels.flatMap(({ targets }) => targets.map(({ expr }) => expr.replace(/\$__\w+/g, "1m")));
-  const watched = rules.flatMap(({ expr }) => expr.match(/(mcp_tool_store_\w+|\bup)(\{.*?\})?/g));
+  const watched = rules.flatMap(({ expr }) => expr.match(/mcp_tool_store_\w+(\{.*?\})?/g));
   for (const expr of [...shown, ...watched]) expect((await query(expr)).filter(Number.isFinite), expr).not.toEqual([]);
 
   const { text } = await api(urls[0]).call("GET", "/metrics");

@@ -28,7 +28,7 @@ async function setUp(way, storeUrl) {
       });
       return Object.assign(await pi.run([...PI_COMMAND, ...turn.args], turn.env, calls), { turn });
     },
-    viaRun: (servers, calls, more = []) =>
+    viaRun: (servers, calls, more = [], forPi = []) =>
       pi.run(
         [
           process.execPath,
@@ -40,6 +40,7 @@ async function setUp(way, storeUrl) {
           ...more,
           "--",
           ...PI_COMMAND,
+          ...forPi,
         ],
         { ...pi.env, TOOL_STORE_URL: a.url },
         calls,
@@ -209,6 +210,7 @@ describe.each(["adapter", "builtin"])("with %s MCP", { timeout: 120_000 }, (way)
     const [ours, pis] = files.events("start");
     expect([pis.env.API_TOKEN, pis.cwd, pis.args]).toEqual(["Canary-$in-env", ours.cwd, ours.args]);
     expect(pis.env).toMatchObject(ours.env);
+    expect(JSON.stringify(pis.env)).not.toMatch(/Canary-(literal|in-url)/);
     const written = way === "adapter" ? [turn.args[1], join(agentDir, "mcp-cache.json")] : [turn.env.TOOL_STORE_SEED];
     for (const file of written) expect(readFileSync(file, "utf8")).not.toContain("Canary");
   });
@@ -263,4 +265,18 @@ test("built-in MCP recovers from a failed first connection and from a lost sessi
   pi.model.onPrompt = () => harms.shift()?.();
   const prompts = await pi.turn({ crm: { url: server.url } }, { calls: Array(3).fill("mcp__crm__alpha") });
   expect(prompts.at(-1).results.map((result) => result.includes("alpha was called"))).toEqual([false, true, true]);
+});
+
+test("a built-in turn ends before its prompt if an adapter would offer the user's own file with no policy", async () => {
+  const [withAdapter, without, { url }] = [await setUp("adapter"), await setUp("builtin"), await legacyServer()];
+  const servers = { crm: { url, exposure: "direct", toolStore: { deniedTools: ["beta"] } } };
+  const turnOn = (pi) => pi.turn(servers, { builtin: true, agentDir: pi.agentDir(pi.direct(servers)) });
+  await expect(turnOn(withAdapter)).rejects.toThrow("Name the adapter with --adapter");
+  expect([withAdapter.model.prompts, offered((await turnOn(without))[0], "crm")]).toEqual([[], ["alpha"]]);
+});
+
+test("run follows Pi's --no-extensions, and seeds built-in MCP", async () => {
+  const [pi, { url }] = [await setUp("adapter"), await legacyServer()];
+  const [{ names }] = await pi.viaRun({ crm: { url, exposure: "direct" } }, [], [], ["--no-extensions"]);
+  expect(names).toContain("mcp__crm__alpha");
 });

@@ -46,3 +46,10 @@ test("a listing that no plan waits for gives up its lease, and starts no backoff
   expect([await service.kill("SIGTERM"), await onBoard()]).toEqual([0, []]);
   expect((await b.one("s", { url: server.url })).status).toBe("listed");
 });
+
+test("a second signal ends the drain at once", async () => {
+  const service = await serviceProcess({ TOOL_STORE_DRAIN_MS: "600000" });
+  service.child.kill("SIGTERM");
+  await until(() => service.output.stdout.includes("draining"));
+  expect(await service.kill("SIGINT")).toBe(1);
+});

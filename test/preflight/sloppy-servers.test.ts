@@ -86,6 +86,12 @@ describe("is listed", () => {
     expect(await list(paged(pages))).toMatchObject({ tools: ["a", "b"], listing: { warnings: [] } });
   });
 
+  test("with only prompts advertised, and any error for tools", async () => {
+    expect(
+      (await list({ "tools/list": () => rpcError(-32603) }, { capabilities: { prompts: {} } })).listing.tools,
+    ).toEqual([]);
+  });
+
   test("with resources and prompts advertised but missing", async () => {
     expect((await list({}, ALL)).listing.warnings).toEqual([
       { code: "prompts_unsupported" },

@@ -47,6 +47,7 @@ test.each([
     "comments and trailing commas",
     `// it's "mine\n${TEXT.replace('"files"', '/* x */ "files"').replace(/("|\}|\])\n/g, "$1,\n")}`,
   ],
+  ['"//" as a comment', { mcpServers: { "//": "mine", ...crm({ toolStore: { "//": "none yet" } }).mcpServers } }],
   ["CRLF", TEXT.replaceAll("\n", "\r\n")],
   ["CR, with a comment", `// x\n${TEXT}`.replaceAll("\n", "\r")],
   ["a BOM", `\uFEFF${TEXT}`],
@@ -113,12 +114,12 @@ test("a $ that names nothing stays, a disabled server needs no variables, and en
   const cwd = tempDir();
   writeFileSync(join(cwd, ".env"), "# mine\r\nREGION=eu\r\nMODE=a\r\n");
   const mcpServers = {
-    crm: { url: CRM, headers: { A: "pa$sword" } },
+    crm: { url: CRM, headers: { A: "pa$sword", B: "Xy7$K9PQ2ZZ" } },
     off: { url: CRM, enabled: false, bearerTokenEnv: "UNSET" },
     files: { command: "sh", args: ["-c", "echo $HOME", 8080], envFile: ".env", env: { MODE: "b" } },
   };
   expect(await read({ mcpServers }, { ...CONTEXT, cwd })).toMatchObject([
-    { server: { headers: { A: "pa$sword" } } },
+    { server: { headers: { A: "pa$sword", B: "Xy7$K9PQ2ZZ" } } },
     { server: { disabled: true } },
     { launch: { args: ["-c", "echo $HOME", "8080"], declared: { REGION: "eu", MODE: "b" } } },
   ]);

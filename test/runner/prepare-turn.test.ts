@@ -1,8 +1,11 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: these are an mcp.json's placeholders
+import { once } from "node:events";
 import { chownSync, readFileSync, renameSync, statSync, symlinkSync, writeFileSync } from "node:fs";
+import { createServer } from "node:net";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { U2 } from "../support/api.ts";
+import { atEnd } from "../support/cleanup.ts";
 import { mcpServer, tool } from "../support/mcp-servers.ts";
 import { freePort, serveHttp, textOf, until } from "../support/net.ts";
 import { cli } from "../support/processes.ts";
@@ -33,7 +36,7 @@ test("each server is seeded, or the report says why not", async () => {
       hung: { url: hung.url },
       gone: { url: `http://127.0.0.1:${await freePort()}/` },
       locked: { url: locked.url },
-      oauth: { url: good.url, auth: "oauth" },
+      oauth: { url: good.url, oauth: { clientId: "ours" } },
       failing: { url: good.url, bearerToken: "!exit 1" },
       off: { url: good.url, disabled: true },
       old: { url: good.url, type: "sse" },
@@ -166,6 +169,7 @@ test("no secret is in the runner's files or output, or in Redis, and its files a
   const echo = await mcpServer({
     tools: (headers) => [tool("a", { description: JSON.stringify([headers.authorization, headers["x-api-key"]]) })],
   });
+  const crashing = stdioServer("crash", { API_TOKEN: "Canary-in-stderr", GITHUB_PAT: "Canary-oddly-named" }).entry;
   const echoing = stdioServer("plain", { ECHO: "1", API_TOKEN: "Canary-in-env" }).entry;
   const servers = {
     literal: {
@@ -175,7 +179,16 @@ test("no secret is in the runner's files or output, or in Redis, and its files a
     },
     variable: { url: echo.url, headers: { Authorization: "Bearer ${CRM_TOKEN}" }, toolStore: { listBy: "runner" } },
     files: { ...echoing, args: [...echoing.args, "--api-key", "Canary-in-args"] },
-    crash: stdioServer("crash", { API_TOKEN: "Canary-in-stderr" }).entry,
+    crash: {
+      ...crashing,
+      args: [
+        ...crashing.args,
+        "https://h.example/?api_key=Canary-1",
+        "Authorization: Basic Canary-2",
+        '{"apiKey":"Canary-3"}',
+      ],
+    },
+    cursor: { url: echo.url, headers: { "X-Odd": "Canary-4" }, auth: { CLIENT_SECRET: "Canary-5" } },
   };
   const { prepare, flags, files, env } = runner(a.url, KEYS.runner);
   const more = { CRM_TOKEN: "Canary-variable" };
@@ -196,4 +209,23 @@ test("no secret is in the runner's files or output, or in Redis, and its files a
   expect(everything).not.toMatch(/Canary|acme-runner/);
   expect(turn.env).not.toHaveProperty("TOOL_STORE_API_KEY");
   expect(new Set(files().map((file) => statSync(file).mode & 0o777))).toEqual(new Set([0o600]));
+});
+
+test("a proxy that the runner cannot use leaves the server to Pi", async () => {
+  const [{ prepare }, { url }] = [runner((await world()).a.url), await mcpServer()];
+  const turn = await prepare(
+    { crm: { url, toolStore: { listBy: "runner" } } },
+    { env: { HTTPS_PROXY: "ftp://127.0.0.1:1" } },
+  );
+  expect(outcomes(turn)).toEqual(["left_to_pi egress_denied"]);
+});
+
+test("a TLS handshake that stalls is ended at the deadline", async () => {
+  const [{ prepare }, sockets] = [runner((await world()).a.url), []];
+  const silent = createServer((socket) => sockets.push(socket.on("error", () => {}).resume())).listen(0, "127.0.0.1");
+  atEnd(() => silent.close());
+  await once(silent, "listening");
+  const crm = { url: `https://127.0.0.1:${silent.address().port}/`, toolStore: { listBy: "runner" } };
+  expect(outcomes(await prepare({ crm }, { deadlineMs: 2000 }))).toEqual(["switched_off timeout"]);
+  await until(() => sockets[0].closed, 4000);
 });

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { until } from "../support/net.ts";
 import { CLI, cli, launch } from "../support/processes.ts";
+import { ROOT } from "../support/programs.ts";
 import { isRunning, runner, stdioServer } from "../support/runner.ts";
 import { world } from "../support/world.ts";
 
@@ -41,7 +42,7 @@ test("it gets the safe environment and its own; the whole only with inheritEnv, 
   ).toMatchObject({ AMBIENT: "yes", OWN: "mine" });
   const files = stdioServer();
   const turn = await prepare({ files: files.entry }, { env: outer });
-  expect(files.events("start")[0].env).toEqual({ ...turn.env, ...files.entry.env });
+  expect(files.events("start")[0].env).toEqual({ ...turn.env, ...files.entry.env, TOOL_STORE_VALUE_1: "" });
 });
 
 test.each([
@@ -103,5 +104,48 @@ test("a command that does not exist is named as the cause", async () => {
   const { report } = await (await newRunner()).prepare({ files: { command: "no-such-program" } });
   expect(report).toMatchObject([
     { status: "switched_off", reason: "unreachable", message: expect.stringContaining("ENOENT") },
+  ]);
+});
+
+test("a time-out cools it down only for callers with no more time, and a failure only for the same token", async () => {
+  const [{ prepare }, hung, crashing] = [await newRunner(), stdioServer("hang"), stdioServer("crash")];
+  const isCooling = async ({ entry }, more) => "retryAfterMs" in (await prepare({ entry }, more)).plan.servers[0].error;
+  await isCooling(hung, { deadlineMs: 1000 });
+  expect([await isCooling(hung, { deadlineMs: 800 }), await isCooling(hung, { deadlineMs: 3000 })]).toEqual([
+    true,
+    false,
+  ]);
+  const withToken = (GH_TOKEN) => isCooling(crashing, { env: { GH_TOKEN } });
+  expect([await withToken("bad-1"), await withToken("bad-1"), await withToken("good-2")]).toEqual([false, true, false]);
+});
+
+test("a program that calls prepareTurn and dies by a signal takes its servers with it", async () => {
+  const [{ env }, files] = [await newRunner(), stdioServer("hang")];
+  const program = `import { ToolStoreClient } from "mcp-tool-store/client";
+    import { prepareTurn } from "mcp-tool-store/pi";
+    const store = new ToolStoreClient({ url: process.env.TOOL_STORE_URL });
+    await prepareTurn({ store, sessionId: "s", config: ${JSON.stringify({ mcpServers: { files: files.entry } })} });`;
+  const caller = launch(process.execPath, ["--input-type=module", "-e", program], { env, cwd: ROOT });
+  await until(() => files.events("grandchild").length === 2);
+  caller.child.kill("SIGTERM");
+  expect((await caller.done).signal).toBe("SIGTERM");
+  await until(() => survivors(files).length === 0, 1000);
+});
+
+test("a password that is a plain word renames no tool, and a tool named with a secret is left out", async () => {
+  const files = stdioServer("plain", {
+    TOOLS: "postgres_query,postgres_drop,as_tok-12345678",
+    API_TOKEN: "tok-12345678",
+  });
+  const entry = { ...files.entry, toolStore: { deniedTools: ["postgres_drop"] } };
+  const { plan } = await (await newRunner()).prepare({ entry }, { env: { POSTGRES_PASSWORD: "postgres" } });
+  expect(Object.values(plan.listings)).toMatchObject([
+    {
+      tools: [{ name: "postgres_query" }],
+      warnings: [
+        { code: "invalid_tool", tool: "as_[redacted]" },
+        { code: "tool_denied", tool: "postgres_drop" },
+      ],
+    },
   ]);
 });

@@ -3,6 +3,7 @@ import { readPrivateJson } from "../../runner/private-files.ts";
 import { askBeforeCalls } from "./approvals.ts";
 import { defaultTransportOf } from "./pi-runtime.ts";
 import type { CreateTransport, ExtensionApi, Pi } from "./pi-types.ts";
+import { refuseAdapter } from "./refuse-adapter.ts";
 import { SEED_VARIABLE, type SeedFile } from "./seed-file.ts";
 import { SeededTransport } from "./seeded-transport.ts";
 
@@ -18,6 +19,8 @@ export async function installSeededMcp(api: ExtensionApi, pi: Pi): Promise<void>
   // With no seed there are no servers: the user's own `mcp.json` does not have this turn's policy.
   const servers = seed?.servers ?? [];
   const errors = seed ? [] : [`mcp-tool-store: the seed file in ${SEED_VARIABLE} is missing or not to be trusted`];
+
+  refuseAdapter(api);
 
   const createDefault = await defaultTransportOf(pi.getPackageDir());
   const unused = new Map(servers.map(({ name, listing }) => [name, listing]));

@@ -29,7 +29,8 @@ interface Entry {
 export type CreateTransport = (entry: Entry, cwd: string, authProvider: unknown) => Transport;
 
 export interface ExtensionApi {
-  on(event: "before_provider_request" | "after_provider_response", handler: () => void): void;
+  getCommands(): { name: string }[];
+  on(event: "session_start" | "before_provider_request" | "after_provider_response", handler: () => void): void;
   on(
     event: "tool_call",
     handler: (

@@ -11,7 +11,7 @@ export interface RedisSettings {
 
 const RETRY_MS = 200;
 
-/** ioredis by default queues and resends for ever. Here a command fails at once, and is never sent twice. */
+/** ioredis by default queues and resends for ever. Here a command fails at once, or on a Cluster after a few tries. */
 const FAIL_FAST = {
   maxRetriesPerRequest: 0,
   autoResendUnfulfilledCommands: false,

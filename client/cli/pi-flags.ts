@@ -1,0 +1,23 @@
+import { resolve } from "node:path";
+import { isatty } from "node:tty";
+import { adapterAmong } from "../pi/find-adapter.ts";
+import type { PrepareOptions } from "../pi/prepare-turn.ts";
+
+type Implied = Pick<PrepareOptions, "adapter" | "builtin" | "trustProject" | "unattended" | "piMode">;
+
+/** What Pi's own flags say about the turn. */
+export function impliedBy(flags: string[]): Implied {
+  const has = (...names: string[]): boolean => names.some((name) => flags.includes(name));
+  const valuesOf = (...names: string[]): string[] => flags.filter((_, i) => names.includes(flags[i - 1] ?? ""));
+  const adapter = adapterAmong(valuesOf("-e", "--extension").map((path) => resolve(path)));
+  const [mode] = valuesOf("--mode");
+  const prints = mode === "json" || has("-p", "--print") || !isatty(0) || !isatty(1);
+  const piMode = mode === "rpc" ? "rpc" : prints ? "print" : "tui";
+  return {
+    adapter,
+    builtin: adapter === undefined && has("--no-extensions", "-ne"),
+    trustProject: has("--no-approve", "-na") ? false : has("--approve", "-a") || undefined,
+    unattended: piMode === "print" && has("-p", "--print", "--mode"),
+    piMode,
+  };
+}
