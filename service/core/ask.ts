@@ -77,9 +77,9 @@ function keyOf(server: ParsedServer, { allowed, denied, unanswerable }: Policy, 
 function stableHeaders({ headers, volatileHeaders }: ParsedServer): [string, string][] {
   const volatile = volatileHeaders?.map((name) => name.toLowerCase()) ?? DEFAULT_VOLATILE_HEADERS;
   const stable: [string, string][] = [];
-  for (const [name, value] of Object.entries(headers)) {
+  for (const name in headers) {
     const lower = name.toLowerCase();
-    if (!volatile.includes(lower)) stable.push([lower, value]);
+    if (!volatile.includes(lower)) stable.push([lower, headers[name] as string]);
   }
-  return stable.sort(([a], [b]) => byCodeUnit(a, b));
+  return stable.length < 2 ? stable : stable.sort(([a], [b]) => byCodeUnit(a, b));
 }

@@ -15,7 +15,10 @@ export interface Policy {
   unanswerable: string[];
 }
 
+const EVERY_TOOL: Policy = { allowed: null, denied: [], unanswerable: [] };
+
 export function policyOf({ allowedTools, deniedTools = [], askTools = [] }: ToolLists, unattended: boolean): Policy {
+  if (!allowedTools && deniedTools.length + askTools.length === 0) return EVERY_TOOL;
   const denied = new Set(deniedTools);
   return {
     allowed: allowedTools ? sortedSet(allowedTools) : null,

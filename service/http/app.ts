@@ -1,7 +1,7 @@
 import type { RequestListener } from "node:http";
 import { getRequestListener, type HttpBindings } from "@hono/node-server";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
-import { type Context, Hono } from "hono";
+import { Hono } from "hono";
 import type { Listener } from "../planning/events.ts";
 import { isLoopback } from "../preflight/egress-rules.ts";
 import { StoreUnavailableError } from "../store/store.ts";
@@ -18,12 +18,12 @@ interface AppParts extends RouteParts {
   emit: Listener;
 }
 
-type HonoContext = Context<{ Bindings: HttpBindings }>;
+const PLAN_PATH = /^\/v1\/sessions\/[^/?#]+\/plan$/;
 
 export function createApp(parts: AppParts): RequestListener {
-  const serve = async ({ env }: HonoContext, methods: Record<string, Handler> | undefined): Promise<Response> => {
-    const { method = "", headers } = env.incoming;
-    const exchange = new Exchange(env.incoming, env.outgoing, parts);
+  const serve = async ({ incoming, outgoing }: HttpBindings, methods?: Record<string, Handler>): Promise<Response> => {
+    const { method = "", headers } = incoming;
+    const exchange = new Exchange(incoming, outgoing, parts);
     try {
       if (parts.loopbackOnly && !isLoopback(headers.host?.replace(/:\d+$/, "") ?? "")) {
         throw new Refusal(403, "host_not_allowed", "With no keys, the service answers only a loopback Host.");
@@ -45,14 +45,17 @@ export function createApp(parts: AppParts): RequestListener {
 
   // One handler for each path and no middleware, which keeps Hono on its fast path.
   const app = new Hono<{ Bindings: HttpBindings }>();
-  for (const [path, methods] of Object.entries(routes(parts))) app.all(path, (context) => serve(context, methods));
-  app.notFound((context) => serve(context, undefined));
+  const table = routes(parts);
+  for (const [path, methods] of Object.entries(table)) app.all(path, ({ env }) => serve(env, methods));
+  app.notFound(({ env }) => serve(env));
   // Balancers' health checks often send no Host, which the adapter refuses unless it has a name to use.
-  return getRequestListener(app.fetch, {
-    hostname: "service",
-    overrideGlobalObjects: false,
-    autoCleanupIncoming: false,
-  });
+  const options = { hostname: "service", overrideGlobalObjects: false, autoCleanupIncoming: false };
+  const routed = getRequestListener(app.fetch, options);
+
+  // A plan goes straight to its handler, since even that fast path is a twentieth of a warm one.
+  const plan = table["/v1/sessions/:sessionId/plan"];
+  return (incoming, outgoing) =>
+    PLAN_PATH.test(incoming.url ?? "") ? serve({ incoming, outgoing }, plan) : routed(incoming, outgoing);
 }
 
 function refusalFor(error: unknown): Refusal {

@@ -23,10 +23,26 @@ const DECODERS = new Map<string, () => Transform>([
 ]);
 
 /** The request's JSON. Every limit is enforced while reading, so nothing past one is held or parsed. */
-export function readBody(request: IncomingMessage, limits: BodyLimits): Promise<unknown> {
+export async function readBody(request: IncomingMessage, limits: BodyLimits): Promise<unknown> {
+  const source = decoded(request, limits);
+  const gauge = new JsonMeter(limits.bytes, limits.depth).body();
+  // A small body comes with its headers and is there a tick later, so it needs no timer or listeners.
+  await undefined;
+  const isThere = source === request && request.readableLength === Number(request.headers["content-length"]);
+  if (!isThere) return parsed(await collected(request, source, gauge, limits));
+  const bytes = request.read() as Buffer;
+  const excess = gauge(bytes);
+  if (excess) throw tooMuch(excess, limits);
+  return parsed(bytes);
+}
+
+function collected(
+  request: IncomingMessage,
+  source: Readable,
+  gauge: (chunk: Buffer) => Excess | undefined,
+  limits: BodyLimits,
+): Promise<Buffer> {
   return new Promise((resolve, reject) => {
-    const source = decoded(request, limits);
-    const gauge = new JsonMeter(limits.bytes, limits.depth).body();
     const chunks: Buffer[] = [];
     const timer = setTimeout(() => {
       refuse(new Refusal(408, "request_timeout", `The body did not arrive within ${limits.ms / 1000} s.`));
@@ -50,30 +66,27 @@ export function readBody(request: IncomingMessage, limits: BodyLimits): Promise<
     );
     source.on("end", () => {
       clearTimeout(timer);
-      try {
-        resolve(JSON.parse(textOf(chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks.splice(0)))));
-      } catch (error) {
-        // Only the position: the parser's message quotes the body.
-        const place = /position (\d+)/.exec(String(error))?.[1];
-        reject(
-          new Refusal(400, "invalid_json", `The body is not JSON in UTF-8${place ? `, at character ${place}` : ""}.`),
-        );
-      }
+      resolve(Buffer.concat(chunks.splice(0)));
     });
   });
 }
 
-/** Strict, since two scopes that differ only in broken bytes must not become one. */
-function textOf(bytes: Buffer): string {
-  if (!isUtf8(bytes)) throw new TypeError("not UTF-8");
-  const text = bytes.toString();
-  return text.startsWith("\uFEFF") ? text.slice(1) : text;
+function parsed(bytes: Buffer): unknown {
+  // Strict, since two scopes that differ only in broken bytes must not become one.
+  const text = isUtf8(bytes) ? bytes.toString() : "";
+  try {
+    return JSON.parse(text.startsWith("\uFEFF") ? text.slice(1) : text);
+  } catch (error) {
+    // Only the position: the parser's message quotes the body.
+    const place = /position (\d+)/.exec(String(error))?.[1];
+    throw new Refusal(400, "invalid_json", `The body is not JSON in UTF-8${place ? `, at character ${place}` : ""}.`);
+  }
 }
 
 function decoded(request: IncomingMessage, limits: BodyLimits): Readable {
   const { "content-type": type, "content-length": length, "content-encoding": encoding = "identity" } = request.headers;
   if (Number(length) > limits.bytes) throw tooMuch("bytes", limits);
-  if (length === "0") throw new Refusal(400, "invalid_json", "The request has no body.");
+  if (Number(length) === 0) throw new Refusal(400, "invalid_json", "The request has no body.");
   // This also keeps web pages out: they cannot send JSON to another origin without asking first.
   if (!/^application\/(\S+\+)?json\s*(;|$)/i.test(type ?? "")) {
     throw new Refusal(415, "unsupported_media_type", "Send the body with Content-Type: application/json.");

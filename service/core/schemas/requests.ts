@@ -40,11 +40,13 @@ const ServerFields = z.strictObject({
     .optional()
     .describe("Default `http`, which falls back to SSE by itself; `stdio` for a `stdio:` URL."),
   allowedTools: ToolNames.nullable().default(null).describe("Exact names. `null` is every tool, `[]` is none."),
-  deniedTools: ToolNames.default([]).describe("Withheld from the listing, with the warning `tool_denied`."),
-  askTools: ToolNames.default([]).describe("Need an approval, so they are withheld when the plan is `unattended`."),
+  deniedTools: ToolNames.default(() => []).describe("Withheld from the listing, with the warning `tool_denied`."),
+  askTools: ToolNames.default(() => []).describe(
+    "Need an approval, so they are withheld when the plan is `unattended`.",
+  ),
   headers: z
     .record(HeaderName, z.string().regex(HEADER_VALUE, "must be Latin-1 text with no line break or control character"))
-    .default({})
+    .default(() => ({}))
     .describe("Sent to the server and never stored. Those that the transport sets itself are ignored."),
   volatileHeaders: z
     .array(HeaderName)
@@ -80,7 +82,7 @@ export const Server = ServerFields.meta({ id: "Server", description: "One MCP se
       refuse("must be an http or https URL", given.connectUrl === undefined ? "url" : "connectUrl");
     }
     const headers = Object.keys(given.headers);
-    const twice = firstRepeat(headers.map((name) => name.toLowerCase()));
+    const twice = headers.length < 2 ? -1 : firstRepeat(headers.map((name) => name.toLowerCase()));
     if (twice >= 0) refuse("is given twice: header names compare without case", "headers", headers[twice] ?? "");
     return Object.assign(given, { type, listBy });
   },
@@ -101,12 +103,14 @@ function refuseRepeatedNames(items: { name: string }[], context: z.RefinementCtx
 const planFields = {
   scope: Scope.nullish().describe("Without a scope, nothing is reused or kept."),
   servers: z.array(Server).max(LIMITS.servers).superRefine(refuseRepeatedNames),
-  clientCapabilities: AnyObject.default({}).describe("Declared to the servers, whose listings can depend on it."),
+  clientCapabilities: AnyObject.default(() => ({})).describe(
+    "Declared to the servers, whose listings can depend on it.",
+  ),
   unattended: z.boolean().default(false).describe("Nobody can answer an approval on this turn."),
   known: z
     .array(z.string().max(256))
     .max(LIMITS.listItems)
-    .default([])
+    .default(() => [])
     .describe("Digests whose content the caller already holds."),
   deadlineMs: z
     .int()
