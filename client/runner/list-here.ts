@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { cleanListing } from "../../service/core/clean-listing.ts";
 import { contentOf } from "../../service/core/content.ts";
 import { failureOf, ListingError } from "../../service/core/failure.ts";
@@ -55,7 +56,7 @@ export async function listHere(target: Target, options: HereOptions): Promise<Li
   }
 }
 
-async function preflight(
+function preflight(
   { server, launch, prefersModern }: Target,
   options: HereOptions,
   signal: AbortSignal,
@@ -64,12 +65,7 @@ async function preflight(
   if (!launch) {
     const endpoint = { url: server.connectUrl ?? server.url, headers: server.headers ?? {} };
     const era: Era | undefined = server.type === "sse" ? { name: "sse" } : undefined;
-    const dialer = dialerFor(env);
-    return listServer(httpConnector(dialer, endpoint), { clientCapabilities, era, signal }).catch((error: unknown) => {
-      // A connection that is still being made would keep the process from ending.
-      if (signal.aborted) void dialer.close();
-      throw error;
-    });
+    return listServer(httpConnector(dialerFor(env, signal), endpoint), { clientCapabilities, era, signal });
   }
   // `initialize` first, as Pi does: a probe makes some older stdio servers exit, and each start is slow.
   const era: Era = prefersModern ? { name: "modern", lists: [] } : { name: "legacy" };
@@ -84,9 +80,10 @@ async function preflight(
   );
 }
 
-function dialerFor(env: NodeJS.ProcessEnv): Dialer {
+function dialerFor(env: NodeJS.ProcessEnv, signal: AbortSignal): Dialer {
+  setMaxListeners(0, signal);
   try {
-    return new Dialer({ rules: undefined, env });
+    return new Dialer({ rules: undefined, env, signal });
   } catch {
     throw new ListingError("egress_denied", "HTTP_PROXY or HTTPS_PROXY is not a proxy that the runner can use.");
   }

@@ -1,6 +1,5 @@
 import type { LookupAddress } from "node:dns";
 import { lookup } from "node:dns/promises";
-import { setMaxListeners } from "node:events";
 import { isIP, type LookupFunction } from "node:net";
 import { EnvHttpProxyAgent, fetch, type RequestInit, type Response } from "undici";
 import { ListingError } from "../core/failure.ts";
@@ -14,6 +13,11 @@ interface DialerOptions {
   rules: EgressRules | undefined;
   /** For `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`. */
   env: NodeJS.ProcessEnv;
+  /**
+   * Ends all its connections, even one still being made, which `close` leaves. Only for a short-lived dialer: Node
+   * keeps each socket for as long as the signal lives.
+   */
+  signal?: AbortSignal;
   resolve?(host: string): Promise<LookupAddress[]>;
 }
 
@@ -21,17 +25,13 @@ interface DialerOptions {
 export class Dialer {
   readonly #agent: EnvHttpProxyAgent;
   readonly #hasProxy: boolean;
-  readonly #closing = new AbortController();
 
   constructor(private readonly options: DialerOptions) {
-    const { env } = options;
+    const { env, signal } = options;
     const httpProxy = withScheme(env.http_proxy || env.HTTP_PROXY);
     const httpsProxy = withScheme(env.https_proxy || env.HTTPS_PROXY);
     const noProxy = env.no_proxy || env.NO_PROXY || "";
     this.#hasProxy = httpProxy !== "" || httpsProxy !== "";
-    // Destroying the agent does not end a connection that is still being made.
-    const { signal } = this.#closing;
-    setMaxListeners(0, signal);
     this.#agent = new EnvHttpProxyAgent({ httpProxy, httpsProxy, noProxy, connect: { lookup: this.#lookup, signal } });
   }
 
@@ -53,9 +53,7 @@ export class Dialer {
   }
 
   close(): Promise<void> {
-    const destroyed = this.#agent.destroy();
-    this.#closing.abort();
-    return destroyed;
+    return this.#agent.destroy();
   }
 
   /** A socket looks up neither an address, nor a name that goes to the proxy, so those are judged here. */

@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { PI_COMMAND, piHarness } from "../pi/harness.ts";
 import installPi from "../pi/install.ts";
 import { CLI, launch } from "../support/processes.ts";
@@ -17,7 +18,7 @@ export async function run({ lists, rounds }) {
     const { command, env } = await turnOf(way, ours, upstreams);
     sides.node = () => toEnd([process.execPath, "-e", "0"], env);
     sides.least = () => toEnd([process.execPath, "-e", leastOf(ours.url)], env);
-    sides[way] = () => toEnd([...command, "true"], env);
+    sides[way] = () => toEnd([...command, "true"], { ...env, TOKEN: randomUUID() });
   }
   await interleaved(2, sides);
   const ms = await ours.allWarm(() => interleaved(rounds * 6, sides));
@@ -30,27 +31,39 @@ export async function run({ lists, rounds }) {
   }
 }
 
-/** From starting the command to the model's getting the first prompt. */
+/** From the start of a warm turn, each with a new token, to the model's getting the first prompt. */
 export async function pi({ lists, rounds }) {
   const [ours, upstreams] = [await stage(), await upstreamsOf(lists, SLOW_MS)];
   for (const [way, label] of Object.entries(WAYS)) {
-    const { harness, mcpServers, command, env } = await turnOf(way, ours, upstreams);
+    const { harness, mcpServers, command, env, prepare } = await turnOf(way, ours, upstreams);
     const offered = new Set();
-    const toPrompt = async (line, given) => {
+    const toPrompt = async (setUp) => {
       const begun = performance.now();
-      const [{ at, names }] = await harness.run(line, given);
-      if (offered.add(names.length).size > 1) throw new Error("The two sides offered different tools.");
+      const [{ at, names }] = await harness.run(...(await setUp({ ...env, TOKEN: randomUUID() })));
+      if (offered.add(names.length).size > 1) throw new Error("The sides offered different tools.");
       return at - begun;
     };
+    const viaLibrary = async (given) => {
+      const turn = await prepare(mcpServers, {
+        sessionId: way,
+        agentDir: harness.agentDir(),
+        cwd: harness.home,
+        env: given,
+      });
+      return [[...PI_COMMAND, ...turn.args], turn.env];
+    };
     const sides = {
-      alone: () => toPrompt(PI_COMMAND, { ...env, PI_CODING_AGENT_DIR: harness.agentDir(mcpServers) }),
-      seeded: () => toPrompt([...command, ...PI_COMMAND], env),
+      alone: () => toPrompt((given) => [PI_COMMAND, { ...given, PI_CODING_AGENT_DIR: harness.agentDir(mcpServers) }]),
+      prepareTurn: () => toPrompt(viaLibrary),
+      run: () => toPrompt((given) => [[...command, ...PI_COMMAND], given]),
     };
     await interleaved(2, sides);
-    const ms = await ours.allWarm(() => interleaved(rounds * 2, sides));
+    const ms = await ours.allWarm(() => interleaved(rounds * 3, sides));
     show(`Pi alone, with ${label}`, ms.alone, "ms");
-    show("Pi under run", ms.seeded, "ms");
-    showRatio("  beside Pi alone", ms.seeded, ms.alone);
+    for (const side of ["prepareTurn", "run"]) {
+      show(`Pi seeded by ${side}`, ms[side], "ms");
+      showRatio("  beside Pi alone", ms[side], ms.alone);
+    }
   }
 }
 
@@ -59,12 +72,13 @@ async function turnOf(way, ours, upstreams) {
   const harness = await piHarness(way);
   const entry = ({ url }, i) => [
     `server${i}`,
-    { url, headers: { Authorization: "Bearer bench-token" }, ...harness.direct },
+    { url, headers: { Authorization: `Bearer \${TOKEN}` }, ...harness.direct },
   ];
   const mcpServers = Object.fromEntries(upstreams.map(entry));
-  const { env, flags } = runner(ours.url, KEYS.runner);
+  const { env, flags, prepare } = runner(ours.url, KEYS.runner);
   const own = [...flags(mcpServers), "--session", way, "--agent-dir", harness.agentDir()];
   return {
+    prepare,
     harness,
     mcpServers,
     command: [process.execPath, CLI, "run", ...own, "--"],

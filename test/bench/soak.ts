@@ -9,7 +9,7 @@ const SAMPLE_MS = 2000;
 /** Mixed traffic, with ever new sessions and listings. The budgets are small, so that all caches fill early on. */
 export async function soak({ lists, minutes }) {
   const ours = await stage({
-    TOOL_STORE_MAX_SESSIONS: "2000",
+    TOOL_STORE_MAX_SESSIONS: "300",
     TOOL_STORE_MAX_BYTES: String(16 * MiB),
     TOOL_STORE_MAX_AGE_MS: "60000",
   });
