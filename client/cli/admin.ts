@@ -1,6 +1,6 @@
 import type { SessionState } from "../../service/core/schemas/replies.ts";
 import { milliseconds, parse, required, scopeOf, storeFromEnv, UsageError } from "./arguments.ts";
-import { printJson, table } from "./terminal.ts";
+import { printable, printJson, table } from "./terminal.ts";
 
 const SESSION = { session: { type: "string" } } as const;
 const SCOPE = { scope: { type: "string", multiple: true } } as const;
@@ -23,12 +23,16 @@ export async function invalidateCommand(args: string[]): Promise<number> {
     all: { type: "boolean" },
   });
   const { session, server, scope, url, all } = values;
-  if ([session, scope, url, all].filter((target) => target !== undefined).length !== 1 || (scope && scope.length > 1)) {
+  if ([session, scope, url, all].filter((target) => target !== undefined).length !== 1) {
     throw new UsageError("Give exactly one of --session, --scope, --url and --all.");
   }
+  if (scope && scope.length > 1) throw new UsageError("--scope takes exactly one pair here.");
   if (server !== undefined && session === undefined) throw new UsageError("--server needs --session.");
   await storeFromEnv().invalidate({ session, server, url, scope: scopeOf(scope), all: all || undefined });
-  console.log("Invalidated. Plans from now on list again.");
+  const ofSession = session && `${server ? `server ${server} of ` : ""}session ${session}`;
+  // A URL may hold a secret.
+  const target = ofSession ?? (scope ? `every scope with ${scope}` : url ? "that URL" : "everything");
+  console.log(`Invalidated ${printable(target)}.`);
   return 0;
 }
 
@@ -58,7 +62,7 @@ function tablesOf({ servers, drops, failures }: SessionState): string[] {
   ]);
   return [
     held.length > 0
-      ? table(["SERVER", "STATE", "LISTED FOR", "LISTED AT", "EXPIRES AT"], held)
+      ? table(["SERVER", "STATE", "WHY LISTED", "LISTED AT", "EXPIRES AT"], held)
       : "The session holds no listing.",
     ...(drops.length > 0
       ? [

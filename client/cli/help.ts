@@ -1,6 +1,9 @@
 const ENVIRONMENT = `Environment:
   TOOL_STORE_URL        the service (default http://127.0.0.1:7420)
-  TOOL_STORE_API_KEY    a key or a session token, if it needs one`;
+  TOOL_STORE_API_KEY    a key, or for a runner a session token, if the service has keys`;
+
+const TURN_ENVIRONMENT = `${ENVIRONMENT}
+  TOOL_STORE_CACHE_DIR  listings kept between turns (default ~/.cache/mcp-tool-store)`;
 
 const TURN_FLAGS = `  --config FILE         an mcp.json, as Pi, Claude, Cursor or VS Code saves it
   --session ID          the conversation
@@ -13,7 +16,7 @@ const OVERVIEW = `Keeps each session's MCP listings, so that an agent's turn sta
 Usage: mcp-tool-store <command> [options]
 
   serve        run the service
-  plan         show what a turn would reuse or list
+  plan         plan a turn for another agent, or try an mcp.json
   run          seed Pi for a turn, and run it
   inspect      show what a session holds, and what it lost
   invalidate   make plans list again
@@ -42,12 +45,13 @@ Example:
     "plan",
     `Usage: mcp-tool-store plan --config FILE --session ID [--scope KEY=VALUE]... [options]
 
-Plans a turn, lists and uploads what the runner must, and shows the result.
+Plans a turn, lists and uploads what the runner must, and shows the result. It updates the session, and declares
+no client capabilities where "run" declares Pi's, so the two do not reuse each other's listings.
 
 ${TURN_FLAGS}
   --json                print the whole plan, with its listings
 
-${ENVIRONMENT}
+${TURN_ENVIRONMENT}
 
 Examples:
   mcp-tool-store plan --config mcp.json --session chat-1 --scope speaker=u1
@@ -66,7 +70,7 @@ ${TURN_FLAGS} (implied by Pi's -p)
   --preconnect          with built-in MCP, connect while the model is thinking
   --verbose             also tell, on stderr, of the servers that were seeded
 
-${ENVIRONMENT}
+${TURN_ENVIRONMENT}
 
 Examples:
   mcp-tool-store run --config mcp.json --session chat-1 --scope speaker=u1 -- pi -p "hi"

@@ -1,5 +1,6 @@
 #!/usr/bin/env node
 import { VERSION } from "../../service/core/version.ts";
+import { ToolStoreHttpError } from "../errors.ts";
 import { UsageError } from "./arguments.ts";
 import { complain } from "./terminal.ts";
 
@@ -31,12 +32,21 @@ async function main([name, ...args]: string[]): Promise<number> {
   return (await load())(args);
 }
 
+/** The service's messages speak of HTTP, and the user has set variables. */
+function hintFor(error: Error): string {
+  if (!(error instanceof ToolStoreHttpError)) return "";
+  if (error.status === 401) return " Check TOOL_STORE_API_KEY.";
+  return !error.problem || error.code === "not_found"
+    ? " Check TOOL_STORE_URL: it is the service's root, with no /v1."
+    : "";
+}
+
 main(process.argv.slice(2)).then(
   (code) => {
     process.exitCode = code;
   },
   (error: unknown) => {
-    complain(error instanceof Error ? error.message : String(error));
+    complain(error instanceof Error ? `${error.message}${hintFor(error)}` : String(error));
     process.exitCode = error instanceof UsageError ? 2 : 1;
   },
 );

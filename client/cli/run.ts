@@ -40,7 +40,7 @@ export async function runCommand(args: string[]): Promise<number> {
   for (const error of turn.storeErrors.splice(0)) complain(`${error.message} Went on without it.`);
   for (const server of turn.report) {
     if (server.status === "seeded") {
-      if (values.verbose) complain(`${server.name}: seeded with ${server.tools} tools`);
+      if (values.verbose) complain(`${server.name}: seeded with ${server.tools} tool${server.tools === 1 ? "" : "s"}`);
     } else if (server.reason !== "disabled") {
       complain(
         `${server.name}: ${server.status.replaceAll("_", " ").replace("pi", "Pi")} (${server.reason}). ${server.message}`,

@@ -15,6 +15,11 @@ import { throughGate } from "./start-gate.ts";
 import { stdioConnector } from "./stdio-connector.ts";
 import { secretsOfTarget, type Target } from "./targets.ts";
 
+const TOO_SLOW = {
+  url: "The server was not listed by the deadline.",
+  command: "The server was not listed by the deadline. If its command downloads it, install it first or allow longer.",
+};
+
 interface HereOptions {
   clientCapabilities: JsonObject;
   unattended: boolean;
@@ -38,7 +43,7 @@ export async function listHere(target: Target, options: HereOptions): Promise<Li
   const control = new AbortController();
   const onAbort = (): void => control.abort(new ListingError("timeout", "The turn was called off."));
   const timer = setTimeout(
-    () => control.abort(new ListingError("timeout", "The server was not listed by the deadline.")),
+    () => control.abort(new ListingError("timeout", target.launch ? TOO_SLOW.command : TOO_SLOW.url)),
     options.timeoutMs,
   );
   options.signal?.throwIfAborted();

@@ -24,7 +24,7 @@ export function allowListOf(entries: string[]): EgressRules {
     else if (ipaddr.isValid(entry)) rules.networks.push(alone(ipaddr.process(entry)));
     else if (entry.startsWith("*.") && HOST_NAME.test(entry.slice(2))) rules.suffixes.push(entry.slice(1));
     else if (HOST_NAME.test(entry)) rules.names.push(entry);
-    else throw new Error(`entry ${i + 1} is not a name, a *.suffix, an address or a CIDR`);
+    else throw new Error(`entry ${i + 1} is not a name, a *.suffix, an address or a CIDR (give no scheme or port)`);
   }
   return rules;
 }

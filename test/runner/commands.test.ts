@@ -78,17 +78,13 @@ test.each([
 });
 
 test("a warm run loads neither zod nor the MCP SDK", async () => {
-  const { env, turn, home } = await setUp();
-  const log = join(home, "loaded");
-  const hook = `import { appendFileSync } from "node:fs"; export const load = (url, c, next) => (appendFileSync(${JSON.stringify(log)}, url + "\\n"), next(url, c));`;
-  const dataUrl = (source) => `data:text/javascript,${encodeURIComponent(source)}`;
-  await cli(["run", ...turn, "--", "true"], env);
-  await cli(["run", ...turn, "--", "true"], {
-    ...env,
-    NODE_OPTIONS: `--import=${dataUrl(`import { register } from "node:module"; register(${JSON.stringify(dataUrl(hook))});`)}`,
-  });
-  expect(readFileSync(log, "utf8")).toContain("dist/client/cli/");
-  expect(readFileSync(log, "utf8")).not.toContain("node_modules");
+  const { env, flags } = await setUp();
+  const turn = flags({ crm: { url: (await mcpServer()).url, toolStore: { listBy: "runner" } } });
+  const loaded = async () => {
+    const { stderr } = await cli(["run", ...turn, "--", "true"], { ...env, NODE_DEBUG: "module,esm" });
+    return ["zod", "@modelcontextprotocol/client"].filter((name) => stderr.includes(`node_modules/${name}/`));
+  };
+  expect([await loaded(), await loaded()]).toEqual([["zod", "@modelcontextprotocol/client"], []]);
 });
 
 test("on a terminal, progress shows the servers that are waited for", async () => {
@@ -121,6 +117,7 @@ test.each([
   [2, "--deadline-ms must be", (turn) => ["plan", ...turn, "--deadline-ms", "5s"]],
   [2, 'after "--"', (turn) => ["run", ...turn]],
   [2, "exactly one of", () => ["invalidate", "--all", "--session", "s"]],
+  [2, "exactly one pair", () => ["invalidate", "--scope", "a=1", "--scope", "b=2"]],
   [1, "is not the folder of a pi-mcp-adapter", (turn) => ["run", ...turn, "--adapter", "/", "--", "true"]],
   [1, "missing.json cannot be read (ENOENT)", (turn) => ["plan", ...turn, "--config", "missing.json"]],
   [1, "mcp.json: line 1, column 2", (_, flags) => ["run", ...flags("{oops}"), "--", "true"]],

@@ -23,7 +23,9 @@ const ScopeNumber = z
 const ScopeValue = z.union([z.string().min(1), ScopeNumber, z.null()], "must be a non-empty string, a number or null");
 
 export const Scope = z
-  .record(z.string().min(1), ScopeValue)
+  .record(z.string().min(1), ScopeValue, {
+    error: ({ code }) => (code === "invalid_type" ? 'must be an object, such as {"speaker": "u1"}' : undefined),
+  })
   .refine((scope) => Object.keys(scope).length <= LIMITS.scopePairs, `has more than ${LIMITS.scopePairs} keys`)
   .meta({
     id: "Scope",
