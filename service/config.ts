@@ -1,5 +1,6 @@
 import { type Key, parseKeys } from "./http/auth/keys.ts";
 import type { WorkLimits } from "./planning/limiter.ts";
+import { withScheme } from "./preflight/dialer.ts";
 import { allowListOf, bareHost, type EgressRules, isLoopback } from "./preflight/egress-rules.ts";
 import type { RedisSettings } from "./store/redis/client.ts";
 import type { StoreLimits } from "./store/store.ts";
@@ -108,7 +109,7 @@ function isPercentEncoded(text: string): boolean {
 }
 
 function checkProxy(text: string): void {
-  const url = URL.parse(text.includes("://") ? text : `http://${text}`);
+  const url = URL.parse(withScheme(text));
   if (!url || !/^https?:$/.test(url.protocol)) throw new Error("must be an http or https URL");
 }
 

@@ -11,6 +11,7 @@ import { redactor } from "../../service/core/secrets.ts";
 import { Dialer } from "../../service/preflight/dialer.ts";
 import { httpConnector } from "../../service/preflight/http-connector.ts";
 import { type Era, listServer, type Preflighted } from "../../service/preflight/list-server.ts";
+import { withTimeLimit } from "../../service/preflight/time-limit.ts";
 import { throughGate } from "./start-gate.ts";
 import { stdioConnector } from "./stdio-connector.ts";
 import { secretsOfTarget, type Target } from "./targets.ts";
@@ -40,24 +41,19 @@ interface ListedHere {
 
 /** Lists one server on the runner. Only a cold turn loads this module, and with it the MCP SDK. */
 export async function listHere(target: Target, options: HereOptions): Promise<ListedHere | { failure: Failure }> {
-  const control = new AbortController();
-  const onAbort = (): void => control.abort(new ListingError("timeout", "The turn was called off."));
-  const timer = setTimeout(
-    () => control.abort(new ListingError("timeout", target.launch ? TOO_SLOW.command : TOO_SLOW.url)),
-    options.timeoutMs,
-  );
-  options.signal?.throwIfAborted();
-  options.signal?.addEventListener("abort", onAbort);
+  const limit = {
+    ms: options.timeoutMs,
+    message: target.launch ? TOO_SLOW.command : TOO_SLOW.url,
+    stop: options.signal,
+    stopError: new ListingError("timeout", "The turn was called off."),
+  };
   try {
-    const { listing: sent, hints } = await preflight(target, options, control.signal);
+    const { listing: sent, hints } = await withTimeLimit(limit, (signal) => preflight(target, options, signal));
     const secrets = secretsOfTarget(target);
     const listing = cleanListing(sent, policyOf(target.server, options.unattended), secrets);
     return { raw: redactor(secrets)(sent), listing, digest: contentOf(listing).digest, hints };
   } catch (error) {
     return { failure: failureOf(error) };
-  } finally {
-    clearTimeout(timer);
-    options.signal?.removeEventListener("abort", onAbort);
   }
 }
 

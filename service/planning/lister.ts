@@ -1,4 +1,3 @@
-import { setMaxListeners } from "node:events";
 import { setImmediate as breathe } from "node:timers/promises";
 import type { Wanted } from "../core/ask.ts";
 import { cleanListing } from "../core/clean-listing.ts";
@@ -13,6 +12,7 @@ import { secretsOf } from "../core/secrets.ts";
 import type { Dialer } from "../preflight/dialer.ts";
 import { httpConnector } from "../preflight/http-connector.ts";
 import { type Era, listServer } from "../preflight/list-server.ts";
+import { withTimeLimit } from "../preflight/time-limit.ts";
 import type { Limiter } from "./limiter.ts";
 import { mapInSlices } from "./map-in-slices.ts";
 
@@ -36,28 +36,14 @@ export type Lister = (
 export function createLister(dialer: Dialer, limiter: Limiter): Lister {
   return (wanted, clientCapabilities, knownEra, stop) => {
     const { url, connectUrl = url, headers, type } = wanted.server;
-    return limiter.run(new URL(connectUrl).origin, async () => {
-      stop.throwIfAborted();
-      const control = new AbortController();
-      const onStop = (): void => control.abort(stop.reason);
-      const timer = setTimeout(() => {
-        control.abort(new ListingError("timeout", `The server was not listed within ${LIMITS.listingMs / 1000} s.`));
-      }, LIMITS.listingMs);
-      setMaxListeners(0, stop);
-      stop.addEventListener("abort", onStop);
-      try {
-        const options = {
-          clientCapabilities,
-          signal: control.signal,
-          era: knownEra ?? (type === "sse" ? ({ name: "sse" } as const) : undefined),
-        };
-        const { listing, hints, era } = await listServer(httpConnector(dialer, { url: connectUrl, headers }), options);
-        return { ...(await clean(listing, wanted)), hints, era };
-      } finally {
-        clearTimeout(timer);
-        stop.removeEventListener("abort", onStop);
-      }
-    });
+    const message = `The server was not listed within ${LIMITS.listingMs / 1000} s.`;
+    const era = knownEra ?? (type === "sse" ? ({ name: "sse" } as const) : undefined);
+    const take = async (signal: AbortSignal): Promise<Taken> => {
+      const connector = httpConnector(dialer, { url: connectUrl, headers });
+      const found = await listServer(connector, { clientCapabilities, era, signal });
+      return { ...(await clean(found.listing, wanted)), hints: found.hints, era: found.era };
+    };
+    return limiter.run(new URL(connectUrl).origin, () => withTimeLimit({ ms: LIMITS.listingMs, message, stop }, take));
   };
 }
 

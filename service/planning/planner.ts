@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { askOf, sessionName } from "../core/ask.ts";
 import { ListingError } from "../core/failure.ts";
 import type { SessionState } from "../core/schemas/replies.ts";
@@ -27,7 +28,10 @@ export class Planner {
   readonly #work = new Set<Promise<void>>();
   readonly #stop = new AbortController();
 
-  constructor(private readonly parts: PlannerParts) {}
+  constructor(private readonly parts: PlannerParts) {
+    // Every listing under way listens to it.
+    setMaxListeners(0, this.#stop.signal);
+  }
 
   plan(caller: Caller, sessionId: string, request: ParsedPlanRequest): Promise<Reply> {
     return plan(this.#visit(caller, sessionId, request));

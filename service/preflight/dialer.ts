@@ -94,7 +94,7 @@ export class Dialer {
   };
 }
 
-function withScheme(proxy = ""): string {
+export function withScheme(proxy = ""): string {
   return proxy === "" || proxy.includes("://") ? proxy : `http://${proxy}`;
 }
 
