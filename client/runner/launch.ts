@@ -6,8 +6,8 @@ import type { ConfiguredServer, Local } from "../config/read-server.ts";
 import type { Context } from "../config/variables.ts";
 
 const VOLATILE_VARIABLE = /TOKEN|SECRET|KEY|PASSWORD/i;
-/** A path, or one word such as a development database's `postgres`, which a listing may well use for itself. */
-const NO_SECRET = /^\/|^[a-z]{0,12}$/;
+/** One word such as a development database's `postgres`, which a listing may well use for itself. */
+const ONE_WORD = /^[a-z]{0,12}$/;
 
 /** How a stdio server is started. Its identity and its process both come from this, so they cannot drift apart. */
 export interface Launch {
@@ -33,13 +33,17 @@ export function launchOf(server: ConfiguredServer, local: Local, context: Contex
   // Pi's built-in MCP always hands on the whole environment, and the adapter does unless told not to.
   const inherits = context.reader === "builtin" || (server.inheritEnv ?? context.reader === "adapter");
 
-  const inherited = inherits ? Object.entries(context.env).filter(([name]) => VOLATILE_VARIABLE.test(name)) : [];
-  const named = [...inherited, ...declared.filter(([name]) => isVolatile(name) || SECRET_NAME.test(name))];
+  const isAmbientSecret = ([name, text]: [string, string | undefined]): boolean =>
+    inherits && VOLATILE_VARIABLE.test(name) && !text?.startsWith("/");
+  const named = [
+    ...Object.entries(context.env).filter(isAmbientSecret),
+    ...declared.filter(([name]) => isVolatile(name) || SECRET_NAME.test(name)),
+  ];
   const secrets = [
-    ...named.flatMap(([, text = ""]) => (NO_SECRET.test(text) ? [] : text)),
+    ...named.map(([, text = ""]) => text),
     ...declared.flatMap(([, text]) => secretsInUrl(text)),
     ...secretArguments(args),
-  ];
+  ].filter((text) => !ONE_WORD.test(text));
   return {
     url: `stdio:${sha256(canonicalJson({ command, args, cwd, env }))}`,
     command,
@@ -56,7 +60,7 @@ export function launchOf(server: ConfiguredServer, local: Local, context: Contex
 export function secretArguments(args: string[]): string[] {
   return args.flatMap((arg, i) => {
     const before = args[i - 1] ?? "";
-    if (/^--?[\w-]+$/.test(before) && SECRET_NAME.test(before)) return NO_SECRET.test(arg) ? [] : arg;
+    if (/^--?[\w-]+$/.test(before) && SECRET_NAME.test(before)) return arg;
     const [, name = "", value = ""] = /^([\w-]+)[=:] ?(.*)$/.exec(arg) ?? [];
     const token = /(?:Bearer|Basic) +(\S+)/i.exec(arg)?.[1];
     return token ?? (SECRET_NAME.test(name) ? value : [arg, value].flatMap(secretsInUrl));

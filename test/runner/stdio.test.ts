@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { until } from "../support/net.ts";
 import { CLI, cli, launch } from "../support/processes.ts";
@@ -148,4 +149,13 @@ test("a password that is a plain word renames no tool, and a tool named with a s
       ],
     },
   ]);
+});
+
+test("a declared secret that begins with a slash is redacted, and one that is a word stays out of the turn's file", async () => {
+  const { entry } = stdioServer("plain", { ECHO: "1", API_TOKEN: "/Canary+base64" });
+  const turn = await (await newRunner()).prepare({
+    files: { ...entry, args: [...entry.args, "--password", "swordfish"] },
+  });
+  expect(Object.values(turn.plan.listings)[0].tools[0].description).toMatch(/^\[redacted\] /);
+  expect(JSON.parse(readFileSync(turn.env.TOOL_STORE_SEED, "utf8")).servers[0].config.args).not.toContain("swordfish");
 });
