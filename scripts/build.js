@@ -15,7 +15,7 @@ for (const file of readdirSync("dist/service", { recursive: true })) {
 // Pi gives its own modules only to an extension that it compiles itself.
 renameSync("dist/client/pi/extension/entry.js", "dist/client/pi/extension/entry.ts");
 
-// The command starts anew on every turn, and as one CommonJS file it does so in half the time. It stands as deep in
+// The command starts anew on every turn, and as one CommonJS file it does so about a third sooner. It stands as deep in
 // `dist` as its sources do, so that their relative paths hold.
 const command = "dist/client/cli/main.cjs";
 const { outputFiles } = buildSync({

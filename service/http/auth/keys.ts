@@ -11,8 +11,7 @@ export interface Key {
 }
 
 export function digestOf(secret: string): Buffer {
-  // By way of text, the bytes come from the shared pool, which is several times quicker.
-  return Buffer.from(hash("sha256", secret, "binary"), "binary");
+  return hash("sha256", secret, "buffer");
 }
 
 /** Reads `tenant:role:key`, apart by commas or lines, with `#` comments. Its errors give the place, never the text. */
