@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { parse, stringify } from "yaml";
 import { ToolStoreClient } from "../../client/index.ts";
-import { keepBusy } from "../demo/traffic.ts";
+import { keepBusy } from "../../examples/demo/traffic.ts";
 import { api } from "../support/api.ts";
 import { atEnd, tempDir } from "../support/cleanup.ts";
 import { freePort, until } from "../support/net.ts";

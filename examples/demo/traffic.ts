@@ -1,7 +1,7 @@
 // Made-up conversations, which now and then do each of the things that cost a listing.
 import { setTimeout as pause } from "node:timers/promises";
-import { legacyServer, mcpServer } from "../support/mcp-servers.ts";
-import { seeded } from "../support/random.ts";
+import { legacyServer, mcpServer } from "../../test/support/mcp-servers.ts";
+import { seeded } from "../../test/support/random.ts";
 
 const SESSIONS = 30;
 

@@ -3,9 +3,9 @@ import { once } from "node:events";
 import { parseArgs } from "node:util";
 import { table } from "../../client/cli/terminal.ts";
 import { ToolStoreClient } from "../../client/index.ts";
-import { endAll } from "../support/cleanup.ts";
-import { everythingServer, legacyServer, mcpServer } from "../support/mcp-servers.ts";
-import { serviceProcess } from "../support/processes.ts";
+import { endAll } from "../../test/support/cleanup.ts";
+import { everythingServer, legacyServer, mcpServer } from "../../test/support/mcp-servers.ts";
+import { serviceProcess } from "../../test/support/processes.ts";
 import { keepBusy } from "./traffic.ts";
 
 const DELAY_MS = 100;
