@@ -29,9 +29,10 @@ export function fromConda(spec) {
   return join(prefix, "bin");
 }
 
-/** Unpacks a package, with the libraries that the system lacks, and gives a script that runs one program of it. */
-export function fromDebian(name, program) {
-  const root = join(CACHE, "debian", name);
+/** Unpacks packages, with the libraries that the system lacks, and gives a script that runs one program of them. */
+export function fromDebian(packages, program) {
+  const names = [packages].flat();
+  const root = join(CACHE, "debian", names.join("+"));
   if (!existsSync(root)) {
     const work = `${root}.${process.pid}`;
     for (const folder of ["lists", "archives"]) mkdirSync(join(work, folder, "partial"), { recursive: true });
@@ -44,13 +45,14 @@ export function fromDebian(name, program) {
     const apt = (...args) =>
       execFileSync("apt-get", ["-qq", ...settings.flatMap((each) => ["-o", each]), ...args], { stdio: "pipe" });
     apt("update");
-    apt("install", "--download-only", "--reinstall", "--no-install-recommends", "-y", name);
+    apt("install", "--download-only", "--reinstall", "--no-install-recommends", "-y", ...names);
     for (const file of readdirSync(join(work, "archives")).filter((each) => each.endsWith(".deb"))) {
       execFileSync("dpkg-deb", ["-x", join(work, "archives", file), join(work, "root")]);
     }
     renameSync(join(work, "root"), root);
     rmSync(work, { recursive: true });
   }
+  if (!existsSync(join(root, program))) throw new Error(`${program} is missing from ${names.join(" and ")}.`);
   const script = join(root, `run-${basename(program)}`);
   if (!existsSync(script)) {
     const triplets = ["usr/lib", "lib"].flatMap((lib) =>
@@ -69,12 +71,17 @@ export function debianProgram(program, name = program, folder = "usr/bin") {
   return onPath(program) ?? fromDebian(name, join(folder, program));
 }
 
+/** Debian's redis-server is a link into redis-tools, which apt would not fetch where it is installed. */
+export function debianRedis() {
+  return fromDebian(["redis-server", "redis-tools"], "usr/bin/redis-server");
+}
+
 export function redisProgram() {
   const installed = onPath("redis-server") ?? onPath("valkey-server");
   if (installed) return { program: installed, source: "from PATH" };
   const failures = [];
   for (const [source, fetch] of [
-    ["fetched from Debian's packages", () => fromDebian("redis-server", "usr/bin/redis-server")],
+    ["fetched from Debian's packages", debianRedis],
     ["fetched from conda-forge", () => join(fromConda("redis-server=8"), "redis-server")],
   ]) {
     try {

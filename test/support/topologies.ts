@@ -2,11 +2,11 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { freePort, until } from "./net.ts";
-import { fromConda, fromDebian } from "./programs.ts";
+import { debianRedis, fromConda } from "./programs.ts";
 import { connectTo, redisProcess } from "./redis.ts";
 
 export const PROGRAMS = {
-  redis7: () => fromDebian("redis-server", "usr/bin/redis-server"),
+  redis7: debianRedis,
   redis8: () => join(fromConda("redis-server=8"), "redis-server"),
   valkey: () => join(fromConda("valkey-server"), "valkey-server"),
 };
