@@ -111,18 +111,25 @@ test.each([
 });
 
 test("a listing that trickles in costs the deadline, and no more", async () => {
+  let isTrickling = false;
   const { url } = await mockServer(
-    raw((response) =>
-      response.on(
-        "close",
-        clearInterval.bind(
-          null,
-          setInterval(() => response.write(" "), 50),
-        ),
-      ),
-    ),
+    raw((response) => {
+      const trickle = setInterval(() => response.write(" "), 50);
+      isTrickling = true;
+      response.on("close", () => {
+        clearInterval(trickle);
+        isTrickling = false;
+      });
+    }),
   );
-  expect((await shared.a.one("s", { url }, { deadlineMs: 500 })).error.code).toBe("timeout");
+  const { error } = await shared.a.one("s", { url }, { deadlineMs: 500 });
+  expect(error.code).toBe("timeout");
+  // The listing's own time limit would have cut the connection, and started a backoff.
+  expect([isTrickling, error.message, error.retryAfterMs]).toEqual([
+    true,
+    expect.stringContaining("the plan's deadline"),
+    undefined,
+  ]);
 });
 
 test("an uploaded listing past a limit costs only its own server", async () => {
