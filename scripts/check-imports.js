@@ -1,22 +1,25 @@
-// Fails on an import that runs against the layers. Biome checks for cycles.
+// Fails on an import that runs against the layers, and on a core that is not pure. Biome checks for cycles.
 import { readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 
+const BASE = ["service/core", "service/timing"];
 const MAY_IMPORT = {
   "service/core": [],
-  "service/preflight": ["service/core"],
-  "service/store": ["service/core"],
-  "service/planning": ["service/core", "service/preflight", "service/store"],
-  "service/telemetry": ["service/core", "service/store", "service/planning"],
-  "service/http": ["service/core", "service/preflight", "service/store", "service/planning"],
+  "service/timing": ["service/core"],
+  "service/preflight": BASE,
+  "service/store": BASE,
+  "service/planning": [...BASE, "service/preflight", "service/store"],
+  "service/telemetry": [...BASE, "service/store", "service/planning"],
+  "service/http": [...BASE, "service/preflight", "service/store", "service/planning"],
   "client/cli/serve.ts": ["client", "service/main.ts"],
-  "client/cli": ["client", "service/core"],
-  "client/pi": ["client/*", "client/config", "client/runner", "service/core"],
-  "client/runner": ["client/*", "client/config", "service/core", "service/preflight"],
+  "client/cli": [...BASE, "client"],
+  "client/pi": [...BASE, "client/*", "client/config", "client/runner"],
+  "client/runner": [...BASE, "client/*", "client/config", "service/preflight"],
   "client/config": ["service/core"],
   "client/*": ["service/core"],
   "service/*": ["service"],
 };
+const IMPURE = /\b(setTimeout|setInterval|setImmediate|Date\.now|performance\.now|Math\.random|process\.env)\b/;
 const PACKAGE_HOMES = { hono: "service/http", "@hono": "service/http", ioredis: "service/store/redis" };
 
 /** `folder/*` is the files directly in a folder. */
@@ -44,5 +47,9 @@ const faults = sources.flatMap((file) =>
     .filter(([, specifier]) => !isAllowed(file, specifier))
     .map(([, specifier]) => `${file} must not import ${specifier}`),
 );
+for (const file of sources.filter((each) => isIn(each, "service/core"))) {
+  const [impure] = IMPURE.exec(readFileSync(file, "utf8")) ?? [];
+  if (impure) faults.push(`${file} must not use ${impure}`);
+}
 console.log(faults.join("\n") || `Imports run one way in ${sources.length} files.`);
 process.exitCode = faults.length > 0 ? 1 : 0;

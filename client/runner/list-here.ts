@@ -11,7 +11,7 @@ import { redactor } from "../../service/core/secrets.ts";
 import { Dialer } from "../../service/preflight/dialer.ts";
 import { httpConnector } from "../../service/preflight/http-connector.ts";
 import { type Era, listServer, type Preflighted } from "../../service/preflight/list-server.ts";
-import { withTimeLimit } from "../../service/preflight/time-limit.ts";
+import { withTimeLimit } from "../../service/timing/time-limit.ts";
 import { throughGate } from "./start-gate.ts";
 import { stdioConnector } from "./stdio-connector.ts";
 import { secretsOfTarget, type Target } from "./targets.ts";

@@ -1,7 +1,7 @@
 import { type ChildProcessByStdio, spawn, spawnSync } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import type { Readable, Writable } from "node:stream";
-import { settleWithin } from "../../service/core/settle-within.ts";
+import { settleWithin } from "../../service/timing/settle-within.ts";
 
 const GRACE_MS = 200;
 const running = new Set<ProcessTree>();

@@ -2,8 +2,8 @@ import { nameOf } from "./hash.ts";
 import { DEFAULT_VOLATILE_HEADERS } from "./headers.ts";
 import { byCodeUnit, canonicalJson } from "./json.ts";
 import { ALL_MARK, scopeMark, serverMark, sessionMark, urlMark } from "./marks.ts";
+import { memoize } from "./memoize.ts";
 import { type Policy, policyOf } from "./policy.ts";
-import { remembered } from "./remembered.ts";
 import type { ParsedPlanRequest, ParsedServer } from "./schemas/requests.ts";
 import { scopeKey, scopePairs } from "./scope.ts";
 
@@ -35,7 +35,7 @@ export interface Ask {
   marks: string[];
 }
 
-const nameOfText = remembered(nameOf);
+const nameOfText = memoize(nameOf);
 
 export function sessionName(sessionId: string): string {
   return nameOf(sessionId);

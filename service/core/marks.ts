@@ -1,6 +1,6 @@
 import { nameOf } from "./hash.ts";
 import { LIMITS } from "./limits.ts";
-import { remembered } from "./remembered.ts";
+import { memoize } from "./memoize.ts";
 import type { Invalidation } from "./schemas/requests.ts";
 import { type ScopePair, scopePairs } from "./scope.ts";
 
@@ -46,7 +46,7 @@ export function sessionMark(session: string): string {
   return session.slice(0, MARK_LENGTH);
 }
 
-const nameMark = remembered((server) => mark("server", server));
+const nameMark = memoize((server) => mark("server", server));
 
 export function serverMark(session: string, server: string): string {
   return sessionMark(session) + nameMark(server);
@@ -57,7 +57,7 @@ export function scopeMark([key, value]: ScopePair): string {
 }
 
 /** The case of the host, a default port, userinfo, a fragment and a closing slash make no difference. */
-export const urlMark = remembered((text): string => {
+export const urlMark = memoize((text): string => {
   const url = URL.parse(text);
   if (!url) return mark("url", text);
   const path = url.pathname.endsWith("/") ? url.pathname.slice(0, -1) : url.pathname;

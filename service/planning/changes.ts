@@ -1,7 +1,7 @@
 import { hashOf } from "../core/content.ts";
 import type { Changes, Listing } from "../core/schemas/replies.ts";
 import { contentName, type Listed } from "../core/session.ts";
-import { mapInSlices } from "./map-in-slices.ts";
+import { mapInSlices } from "../timing/map-in-slices.ts";
 import type { Visit } from "./visit.ts";
 
 /** `undefined` where there was no previous listing, or its content is gone. */

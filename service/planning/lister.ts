@@ -1,4 +1,4 @@
-import { setImmediate as breathe } from "node:timers/promises";
+import { setImmediate as yieldToLoop } from "node:timers/promises";
 import type { Wanted } from "../core/ask.ts";
 import { cleanListing } from "../core/clean-listing.ts";
 import { type Content, contentOf, hashOf, listsOf } from "../core/content.ts";
@@ -12,9 +12,9 @@ import { secretsOf } from "../core/secrets.ts";
 import type { Dialer } from "../preflight/dialer.ts";
 import { httpConnector } from "../preflight/http-connector.ts";
 import { type Era, listServer } from "../preflight/list-server.ts";
-import { withTimeLimit } from "../preflight/time-limit.ts";
+import { mapInSlices } from "../timing/map-in-slices.ts";
+import { withTimeLimit } from "../timing/time-limit.ts";
 import type { Limiter } from "./limiter.ts";
-import { mapInSlices } from "./map-in-slices.ts";
 
 export interface Cleaned extends Content {
   warnings: Warning[];
@@ -54,9 +54,9 @@ export async function clean(sent: RawListing, { server, policy }: Wanted): Promi
     throw new ListingError("too_large", `The server's headers and URL hold more than ${LIMITS.secrets} credentials.`);
   }
   // Each step of a large listing takes a while, and warm plans get their turn in between.
-  await breathe();
+  await yieldToLoop();
   const listing = cleanListing(sent, policy, secrets);
-  await breathe();
+  await yieldToLoop();
   const itemHashes = await Promise.all(listsOf(listing).map((items) => mapInSlices(items, hashOf)));
   return { ...contentOf(listing, itemHashes), warnings: listing.warnings };
 }

@@ -1,8 +1,8 @@
 import type { Reason } from "../core/codes.ts";
 import { type Decision, withNothingHeld } from "../core/reuse.ts";
 import type { PlannedServer } from "../core/schemas/replies.ts";
-import { settleWithin } from "../core/settle-within.ts";
 import { issueTicket } from "../core/ticket.ts";
+import { settleWithin } from "../timing/settle-within.ts";
 import { type Answer, PAST_DEADLINE, served, unavailable } from "./answers.ts";
 import { type Fence, type Opened, openSession } from "./open-session.ts";
 import { relist } from "./relist.ts";

@@ -1,7 +1,7 @@
 import type { Ask } from "../core/ask.ts";
 import type { Drop } from "../core/session.ts";
-import { settleWithin } from "../core/settle-within.ts";
 import { StoreUnavailableError, type TenantStore } from "../store/store.ts";
+import { settleWithin } from "../timing/settle-within.ts";
 import type { Caller, Listener } from "./events.ts";
 import type { Flights } from "./flights.ts";
 import type { Lister } from "./lister.ts";

@@ -1,6 +1,6 @@
 import { failureOf, ListingError } from "../core/failure.ts";
 import type { JsonObject } from "../core/json.ts";
-import { settleWithin } from "../core/settle-within.ts";
+import { settleWithin } from "../timing/settle-within.ts";
 import type { Channel } from "./channel.ts";
 import { garbled, NeedsStreamError } from "./errors.ts";
 import { discover, type Greeting, initialize, modernSender } from "./handshake.ts";

@@ -1,7 +1,7 @@
 import { failureOf, ListingError } from "../core/failure.ts";
 import { type Hints, hintsOf, type PagedList } from "../core/freshness.ts";
 import type { RawListing } from "../core/schemas/requests.ts";
-import { settleWithin } from "../core/settle-within.ts";
+import { settleWithin } from "../timing/settle-within.ts";
 import { isMethodNotFound, NeedsStreamError, RpcError } from "./errors.ts";
 import type { Greeting, Send } from "./handshake.ts";
 import { type ListName, readPages } from "./pages.ts";

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { HEADER_NAME, HEADER_VALUE } from "../headers.ts";
 import { LIMITS } from "../limits.ts";
-import { remembered } from "../remembered.ts";
+import { memoize } from "../memoize.ts";
 
 export const SessionId = z
   .string()
@@ -10,7 +10,7 @@ export const SessionId = z
   .meta({ description: "One conversation. The caller's own id: 1 to 256 characters, any text but `.` and `..`." });
 
 const ServerName = z.string().min(1).max(256);
-const Url = z.string().max(8192).refine(remembered(URL.canParse), "must be an absolute URL");
+const Url = z.string().max(8192).refine(memoize(URL.canParse), "must be an absolute URL");
 const ToolNames = z.array(z.string().min(1).max(1024)).max(LIMITS.listItems);
 const HeaderName = z.string().regex(HEADER_NAME, "is not a header name");
 const StaleWindow = z.int().min(0).max(LIMITS.staleWindowMs).default(0);

@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import type { Cluster, Redis } from "ioredis";
-import { settleWithin } from "../../core/settle-within.ts";
+import { settleWithin } from "../../timing/settle-within.ts";
 import { StoreUnavailableError } from "../store.ts";
 import { createClient, type RedisSettings } from "./client.ts";
 import { Health, type HealthListener } from "./health.ts";

@@ -1,4 +1,4 @@
-import { setImmediate as breathe } from "node:timers/promises";
+import { setImmediate as yieldToLoop } from "node:timers/promises";
 
 const SLICE_MS = 4;
 
@@ -9,7 +9,7 @@ export async function mapInSlices<Item, Result>(items: Item[], work: (item: Item
   for (const item of items) {
     results.push(work(item));
     if (performance.now() < sliceEnd) continue;
-    await breathe();
+    await yieldToLoop();
     sliceEnd = performance.now() + SLICE_MS;
   }
   return results;

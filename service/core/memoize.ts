@@ -2,10 +2,10 @@ const MOST_ANSWERS = 4096;
 const LONGEST_TEXT = 256;
 
 /**
- * A pure function of a text, with its recent answers kept. Plan after plan names the same few servers and URLs, and
- * parsing and hashing those anew took a tenth of a warm plan.
+ * Keeps the recent results of a pure function, which changes nothing but its speed. Plan after plan names the same few
+ * servers and URLs, and parsing and hashing those anew took a tenth of a warm plan.
  */
-export function remembered<T extends string | boolean>(work: (text: string) => T): (text: string) => T {
+export function memoize<T extends string | boolean>(work: (text: string) => T): (text: string) => T {
   const answers = new Map<string, T>();
   return (text) => {
     if (text.length > LONGEST_TEXT) return work(text);
