@@ -5,7 +5,7 @@ import { createApp } from "./http/app.ts";
 import { DEFAULT_TENANT } from "./http/auth/access.ts";
 import { Keyring } from "./http/auth/keyring.ts";
 import { listen } from "./http/listen.ts";
-import type { Listener } from "./planning/events.ts";
+import { broadcast, type Listener } from "./planning/events.ts";
 import { Limiter } from "./planning/limiter.ts";
 import { createLister } from "./planning/lister.ts";
 import { Planner } from "./planning/planner.ts";
@@ -33,9 +33,7 @@ export async function startService(config: Config, { log, dialer, openStore }: S
   const keyring = await openKeyring(config, log);
   const metrics = new Metrics();
   const listeners = [logListener(log), metrics.listener];
-  const emit: Listener = (event) => {
-    for (const listener of listeners) listener(event);
-  };
+  const emit: Listener = (event) => broadcast(listeners, event);
   const store = await openStore(emit);
   const stats = new StatsKeeper(store);
   listeners.push(stats.listener);

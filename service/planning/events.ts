@@ -39,6 +39,19 @@ type ServiceEvent =
   | { type: "invalidation"; caller: Caller; target: "session" | "server" | "scope" | "url" | "all"; sessionId?: string }
   | { type: "refusal"; requestId: string; status: number; code: string }
   | { type: "store"; up: boolean; cause?: string }
-  | { type: "fault"; requestId: string; error: unknown };
+  | { type: "fault"; requestId: string | undefined; error: unknown };
 
 export type Listener = (event: ServiceEvent) => void;
+
+/** Tells every listener. One that throws costs neither the plan nor the other listeners, and is reported as a fault. */
+export function broadcast(listeners: Listener[], event: ServiceEvent): void {
+  for (const listener of listeners) {
+    try {
+      listener(event);
+    } catch (error) {
+      // A listener that also fails on the fault would otherwise cause faults without end.
+      if (event.type === "fault") continue;
+      broadcast(listeners, { type: "fault", requestId: "caller" in event ? event.caller.requestId : undefined, error });
+    }
+  }
+}

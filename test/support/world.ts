@@ -27,7 +27,7 @@ export function redisEnv() {
   return { REDIS_URL: process.env.TEST_REDIS_URL, TOOL_STORE_REDIS_PREFIX: `t${randomUUID().slice(0, 8)}` };
 }
 
-export async function world(kind = "redis", env = {}, { resolve } = {}) {
+export async function world(kind = "redis", env = {}, { resolve, onLog } = {}) {
   const settings = { PORT: "0", TOOL_STORE_DRAIN_MS: "0", ...(kind === "redis" && redisEnv()), ...env };
   const redis = kind === "redis" ? connectTo(process.env.TEST_REDIS_URL) : undefined;
   const prefix = settings.TOOL_STORE_REDIS_PREFIX;
@@ -45,7 +45,7 @@ export async function world(kind = "redis", env = {}, { resolve } = {}) {
         : memory;
       return watched(store, boardReads);
     };
-    const log = pino({ level: config.logLevel }, { write: (line) => logs.push(JSON.parse(line)) });
+    const log = pino({ level: config.logLevel }, { write: onLog ?? ((line) => logs.push(JSON.parse(line))) });
     const service = await startService(config, {
       log,
       openStore,
