@@ -1,4 +1,4 @@
-import { nameOf } from "../service/core/hash.ts";
+import { shortHash } from "../service/core/hash.ts";
 import { LIMITS } from "../service/core/limits.ts";
 import type { Plan, SessionState, Stats, Token } from "../service/core/schemas/replies.ts";
 import type { Invalidation, PlanRequest, TokenRequest, UploadRequest } from "../service/core/schemas/requests.ts";
@@ -48,7 +48,7 @@ export class ToolStoreClient {
     this.#base = base;
     this.#headers = key ? { authorization: `Bearer ${key}` } : {};
     this.#timeoutMs = timeoutMs;
-    this.cacheKey = nameOf(base.href, key);
+    this.cacheKey = shortHash(base.href, key);
   }
 
   /** What to seed this turn from. */

@@ -1,6 +1,6 @@
 import { lstatSync, readdirSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { nameOf, sha256 } from "../../service/core/hash.ts";
+import { sha256, shortHash } from "../../service/core/hash.ts";
 import type { Plan } from "../../service/core/schemas/replies.ts";
 import { readPrivate, writePrivate } from "./private-files.ts";
 
@@ -16,7 +16,7 @@ export class KeptListings {
   readonly #file: string;
 
   constructor(cacheDir: string, clientKey: string, sessionId: string) {
-    this.#file = join(cacheDir, "listings", `${clientKey}.${nameOf(sessionId)}`);
+    this.#file = join(cacheDir, "listings", `${clientKey}.${shortHash(sessionId)}`);
     const [head, json = ""] = readPrivate(this.#file)?.split("\n", 2) ?? [];
     this.listings = head === FORMAT + sha256(json) ? JSON.parse(json) : {};
   }

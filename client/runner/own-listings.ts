@@ -5,7 +5,7 @@ import { ToolStoreError } from "../errors.ts";
 import type { Target } from "./targets.ts";
 import type { Answers, TurnRequest } from "./turn-request.ts";
 
-export interface Chore {
+export interface OwnListing {
   target: Target;
   reason: Reason;
 }
@@ -13,16 +13,16 @@ export interface Chore {
 /** Lists servers on the runner, side by side, and uploads them where there is a ticket. */
 export async function listAndUpload(
   turn: TurnRequest,
-  chores: Chore[],
+  ownListings: OwnListing[],
   upload: (PlanRequest & { ticket: string }) | undefined,
   onListed: (name: string) => void,
 ): Promise<Answers> {
   const own: Answers = { servers: [], listings: {} };
-  if (chores.length === 0) return own;
+  if (ownListings.length === 0) return own;
   const { listHere } = await import("./list-here.ts");
   const listings: UploadRequest["listings"] = [];
 
-  const list = async ({ target, reason }: Chore): Promise<void> => {
+  const list = async ({ target, reason }: OwnListing): Promise<void> => {
     const { name } = target.server;
     const listedAt = Date.now();
     const result = await listHere(target, { ...turn, timeoutMs: turn.deadline.leftMs(2) });
@@ -35,7 +35,7 @@ export async function listAndUpload(
     listings.push({ name, listing: raw, ...hints });
   };
   // All are waited for, also after an abort, so that no server's process outlives the call.
-  const [failed] = (await Promise.allSettled(chores.map(list))).filter((outcome) => outcome.status === "rejected");
+  const [failed] = (await Promise.allSettled(ownListings.map(list))).filter((outcome) => outcome.status === "rejected");
   turn.signal?.throwIfAborted();
   if (failed) throw failed.reason;
   if (!upload || listings.length === 0) return own;

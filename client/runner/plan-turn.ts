@@ -3,7 +3,7 @@ import type { Plan, PlannedServer } from "../../service/core/schemas/replies.ts"
 import type { PlanRequest } from "../../service/core/schemas/requests.ts";
 import { scopePairs } from "../../service/core/scope.ts";
 import { KeptListings } from "./kept-listings.ts";
-import { type Chore, listAndUpload, orNothing } from "./own-listings.ts";
+import { listAndUpload, type OwnListing, orNothing } from "./own-listings.ts";
 import { type Answers, hasFailed, type TurnRequest } from "./turn-request.ts";
 
 /**
@@ -36,7 +36,7 @@ export async function planTurn(turn: TurnRequest): Promise<Plan> {
     (target) => first?.servers.find(({ name }) => name === target.server.name) ?? unplanned(turn, target.server),
   );
   const listings = { ...kept.listings, ...first?.listings };
-  const chores = targets.flatMap((target, i): Chore[] => {
+  const ownListings = targets.flatMap((target, i): OwnListing[] => {
     const server = planned[i] as PlannedServer;
     return "reason" in server && (server.status === "relist" || hasFailed(server, "egress_denied"))
       ? [{ target, reason: server.reason }]
@@ -45,12 +45,12 @@ export async function planTurn(turn: TurnRequest): Promise<Plan> {
   const pending = planned.filter((server) => isStillListing(server) || lacksContent(server, listings));
   done(
     ...[...waitingFor].filter(
-      (name) => ![...chores.map(({ target }) => target.server), ...pending].some((server) => server.name === name),
+      (name) => ![...ownListings.map(({ target }) => target.server), ...pending].some((server) => server.name === name),
     ),
   );
 
   const upload = first?.ticket === undefined ? undefined : { ...request, ticket: first.ticket };
-  const owning = listAndUpload(turn, chores, upload, done);
+  const owning = listAndUpload(turn, ownListings, upload, done);
   const again = askAgain(turn, request, pending).finally(() => done(...pending.map(({ name }) => name)));
   await Promise.allSettled([owning, again]);
   const plan = merged(request, [{ servers: planned, listings, dropped: first?.dropped }, await owning, await again]);

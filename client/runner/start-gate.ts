@@ -3,7 +3,7 @@ import { dirname, join } from "node:path";
 import { setTimeout as pause } from "node:timers/promises";
 import { backoffMs } from "../../service/core/backoff.ts";
 import { failureOf, ListingError } from "../../service/core/failure.ts";
-import { nameOf } from "../../service/core/hash.ts";
+import { shortHash } from "../../service/core/hash.ts";
 import { isObject } from "../../service/core/json.ts";
 import { LIMITS } from "../../service/core/limits.ts";
 import type { Failure } from "../../service/core/schemas/replies.ts";
@@ -38,9 +38,9 @@ export async function throughGate<T>(
   { cacheDir, refresh, signal, endsAt }: GateOptions,
   start: () => Promise<T>,
 ): Promise<T> {
-  const lock = join(cacheDir, "stdio", `${nameOf(launch.url)}.lock`);
+  const lock = join(cacheDir, "stdio", `${shortHash(launch.url)}.lock`);
   // With the volatile variables too, so that a new token is tried at once.
-  const record = join(cacheDir, "stdio", `${nameOf(launch.url, launch.declared, launch.secrets)}.failed`);
+  const record = join(cacheDir, "stdio", `${shortHash(launch.url, launch.declared, launch.secrets)}.failed`);
   while (!tryLock(lock)) {
     await pause(POLL_MS);
     signal.throwIfAborted();

@@ -1,4 +1,4 @@
-import { nameOf } from "./hash.ts";
+import { shortHash } from "./hash.ts";
 import { LIMITS } from "./limits.ts";
 import { memoize } from "./memoize.ts";
 import type { Invalidation } from "./schemas/requests.ts";
@@ -36,20 +36,19 @@ export function markLifeMs(maxAgeMs: number): number {
 const MARK_LENGTH = 12;
 
 function mark(...parts: string[]): string {
-  return nameOf(...parts).slice(0, MARK_LENGTH);
+  return shortHash(...parts).slice(0, MARK_LENGTH);
 }
 
 export const ALL_MARK = "all";
 
-/** `session` is its name in the store. */
-export function sessionMark(session: string): string {
-  return session.slice(0, MARK_LENGTH);
+export function sessionMark(sessionHash: string): string {
+  return sessionHash.slice(0, MARK_LENGTH);
 }
 
 const nameMark = memoize((server) => mark("server", server));
 
-export function serverMark(session: string, server: string): string {
-  return sessionMark(session) + nameMark(server);
+export function serverMark(sessionHash: string, server: string): string {
+  return sessionMark(sessionHash) + nameMark(server);
 }
 
 export function scopeMark([key, value]: ScopePair): string {
@@ -64,9 +63,9 @@ export const urlMark = memoize((text): string => {
   return mark("url", url.protocol, url.host, path, url.search);
 });
 
-/** `session` is the store's name for the invalidation's session, if it has one. */
-export function markOf({ server, scope, url }: Invalidation, session: string | undefined): string {
-  if (session !== undefined) return server === undefined ? sessionMark(session) : serverMark(session, server);
+export function markOf({ server, scope, url }: Invalidation, sessionHash: string | undefined): string {
+  if (sessionHash !== undefined)
+    return server === undefined ? sessionMark(sessionHash) : serverMark(sessionHash, server);
   if (url !== undefined) return urlMark(url);
   const [pair] = scopePairs(scope);
   return pair ? scopeMark(pair) : ALL_MARK;

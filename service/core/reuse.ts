@@ -1,8 +1,8 @@
-import type { Ask, Wanted } from "./ask.ts";
 import type { DropReason, Reason } from "./codes.ts";
 import { expiryOf } from "./freshness.ts";
+import type { KeyedRequest, KeyedServer } from "./keyed-request.ts";
 import { isMarked, type Marks, msOf, type Stamp } from "./marks.ts";
-import { type Drop, type Held, isLive, type Session } from "./session.ts";
+import { type Drop, type HeldListing, isLive, type Session } from "./session.ts";
 
 /** What the store said, at one moment. */
 export interface Facts {
@@ -10,15 +10,15 @@ export interface Facts {
   marks: Marks;
   now: Stamp;
   maxAgeMs: number;
-  hasContent(held: Held): boolean;
+  hasContent(held: HeldListing): boolean;
 }
 
-export type Decision = { wanted: Wanted } & (
+export type Decision = { keyed: KeyedServer } & (
   | { action: "skip" }
-  | { action: "reuse"; held: Held }
+  | { action: "reuse"; held: HeldListing }
   /** Expired, but inside a stale window: it stays until it is replaced. */
-  | { action: "revalidate"; held: Held; reason: DropReason; serve: "at_once" | "on_outage" }
-  | { action: "list"; reason: Reason; previous?: Held }
+  | { action: "revalidate"; held: HeldListing; reason: DropReason; serve: "at_once" | "on_outage" }
+  | { action: "list"; reason: Reason; previous?: HeldListing }
 );
 
 export interface Verdict {
@@ -27,78 +27,88 @@ export interface Verdict {
 }
 
 /** The table of reasons, top to bottom. `undefined` means that the listing can be reused. */
-function dropReason(held: Held, wanted: Wanted | undefined, ask: Ask, facts: Facts): DropReason | undefined {
-  if (ask.scope === null) return "no_scope";
-  if (ask.scope !== facts.session?.scope) return "scope_changed";
-  if (!wanted) return "server_removed";
-  if (wanted.key !== held.key) return "server_changed";
-  if (wanted.server.disabled) return "not_configured";
-  if (wanted.endpoint !== held.endpoint) return "url_changed";
-  if (isMarked(held.checkedAt, wanted.marks, facts.marks)) return "invalidated";
-  const timeIsUp = overdueMs(held, wanted, facts) >= 0;
+function dropReason(
+  held: HeldListing,
+  keyed: KeyedServer | undefined,
+  request: KeyedRequest,
+  facts: Facts,
+): DropReason | undefined {
+  if (request.scopeHash === null) return "no_scope";
+  if (request.scopeHash !== facts.session?.scopeHash) return "scope_changed";
+  if (!keyed) return "server_removed";
+  if (keyed.key !== held.key) return "server_changed";
+  if (keyed.server.disabled) return "not_configured";
+  if (keyed.endpointHash !== held.endpointHash) return "url_changed";
+  if (isMarked(held.checkedAt, keyed.marks, facts.marks)) return "invalidated";
+  const timeIsUp = overdueMs(held, keyed, facts) >= 0;
   // A mark that was lost may have covered it. Marks are also pruned with age, which is no reason to blame one.
   if (!timeIsUp && predatesMarks(held, facts)) return "invalidated";
-  if (wanted.server.refresh) return "refresh_requested";
+  if (keyed.server.refresh) return "refresh_requested";
   if (timeIsUp) return held.ttlMs !== undefined && held.ttlMs < facts.maxAgeMs ? "server_ttl" : "expired";
   if (!facts.hasContent(held)) return "evicted";
   return undefined;
 }
 
-export function decide(ask: Ask, facts: Facts): Verdict {
+export function decide(request: KeyedRequest, facts: Facts): Verdict {
   const stored = new Map(facts.session?.listings.map((held) => [held.name, held]));
   const drops: Drop[] = [];
 
-  const decisions = ask.wanted.map((wanted): Decision => {
-    const { name, disabled } = wanted.server;
+  const decisions = request.servers.map((keyed): Decision => {
+    const { name, disabled } = keyed.server;
     const held = stored.get(name);
     stored.delete(name);
-    const previous = ask.scope === facts.session?.scope ? held : undefined;
-    if (!held || !isLive(held)) return withNothingHeld(wanted, ask, true, previous);
+    const previous = request.scopeHash === facts.session?.scopeHash ? held : undefined;
+    if (!held || !isLive(held)) return withNothingHeld(keyed, request, true, previous);
 
-    const reason = dropReason(held, wanted, ask, facts);
-    if (!reason) return { wanted, action: "reuse", held };
-    const serve = staleService(held, wanted, reason, facts);
-    if (serve) return { wanted, action: "revalidate", held, reason, serve };
+    const reason = dropReason(held, keyed, request, facts);
+    if (!reason) return { keyed, action: "reuse", held };
+    const serve = staleService(held, keyed, reason, facts);
+    if (serve) return { keyed, action: "revalidate", held, reason, serve };
     drops.push({ name, reason });
-    return disabled ? { wanted, action: "skip" } : { wanted, action: "list", reason, previous };
+    return disabled ? { keyed, action: "skip" } : { keyed, action: "list", reason, previous };
   });
 
   for (const held of stored.values()) {
-    const reason = isLive(held) && dropReason(held, undefined, ask, facts);
+    const reason = isLive(held) && dropReason(held, undefined, request, facts);
     if (reason) drops.push({ name: held.name, reason });
   }
   return { decisions, drops };
 }
 
-export function withNothingHeld(wanted: Wanted, ask: Ask, storeIsUp: boolean, previous?: Held): Decision {
-  if (wanted.server.disabled) return { wanted, action: "skip" };
-  return { wanted, action: "list", reason: reasonWithNothingHeld(wanted, ask, storeIsUp), previous };
+export function withNothingHeld(
+  keyed: KeyedServer,
+  request: KeyedRequest,
+  storeIsUp: boolean,
+  previous?: HeldListing,
+): Decision {
+  if (keyed.server.disabled) return { keyed, action: "skip" };
+  return { keyed, action: "list", reason: reasonWithNothingHeld(keyed, request, storeIsUp), previous };
 }
 
-export function reasonWithNothingHeld(wanted: Wanted, ask: Ask, storeIsUp: boolean): Reason {
-  if (ask.scope === null) return "no_scope";
+export function reasonWithNothingHeld(keyed: KeyedServer, request: KeyedRequest, storeIsUp: boolean): Reason {
+  if (request.scopeHash === null) return "no_scope";
   if (!storeIsUp) return "store_unavailable";
-  return wanted.server.refresh ? "refresh_requested" : "first_seen";
+  return keyed.server.refresh ? "refresh_requested" : "first_seen";
 }
 
 function staleService(
-  held: Held,
-  wanted: Wanted,
+  held: HeldListing,
+  keyed: KeyedServer,
   reason: DropReason,
   facts: Facts,
 ): "at_once" | "on_outage" | undefined {
   if (reason !== "server_ttl" && reason !== "expired") return undefined;
   // Both windows rest on the service's own listing; a runner can only be told to relist.
-  if (wanted.server.listBy === "runner" || predatesMarks(held, facts) || !facts.hasContent(held)) return undefined;
-  const overdue = overdueMs(held, wanted, facts);
-  if (overdue < wanted.server.staleWhileRevalidateMs) return "at_once";
-  return overdue < wanted.server.staleIfErrorMs ? "on_outage" : undefined;
+  if (keyed.server.listBy === "runner" || predatesMarks(held, facts) || !facts.hasContent(held)) return undefined;
+  const overdue = overdueMs(held, keyed, facts);
+  if (overdue < keyed.server.staleWhileRevalidateMs) return "at_once";
+  return overdue < keyed.server.staleIfErrorMs ? "on_outage" : undefined;
 }
 
-function overdueMs(held: Held, wanted: Wanted, facts: Facts): number {
-  return msOf(facts.now) - expiryOf(held, wanted.server.minTtlMs, facts.maxAgeMs);
+function overdueMs(held: HeldListing, keyed: KeyedServer, facts: Facts): number {
+  return msOf(facts.now) - expiryOf(held, keyed.server.minTtlMs, facts.maxAgeMs);
 }
 
-function predatesMarks(held: Held, facts: Facts): boolean {
+function predatesMarks(held: HeldListing, facts: Facts): boolean {
   return held.checkedAt < facts.marks.bornAt;
 }

@@ -1,4 +1,4 @@
-import { nameOf } from "./hash.ts";
+import { shortHash } from "./hash.ts";
 import { byCodeUnit } from "./json.ts";
 import type { Scope } from "./schemas/requests.ts";
 
@@ -14,6 +14,6 @@ export function scopePairs(scope: Scope | null | undefined): ScopePair[] {
 }
 
 /** `null` where there is no scope. */
-export function scopeKey(pairs: ScopePair[]): string | null {
-  return pairs.length === 0 ? null : nameOf(pairs);
+export function hashScope(pairs: ScopePair[]): string | null {
+  return pairs.length === 0 ? null : shortHash(pairs);
 }

@@ -1,14 +1,15 @@
-import type { Ask, Wanted } from "./ask.ts";
-import { nameOf } from "./hash.ts";
+import { shortHash } from "./hash.ts";
 import { ANONYMOUS_HEADERS } from "./headers.ts";
+import type { KeyedRequest, KeyedServer } from "./keyed-request.ts";
 import type { ParsedServer } from "./schemas/requests.ts";
-import type { Listed } from "./session.ts";
+import type { ListingInfo } from "./session.ts";
 
-/** Plans that may use each other's listings of a server. Only those that belong can name it. */
-export interface Circle {
-  name: string;
+/** The plans that may use each other's listings of one server. */
+export interface ShareGroup {
+  /** Where the group's listing is on the board. Only a plan that belongs to the group can compute it. */
+  key: string;
   source: "public" | "scope";
-  /** Whether it takes only what the server calls public, or anything, because every plan in it says `share: scope`. */
+  /** Whether it takes only what the server calls public. If not, every plan in it has said `share: scope`. */
   publicOnly: boolean;
 }
 
@@ -18,17 +19,18 @@ function isAnonymous({ url, connectUrl, headers }: ParsedServer): boolean {
   return Object.keys(headers).every((name) => ANONYMOUS_HEADERS.includes(name.toLowerCase()));
 }
 
-/** The circles that a plan belongs to for one server, widest first. */
-export function circlesOf(ask: Ask, { server, key, endpoint }: Wanted): Circle[] {
-  if (ask.scope === null || server.share === "never") return [];
+/** The groups that a plan belongs to for one server, widest first. */
+export function shareGroupsOf({ scopeHash }: KeyedRequest, { server, key, endpointHash }: KeyedServer): ShareGroup[] {
+  if (scopeHash === null || server.share === "never") return [];
   const anonymous = isAnonymous(server);
-  const byHint: Circle = anonymous
-    ? { name: nameOf("public", key, endpoint), source: "public", publicOnly: true }
-    : { name: nameOf("public", key, endpoint, ask.scope), source: "scope", publicOnly: true };
+  const byHint: ShareGroup = anonymous
+    ? { key: shortHash("public", key, endpointHash), source: "public", publicOnly: true }
+    : { key: shortHash("public", key, endpointHash, scopeHash), source: "scope", publicOnly: true };
   if (server.share === "auto") return [byHint];
-  return [byHint, { name: nameOf("consent", key, endpoint, ask.scope, anonymous), source: "scope", publicOnly: false }];
+  const consentKey = shortHash("consent", key, endpointHash, scopeHash, anonymous);
+  return [byHint, { key: consentKey, source: "scope", publicOnly: false }];
 }
 
-export function admits(circle: Circle, listed: Listed): boolean {
-  return !listed.confined && (listed.cacheScope === "public" || !circle.publicOnly);
+export function admits(group: ShareGroup, listed: ListingInfo): boolean {
+  return !listed.confined && (listed.cacheScope === "public" || !group.publicOnly);
 }

@@ -1,10 +1,10 @@
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { z } from "zod";
-import { sessionName } from "../core/ask.ts";
+import { hashSessionId } from "../core/keyed-request.ts";
 import type { Health, Stats } from "../core/schemas/replies.ts";
 import { Invalidation, PlanRequest, TokenRequest, UploadRequest } from "../core/schemas/requests.ts";
-import { scopeKey, scopePairs } from "../core/scope.ts";
+import { hashScope, scopePairs } from "../core/scope.ts";
 import { readTicket } from "../core/ticket.ts";
 import type { Planner } from "../planning/planner.ts";
 import { requireAdmin, requireScope, requireSession } from "./auth/access.ts";
@@ -32,7 +32,7 @@ export function routes({ planner, stats, metrics, health }: RouteParts): Record<
   const requireSessionInScope = async ({ principal, caller }: Exchange, sessionId: string): Promise<void> => {
     requireSession(principal, sessionId);
     const scope = principal.grant && (await planner.scopeOf(caller, sessionId));
-    if (scope && scope !== principal.grant?.scope)
+    if (scope && scope !== principal.grant?.scopeHash)
       throw new Refusal(403, "forbidden", "The session has passed to another scope.");
   };
   return {
@@ -98,8 +98,8 @@ export function routes({ planner, stats, metrics, health }: RouteParts): Record<
           );
         const { session, scope, ttlMs } = await exchange.body(TokenRequest);
         const grant = {
-          session: sessionName(session),
-          scope: scopeKey(scopePairs(scope)) ?? "",
+          sessionHash: hashSessionId(session),
+          scopeHash: hashScope(scopePairs(scope)) ?? "",
           expiresAt: Date.now() + ttlMs,
         };
         exchange.json({ token: mintToken(key, grant), expiresAt: grant.expiresAt });

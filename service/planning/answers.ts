@@ -1,9 +1,9 @@
-import type { Wanted } from "../core/ask.ts";
 import type { Reason } from "../core/codes.ts";
 import { expiryOf } from "../core/freshness.ts";
+import type { KeyedServer } from "../core/keyed-request.ts";
 import { msOf } from "../core/marks.ts";
 import type { Failure, PlannedServer, Warning } from "../core/schemas/replies.ts";
-import type { Listed } from "../core/session.ts";
+import type { ListingInfo } from "../core/session.ts";
 
 /** One server's part of a reply. */
 export interface Answer {
@@ -22,11 +22,11 @@ type Served = Pick<
 
 export const PAST_DEADLINE: Failure = { code: "timeout", message: "The server was not listed by the plan's deadline." };
 
-export function served(listed: Listed, minTtlMs: number, maxAgeMs: number): Served {
+export function served(listed: ListingInfo, minTtlMs: number, maxAgeMs: number): Served {
   const { digest, begunAt, ttlMs, cacheScope } = listed;
   return { digest, listedAt: msOf(begunAt), expiresAt: expiryOf(listed, minTtlMs, maxAgeMs), ttlMs, cacheScope };
 }
 
-export function unavailable({ server }: Wanted, reason: Reason, error: Failure): Answer {
+export function unavailable({ server }: KeyedServer, reason: Reason, error: Failure): Answer {
   return { planned: { name: server.name, status: "unavailable", reason, error } };
 }

@@ -1,24 +1,24 @@
-import type { Ask, Wanted } from "../core/ask.ts";
-import { nameOf } from "../core/hash.ts";
+import { shortHash } from "../core/hash.ts";
 import { TRACE_HEADERS } from "../core/headers.ts";
+import type { KeyedRequest, KeyedServer } from "../core/keyed-request.ts";
 import { isVoid, type Stamp } from "../core/marks.ts";
 import type { Failure } from "../core/schemas/replies.ts";
-import type { Listed } from "../core/session.ts";
-import { type Circle, circlesOf } from "../core/sharing.ts";
+import type { ListingInfo } from "../core/session.ts";
+import { type ShareGroup, shareGroupsOf } from "../core/sharing.ts";
 import type { Era } from "../preflight/list-server.ts";
 import type { Board, Notice, TenantStore } from "../store/store.ts";
 
-export type Outcome = { listed: Listed } | { failure: Failure; credential: string };
+export type Outcome = { listed: ListingInfo } | { failure: Failure; credential: string };
 
 /** A place where plans queue behind one listing. */
-export interface Lane {
+export interface LeaseKey {
   key: string;
-  reach: "credential" | "session" | Circle;
+  reach: "credential" | "session" | ShareGroup;
 }
 
 /** The bodies of the notices. `marks` are the poster's scope marks, which void a notice for everyone. */
 export interface Notices {
-  shared: { listed: Listed; marks: string[] };
+  shared: { listed: ListingInfo; marks: string[] };
   /** A listing under way, or just ended. */
   lane: { marks: string[]; outcome?: Outcome };
   backoff: { failure: Failure; failures: number; waitMs: number };
@@ -27,8 +27,8 @@ export interface Notices {
 
 /** The keys of all notices that concern one server on one plan. */
 export interface Places {
-  circles: Circle[];
-  lanes: Lane[];
+  groups: ShareGroup[];
+  leaseKeys: LeaseKey[];
   credential: string;
   backoff: string;
   credentialBackoff: string;
@@ -36,28 +36,28 @@ export interface Places {
   server: [string, ...string[]];
 }
 
-export function placesOf(ask: Ask, wanted: Wanted): Places {
-  const target = [wanted.key, wanted.endpoint];
-  const headers = Object.entries(wanted.server.headers).map(([name, value]) => [name.toLowerCase(), value] as const);
-  const credential = nameOf(target, headers.filter(([name]) => !TRACE_HEADERS.includes(name)).sort());
+export function placesOf(request: KeyedRequest, keyed: KeyedServer): Places {
+  const target = [keyed.key, keyed.endpointHash];
+  const headers = Object.entries(keyed.server.headers).map(([name, value]) => [name.toLowerCase(), value] as const);
+  const credential = shortHash(target, headers.filter(([name]) => !TRACE_HEADERS.includes(name)).sort());
   // What a session token causes stays in its session: a failure, too, could be staged.
-  const realm = [ask.scope, ask.confined ? ask.session : null];
-  const credentialBackoff = nameOf("backoff", target, realm, credential);
-  const circles = circlesOf(ask, wanted);
-  const lanes: Lane[] = [
-    { key: nameOf("lane", target, ask.session, ask.scope, credential), reach: "credential" },
-    { key: nameOf("lane", target, ask.session, ask.scope), reach: "session" },
-    ...circles.map((circle) => ({ key: nameOf("lane", circle.name), reach: circle })),
+  const realm = [request.scopeHash, request.confined ? request.sessionHash : null];
+  const credentialBackoff = shortHash("backoff", target, realm, credential);
+  const groups = shareGroupsOf(request, keyed);
+  const leaseKeys: LeaseKey[] = [
+    { key: shortHash("lane", target, request.sessionHash, request.scopeHash, credential), reach: "credential" },
+    { key: shortHash("lane", target, request.sessionHash, request.scopeHash), reach: "session" },
+    ...groups.map((group) => ({ key: shortHash("lane", group.key), reach: group })),
   ];
-  const server = nameOf("server", target);
+  const server = shortHash("server", target);
   return {
-    circles,
-    lanes: ask.scope === null ? [] : lanes,
+    groups,
+    leaseKeys: request.scopeHash === null ? [] : leaseKeys,
     credential,
     credentialBackoff,
     // With no scope, only the credential tells one user from another.
-    backoff: ask.scope === null ? credentialBackoff : nameOf("backoff", target, realm),
-    server: ask.confined ? [nameOf("server", target, ask.session), server] : [server],
+    backoff: request.scopeHash === null ? credentialBackoff : shortHash("backoff", target, realm),
+    server: request.confined ? [shortHash("server", target, request.sessionHash), server] : [server],
   };
 }
 
@@ -66,28 +66,28 @@ export function outcomeKey(flight: Stamp): string {
 }
 
 /** The board as one plan saw it, at one moment. */
-export class Survey {
-  static async take(store: TenantStore, wanted: Wanted, places: Places): Promise<Survey> {
-    const { circles, lanes, backoff, credentialBackoff, server } = places;
+export class BoardSnapshot {
+  static async take(store: TenantStore, keyed: KeyedServer, places: Places): Promise<BoardSnapshot> {
+    const { groups, leaseKeys, backoff, credentialBackoff, server } = places;
     const keys = [
-      ...circles.map(({ name }) => name),
-      ...lanes.map(({ key }) => key),
+      ...groups.map(({ key }) => key),
+      ...leaseKeys.map(({ key }) => key),
       backoff,
       credentialBackoff,
       ...server,
     ];
-    const board = await store.readBoard(keys, wanted.marks);
+    const board = await store.readBoard(keys, keyed.marks);
     // A notice from another scope has marks of its own, which are known only now.
-    const theirs = board.notices.flatMap(marksOn).filter((mark) => !wanted.marks.includes(mark));
-    if (theirs.length === 0) return new Survey(board, keys, wanted);
-    const { marks } = await store.readBoard([], [...wanted.marks, ...theirs]);
-    return new Survey({ ...board, marks }, keys, wanted);
+    const theirs = board.notices.flatMap(marksOn).filter((mark) => !keyed.marks.includes(mark));
+    if (theirs.length === 0) return new BoardSnapshot(board, keys, keyed);
+    const { marks } = await store.readBoard([], [...keyed.marks, ...theirs]);
+    return new BoardSnapshot({ ...board, marks }, keys, keyed);
   }
 
   private constructor(
     private readonly board: Board,
     private readonly keys: string[],
-    private readonly wanted: Wanted,
+    private readonly keyed: KeyedServer,
   ) {}
 
   get now(): Stamp {
@@ -102,7 +102,7 @@ export class Survey {
   /** A notice that no invalidation has covered, for the plan that asks or the one that posted it. */
   valid<Kind extends keyof Notices>(key: string): Notice<Notices[Kind]> | undefined {
     const notice = this.#at(key);
-    if (!notice || isVoid(notice.rank, [...this.wanted.marks, ...marksOn(notice)], this.board.marks)) return undefined;
+    if (!notice || isVoid(notice.rank, [...this.keyed.marks, ...marksOn(notice)], this.board.marks)) return undefined;
     return notice as Notice<Notices[Kind]>;
   }
 

@@ -1,19 +1,20 @@
 import { hashOf } from "../core/content.ts";
 import type { Changes, Listing } from "../core/schemas/replies.ts";
-import { contentName, type Listed } from "../core/session.ts";
+import { contentKey, type ListingInfo } from "../core/session.ts";
 import { mapInSlices } from "../timing/map-in-slices.ts";
-import type { Visit } from "./visit.ts";
+import type { PlanContext } from "./context.ts";
 
 /** `undefined` where there was no previous listing, or its content is gone. */
 export async function changesSince(
-  visit: Visit,
-  previous: Listed | undefined,
+  context: PlanContext,
+  previous: ListingInfo | undefined,
   digest: string,
   bytes: Buffer,
 ): Promise<Changes | undefined> {
   if (!previous) return undefined;
   if (previous.digest === digest) return { added: [], removed: [], changed: [] };
-  const [before] = (await visit.attempt((store) => store.getContent([contentName(previous, visit.ask.session)]))) ?? [];
+  const [before] =
+    (await context.attempt((store) => store.getContent([contentKey(previous, context.request.sessionHash)]))) ?? [];
   if (!before) return undefined;
   const [old, now] = [await definitions(before), await definitions(bytes)];
   return {

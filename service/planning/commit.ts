@@ -1,20 +1,28 @@
 import { msOf } from "../core/marks.ts";
 import type { Failure } from "../core/schemas/replies.ts";
-import { afterFailure, afterListing, type Drop, type Held, isLive, type Session, withDrops } from "../core/session.ts";
+import {
+  afterFailure,
+  afterListing,
+  type Drop,
+  type HeldListing,
+  isLive,
+  type Session,
+  withDrops,
+} from "../core/session.ts";
+import type { PlanContext } from "./context.ts";
 import type { Fence } from "./open-session.ts";
-import type { Visit } from "./visit.ts";
 
 /** Adds a listing to the session. Gives the drop if that displaced `stale`, which another plan may have done first. */
 export async function commitListing(
-  visit: Visit,
+  context: PlanContext,
   fence: Fence,
-  held: Held,
-  stale?: { held: Held; drop: Drop },
+  held: HeldListing,
+  stale?: { held: HeldListing; drop: Drop },
 ): Promise<Drop[]> {
   let drops: Drop[] = [];
-  const written = await change(visit, fence, (session) => {
-    const next = afterListing(session, held, visit.ask);
-    const isStale = (old: Held): boolean =>
+  const written = await change(context, fence, (session) => {
+    const next = afterListing(session, held, context.request);
+    const isStale = (old: HeldListing): boolean =>
       isLive(old) && old.name === held.name && old.begunAt === stale?.held.begunAt;
     drops = stale && next !== session && session.listings.some(isStale) ? [stale.drop] : [];
     return drops.length === 0 ? next : { ...next, drops: withDrops(next.drops, drops, fence.checkedAt) };
@@ -23,10 +31,17 @@ export async function commitListing(
 }
 
 /** So that a look at the session can tell why it has no listing. */
-export async function commitFailure(visit: Visit, fence: Fence, name: string, { code }: Failure): Promise<void> {
-  await change(visit, fence, (session) => afterFailure(session, { name, code, at: msOf(fence.checkedAt) }, visit.ask));
+export async function commitFailure(
+  context: PlanContext,
+  fence: Fence,
+  name: string,
+  { code }: Failure,
+): Promise<void> {
+  await change(context, fence, (session) =>
+    afterFailure(session, { name, code, at: msOf(fence.checkedAt) }, context.request),
+  );
 }
 
-function change(visit: Visit, fence: Fence, how: (session: Session) => Session): Promise<Session | undefined> {
-  return visit.attempt(() => visit.tenant.writer.change(visit.ask.session, fence.generation, how));
+function change(context: PlanContext, fence: Fence, how: (session: Session) => Session): Promise<Session | undefined> {
+  return context.attempt(() => context.tenant.writer.change(context.request.sessionHash, fence.generation, how));
 }

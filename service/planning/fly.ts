@@ -1,37 +1,42 @@
 import { ListingError } from "../core/failure.ts";
 import type { Stamp } from "../core/marks.ts";
-import type { Listed } from "../core/session.ts";
+import type { ListingInfo } from "../core/session.ts";
 import type { Era } from "../preflight/list-server.ts";
-import type { Lane, Outcome, Survey } from "./board.ts";
+import type { BoardSnapshot, LeaseKey, Outcome } from "./board.ts";
+import type { PlanContext } from "./context.ts";
 import { Lease } from "./lease.ts";
-import { lessonsOfFailure, lessonsOfSuccess, rememberedEra } from "./lessons.ts";
+import { recordFailure, recordSuccess, rememberedEra } from "./lessons.ts";
 import type { Search } from "./search.ts";
-import type { Visit } from "./visit.ts";
 
 /** Lists under a lease, and tells the board. */
-export function fly(lanes: Lane[], visit: Visit, search: Search, survey: Survey): Promise<Outcome | undefined> {
-  const { ask, tenant } = visit;
+export function fly(
+  leaseKeys: LeaseKey[],
+  context: PlanContext,
+  search: Search,
+  board: BoardSnapshot,
+): Promise<Outcome | undefined> {
+  const { request, tenant } = context;
   // Other sessions must not queue for a listing that can never be theirs.
   const lease = new Lease(
-    visit,
-    ask.confined ? lanes.filter(({ reach }) => typeof reach === "string") : lanes,
-    survey.now,
+    context,
+    request.confined ? leaseKeys.filter(({ reach }) => typeof reach === "string") : leaseKeys,
+    board.now,
   );
 
   const flight = async (): Promise<Outcome | undefined> => {
-    if (!(await lease.claim(search.wanted.server.refresh ? undefined : survey))) return undefined;
+    if (!(await lease.claim(search.keyed.server.refresh ? undefined : board))) return undefined;
     try {
       // The session has the listing before the lanes are freed, so no plan can fall between the two and list again.
-      const result = await listOwn(visit, search, survey.now, rememberedEra(search, survey));
+      const result = await listOwn(context, search, board.now, rememberedEra(search, board));
       if ("listed" in result) {
         const outcome = { listed: result.listed };
-        const lessons = lessonsOfSuccess(search, survey, result.listed, result.era, ask.scopeMarks);
-        await visit.attempt((store) => store.post([...lessons, ...lease.end(outcome)]));
+        const lessons = recordSuccess(search, board, result.listed, result.era, request.scopeMarks);
+        await context.attempt((store) => store.post([...lessons, ...lease.end(outcome)]));
         return outcome;
       }
-      const { told, postings } = lessonsOfFailure(search, survey, result.failure);
+      const { told, postings } = recordFailure(search, board, result.failure);
       const outcome = { ...result, failure: told };
-      await visit.attempt((store) =>
+      await context.attempt((store) =>
         store.post(tenant.stop.aborted ? lease.end() : [...postings, ...lease.end(outcome)]),
       );
       return outcome;
@@ -39,32 +44,32 @@ export function fly(lanes: Lane[], visit: Visit, search: Search, survey: Survey)
       lease.end();
     }
   };
-  return tenant.flights.host(survey.now, flight());
+  return tenant.flights.host(board.now, flight());
 }
 
 export async function listOwn(
-  visit: Visit,
-  { wanted, keep, places }: Search,
+  context: PlanContext,
+  { keyed, keep, places }: Search,
   begunAt: Stamp,
   knownEra: Era | undefined,
 ): Promise<Outcome & { era?: Era }> {
-  const { ask, tenant, caller } = visit;
+  const { request, tenant, caller } = context;
   const started = performance.now();
   const taken = await tenant
-    .list(wanted, ask.request.clientCapabilities, knownEra, tenant.stop)
+    .list(keyed, request.body.clientCapabilities, knownEra, tenant.stop)
     .catch((error: unknown) => {
       if (error instanceof ListingError) return error;
       throw error;
     });
   const ms = performance.now() - started;
-  const event = { type: "listing", caller, server: wanted.server.name, ms, background: visit.answered } as const;
+  const event = { type: "listing", caller, server: keyed.server.name, ms, background: context.answered } as const;
   if (taken instanceof ListingError) {
     tenant.emit({ ...event, error: taken.failure.code, warnings: [] });
     return { failure: taken.failure, credential: places.credential };
   }
   const { digest, bytes, warnings, hints, era } = taken;
   tenant.emit({ ...event, warnings });
-  const listed: Listed = { digest, begunAt, tookMs: Math.round(ms), confined: ask.confined, ...hints };
+  const listed: ListingInfo = { digest, begunAt, tookMs: Math.round(ms), confined: request.confined, ...hints };
   await keep({ from: "server", listed, bytes, warnings });
   return { listed, era };
 }

@@ -1,10 +1,10 @@
 import { setImmediate as yieldToLoop } from "node:timers/promises";
-import type { Wanted } from "../core/ask.ts";
 import { cleanListing } from "../core/clean-listing.ts";
 import { type Content, contentOf, hashOf, listsOf } from "../core/content.ts";
 import { ListingError } from "../core/failure.ts";
 import type { Hints } from "../core/freshness.ts";
 import type { JsonObject } from "../core/json.ts";
+import type { KeyedServer } from "../core/keyed-request.ts";
 import { LIMITS } from "../core/limits.ts";
 import type { Warning } from "../core/schemas/replies.ts";
 import type { RawListing } from "../core/schemas/requests.ts";
@@ -27,28 +27,28 @@ interface Taken extends Cleaned {
 
 /** Takes one server's listing, ready to store. It throws `ListingError`. */
 export type Lister = (
-  wanted: Wanted,
+  keyed: KeyedServer,
   clientCapabilities: JsonObject,
   era: Era | undefined,
   stop: AbortSignal,
 ) => Promise<Taken>;
 
 export function createLister(dialer: Dialer, limiter: Limiter): Lister {
-  return (wanted, clientCapabilities, knownEra, stop) => {
-    const { url, connectUrl = url, headers, type } = wanted.server;
+  return (keyed, clientCapabilities, knownEra, stop) => {
+    const { url, connectUrl = url, headers, type } = keyed.server;
     const message = `The server was not listed within ${LIMITS.listingMs / 1000} s.`;
     const era = knownEra ?? (type === "sse" ? ({ name: "sse" } as const) : undefined);
     const take = async (signal: AbortSignal): Promise<Taken> => {
       const connector = httpConnector(dialer, { url: connectUrl, headers });
       const found = await listServer(connector, { clientCapabilities, era, signal });
-      return { ...(await clean(found.listing, wanted)), hints: found.hints, era: found.era };
+      return { ...(await clean(found.listing, keyed)), hints: found.hints, era: found.era };
     };
     return limiter.run(new URL(connectUrl).origin, () => withTimeLimit({ ms: LIMITS.listingMs, message, stop }, take));
   };
 }
 
 /** The one way from what was sent to what is stored, for the service's listings and the runner's alike. */
-export async function clean(sent: RawListing, { server, policy }: Wanted): Promise<Cleaned> {
+export async function clean(sent: RawListing, { server, policy }: KeyedServer): Promise<Cleaned> {
   const secrets = secretsOf(server);
   if (secrets.length > LIMITS.secrets) {
     throw new ListingError("too_large", `The server's headers and URL hold more than ${LIMITS.secrets} credentials.`);

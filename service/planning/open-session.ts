@@ -1,10 +1,10 @@
 import { randomBytes } from "node:crypto";
 import type { Stamp } from "../core/marks.ts";
 import { type Decision, decide, type Facts, type Verdict } from "../core/reuse.ts";
-import { afterDrops, contentName, type Held, isLive, type Session } from "../core/session.ts";
+import { afterDrops, contentKey, type HeldListing, isLive, type Session } from "../core/session.ts";
 import { type SessionRead, StoreUnavailableError } from "../store/store.ts";
+import type { PlanContext } from "./context.ts";
 import { MOST_CONFLICTS } from "./session-writer.ts";
-import type { Visit } from "./visit.ts";
 
 /** What a plan needs to add to its session later. */
 export interface Fence {
@@ -15,45 +15,48 @@ export interface Fence {
 export interface Opened {
   decisions: Decision[];
   /** Of each listing that may be served. */
-  content: Map<Held, Buffer | undefined>;
+  content: Map<HeldListing, Buffer | undefined>;
   /** Absent where nothing is to be kept. */
   fence: Fence | undefined;
 }
 
 /** Reads the session, decides, and makes the drops. A warm plan writes nothing. */
-export async function openSession(visit: Visit): Promise<Opened> {
-  const { ask, tenant } = visit;
+export async function openSession(context: PlanContext): Promise<Opened> {
+  const { request, tenant } = context;
   for (let conflicts = 0; conflicts < MOST_CONFLICTS; conflicts++) {
-    const read = await tenant.store.readSession(ask.session, ask.marks, true);
-    const { decisions, drops, content } = await decideOn(visit, read);
-    const next = afterDrops(read.session, ask, drops, read.now, newGeneration);
+    const read = await tenant.store.readSession(request.sessionHash, request.marks, true);
+    const { decisions, drops, content } = await decideOn(context, read);
+    const next = afterDrops(read.session, request, drops, read.now, newGeneration);
     if (next !== read.session) {
-      const swap = await tenant.store.swapSession(ask.session, read.revision, next);
+      const swap = await tenant.store.swapSession(request.sessionHash, read.revision, next);
       if (swap === "conflict") continue;
-      visit.report(drops);
-      for (const session of swap.evicted) reportEvicted(visit, session);
+      context.report(drops);
+      for (const session of swap.evicted) reportEvicted(context, session);
     }
-    const fence = next && ask.scope !== null ? { generation: next.generation, checkedAt: read.now } : undefined;
+    const fence = next && request.scopeHash !== null ? { generation: next.generation, checkedAt: read.now } : undefined;
     return { decisions, content, fence };
   }
   throw new StoreUnavailableError("too many writers on one session");
 }
 
 /** Content is fetched only for what would be served, so the rules run first as if all were there. */
-async function decideOn({ ask, tenant }: Visit, read: SessionRead): Promise<Verdict & Pick<Opened, "content">> {
+async function decideOn(
+  { request, tenant }: PlanContext,
+  read: SessionRead,
+): Promise<Verdict & Pick<Opened, "content">> {
   const { session, marks, now } = read;
   const facts: Facts = { session, marks, now, maxAgeMs: tenant.maxAgeMs, hasContent: () => true };
-  const hoped = decide(ask, facts);
-  const needed: Held[] = [];
+  const hoped = decide(request, facts);
+  const needed: HeldListing[] = [];
   for (const decision of hoped.decisions) if ("held" in decision) needed.push(decision.held);
-  const found = await tenant.store.getContent(needed.map((held) => contentName(held, ask.session)));
+  const found = await tenant.store.getContent(needed.map((held) => contentKey(held, request.sessionHash)));
   const content = new Map(needed.map((held, i) => [held, found[i]]));
-  const hasContent = (held: Held): boolean => content.get(held) !== undefined;
-  const { decisions, drops } = found.includes(undefined) ? decide(ask, { ...facts, hasContent }) : hoped;
+  const hasContent = (held: HeldListing): boolean => content.get(held) !== undefined;
+  const { decisions, drops } = found.includes(undefined) ? decide(request, { ...facts, hasContent }) : hoped;
   return { decisions, drops, content };
 }
 
-function reportEvicted({ tenant, caller }: Visit, { listings }: Session): void {
+function reportEvicted({ tenant, caller }: PlanContext, { listings }: Session): void {
   const dropped = listings.filter(isLive).map(({ name }) => ({ name, reason: "evicted" as const }));
   if (dropped.length > 0) tenant.emit({ type: "drops", caller, dropped });
 }

@@ -4,43 +4,43 @@ import type { PlannedServer } from "../core/schemas/replies.ts";
 import { issueTicket } from "../core/ticket.ts";
 import { settleWithin } from "../timing/settle-within.ts";
 import { type Answer, PAST_DEADLINE, served, unavailable } from "./answers.ts";
+import type { PlanContext } from "./context.ts";
 import { type Fence, type Opened, openSession } from "./open-session.ts";
 import { relist } from "./relist.ts";
 import { type Reply, reply } from "./reply.ts";
-import type { Visit } from "./visit.ts";
 
 /** Read and decide, then list and commit what is lacking, and answer by the deadline with whatever there is. */
-export async function plan(visit: Visit): Promise<Reply> {
-  const opened = (await visit.attemptBriefly(() => openSession(visit))) ?? withoutStore(visit);
-  const answers = opened.decisions.map((decision) => firstAnswer(visit, opened, decision));
+export async function plan(context: PlanContext): Promise<Reply> {
+  const opened = (await context.attemptBriefly(() => openSession(context))) ?? withoutStore(context);
+  const answers = opened.decisions.map((decision) => firstAnswer(context, opened, decision));
 
   const awaited: Promise<void>[] = [];
   opened.decisions.forEach((decision, i) => {
-    if (decision.action === "skip" || decision.action === "reuse" || decision.wanted.server.listBy === "runner") return;
-    const listing = relist(visit, opened, decision, (answer) => {
+    if (decision.action === "skip" || decision.action === "reuse" || decision.keyed.server.listBy === "runner") return;
+    const listing = relist(context, opened, decision, (answer) => {
       answers[i] = answer;
     });
-    const tracked = visit.tenant.track(listing, visit.caller);
+    const tracked = context.tenant.track(listing, context.caller);
     if (decision.action === "list" || decision.serve === "on_outage") awaited.push(tracked);
   });
-  if (awaited.length > 0) await settleWithin(Promise.all(awaited), visit.leftMs);
+  if (awaited.length > 0) await settleWithin(Promise.all(awaited), context.leftMs);
 
-  const result = reply(visit, "plan", answers);
+  const result = reply(context, "plan", answers);
   result.ticket = ticketFor(result.servers, opened.fence);
   return result;
 }
 
-function withoutStore({ ask }: Visit): Opened {
+function withoutStore({ request }: PlanContext): Opened {
   return {
-    decisions: ask.wanted.map((wanted) => withNothingHeld(wanted, ask, false)),
+    decisions: request.servers.map((keyed) => withNothingHeld(keyed, request, false)),
     content: new Map(),
     fence: undefined,
   };
 }
 
 /** What can be said without listing. */
-function firstAnswer({ tenant }: Visit, { content }: Opened, decision: Decision): Answer {
-  const { name, minTtlMs, listBy } = decision.wanted.server;
+function firstAnswer({ tenant }: PlanContext, { content }: Opened, decision: Decision): Answer {
+  const { name, minTtlMs, listBy } = decision.keyed.server;
   if (decision.action === "skip") return { planned: { name, status: "skipped" } };
   if (decision.action === "reuse") {
     const { held } = decision;
@@ -52,10 +52,10 @@ function firstAnswer({ tenant }: Visit, { content }: Opened, decision: Decision)
     };
     return { planned, bytes: content.get(held), savedMs: held.tookMs };
   }
-  const { wanted, reason } = decision;
+  const { keyed, reason } = decision;
   return listBy === "runner"
     ? { planned: { name, status: "relist", reason } }
-    : unavailable(wanted, reason, PAST_DEADLINE);
+    : unavailable(keyed, reason, PAST_DEADLINE);
 }
 
 function ticketFor(servers: PlannedServer[], fence: Fence | undefined): string | undefined {

@@ -1,10 +1,11 @@
 import { setMaxListeners } from "node:events";
-import { askOf, sessionName } from "../core/ask.ts";
 import { ListingError } from "../core/failure.ts";
+import { hashSessionId, keyRequest } from "../core/keyed-request.ts";
 import type { SessionState } from "../core/schemas/replies.ts";
 import type { Invalidation, ParsedPlanRequest, ParsedUploadRequest } from "../core/schemas/requests.ts";
 import type { Ticket } from "../core/ticket.ts";
 import type { Store } from "../store/store.ts";
+import { PlanContext, type Tenant } from "./context.ts";
 import type { Caller, Listener } from "./events.ts";
 import { Flights } from "./flights.ts";
 import type { Lister } from "./lister.ts";
@@ -13,7 +14,6 @@ import type { Reply } from "./reply.ts";
 import { SessionWriter } from "./session-writer.ts";
 import { deleteSession, inspectSession, invalidate } from "./sessions.ts";
 import { upload } from "./upload.ts";
-import { type Tenant, Visit } from "./visit.ts";
 
 interface PlannerParts {
   store: Store;
@@ -34,7 +34,7 @@ export class Planner {
   }
 
   plan(caller: Caller, sessionId: string, request: ParsedPlanRequest): Promise<Reply> {
-    return plan(this.#visit(caller, sessionId, request));
+    return plan(this.#context(caller, sessionId, request));
   }
 
   upload(
@@ -43,7 +43,7 @@ export class Planner {
     request: ParsedUploadRequest,
     ticket: Ticket,
   ): Promise<Reply | "stale_ticket"> {
-    return upload(this.#visit(caller, sessionId, request), ticket, request.listings);
+    return upload(this.#context(caller, sessionId, request), ticket, request.listings);
   }
 
   invalidate(caller: Caller, invalidation: Invalidation): Promise<void> {
@@ -56,8 +56,8 @@ export class Planner {
 
   /** The hashed scope that a session's listings are under, if it has one. */
   async scopeOf(caller: Caller, sessionId: string): Promise<string | undefined> {
-    const { session } = await this.#tenant(caller).store.readSession(sessionName(sessionId), [], false);
-    return session?.scope ?? undefined;
+    const { session } = await this.#tenant(caller).store.readSession(hashSessionId(sessionId), [], false);
+    return session?.scopeHash ?? undefined;
   }
 
   delete(caller: Caller, sessionId: string): Promise<void> {
@@ -75,8 +75,8 @@ export class Planner {
     await this.idle();
   }
 
-  #visit(caller: Caller, sessionId: string, request: ParsedPlanRequest): Visit {
-    return new Visit(this.#tenant(caller), caller, askOf(sessionId, request, caller.confined));
+  #context(caller: Caller, sessionId: string, request: ParsedPlanRequest): PlanContext {
+    return new PlanContext(this.#tenant(caller), caller, keyRequest(sessionId, request, caller.confined));
   }
 
   #tenant({ tenant: name }: Caller): Tenant {

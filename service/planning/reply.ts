@@ -2,7 +2,7 @@ import { fingerprint } from "../core/fingerprint.ts";
 import { LIMITS } from "../core/limits.ts";
 import type { Failure, Plan, PlannedServer, Warning } from "../core/schemas/replies.ts";
 import type { Answer } from "./answers.ts";
-import type { Visit } from "./visit.ts";
+import type { PlanContext } from "./context.ts";
 
 const NO_ROOM: Failure = {
   code: "too_large",
@@ -15,10 +15,10 @@ export interface Reply extends Omit<Plan, "listings"> {
 }
 
 /** Ends a visit: puts its answers together, and tells the listeners. */
-export function reply(visit: Visit, type: "plan" | "upload", answers: Answer[]): Reply {
-  const { ask, caller, dropped, storeFailed } = visit;
-  visit.answered = true;
-  const known = new Set(ask.request.known);
+export function reply(context: PlanContext, type: "plan" | "upload", answers: Answer[]): Reply {
+  const { request, caller, dropped, storeFailed } = context;
+  context.answered = true;
+  const known = new Set(request.body.known);
   const content = new Map<string, Buffer>();
   const warnings: [string, Warning[]][] = [];
   let room: number = LIMITS.replyBytes;
@@ -43,7 +43,17 @@ export function reply(visit: Visit, type: "plan" | "upload", answers: Answer[]):
     return planned;
   });
 
-  const ms = performance.now() - visit.begun;
-  visit.tenant.emit({ type, caller, sessionId: ask.sessionId, servers, dropped, warnings, ms, savedMs, storeFailed });
-  return { fingerprint: fingerprint(ask.request), servers, dropped, ticket: undefined, content };
+  const ms = performance.now() - context.begun;
+  context.tenant.emit({
+    type,
+    caller,
+    sessionId: request.sessionId,
+    servers,
+    dropped,
+    warnings,
+    ms,
+    savedMs,
+    storeFailed,
+  });
+  return { fingerprint: fingerprint(request.body), servers, dropped, ticket: undefined, content };
 }

@@ -1,17 +1,17 @@
-import type { Wanted } from "../core/ask.ts";
+import type { KeyedServer } from "../core/keyed-request.ts";
 import type { Stamp } from "../core/marks.ts";
 import type { Warning } from "../core/schemas/replies.ts";
-import type { Held, Listed } from "../core/session.ts";
-import type { Circle } from "../core/sharing.ts";
-import type { Lane, Places } from "./board.ts";
+import type { HeldListing, ListingInfo } from "../core/session.ts";
+import type { ShareGroup } from "../core/sharing.ts";
+import type { LeaseKey, Places } from "./board.ts";
 
 export type Obtained =
-  | { from: "server"; listed: Listed; bytes: Buffer; warnings: Warning[] }
-  | { from: "another_plan" | Circle["source"]; listed: Listed; bytes: Buffer };
+  | { from: "server"; listed: ListingInfo; bytes: Buffer; warnings: Warning[] }
+  | { from: "another_plan" | ShareGroup["source"]; listed: ListingInfo; bytes: Buffer };
 
 export interface Need {
-  wanted: Wanted;
-  previous: Held | undefined;
+  keyed: KeyedServer;
+  previous: HeldListing | undefined;
   /** When the plan read its session. */
   since: Stamp;
   /** Puts the listing in the plan's session. */
@@ -22,7 +22,7 @@ export interface Need {
 export interface Search extends Need {
   places: Places;
   /** Narrowed each time that waiting turns out to have been in vain. */
-  lanes: Lane[];
+  leaseKeys: LeaseKey[];
   /** Listings and flights, by their stamps, that were tried and were of no use. */
   tried: Set<Stamp>;
   maxAgeMs: number;

@@ -1,17 +1,17 @@
-import { sessionName } from "../core/ask.ts";
+import { hashSessionId } from "../core/keyed-request.ts";
 import { ALL_MARK, isVoid, markOf, msOf, serverMark, sessionMark } from "../core/marks.ts";
 import type { SessionState } from "../core/schemas/replies.ts";
 import type { Invalidation } from "../core/schemas/requests.ts";
-import { type Held, isLive } from "../core/session.ts";
+import { type HeldListing, isLive } from "../core/session.ts";
 import { StoreUnavailableError } from "../store/store.ts";
 import { served } from "./answers.ts";
+import type { Tenant } from "./context.ts";
 import type { Caller } from "./events.ts";
 import { MOST_CONFLICTS } from "./session-writer.ts";
-import type { Tenant } from "./visit.ts";
 
 export async function invalidate({ store, emit }: Tenant, caller: Caller, invalidation: Invalidation): Promise<void> {
   const { session } = invalidation;
-  const name = session === undefined ? undefined : sessionName(session);
+  const name = session === undefined ? undefined : hashSessionId(session);
   await store.mark(markOf(invalidation, name), name);
   const target =
     (["server", "session", "scope", "url"] as const).find((field) => invalidation[field] !== undefined) ?? "all";
@@ -19,7 +19,7 @@ export async function invalidate({ store, emit }: Tenant, caller: Caller, invali
 }
 
 export async function deleteSession(tenant: Tenant, caller: Caller, sessionId: string): Promise<void> {
-  const name = sessionName(sessionId);
+  const name = hashSessionId(sessionId);
   // The mark also voids the session's listings under way, and shuts it out from older shared ones.
   await invalidate(tenant, caller, { session: sessionId });
   for (let conflicts = 0; conflicts < MOST_CONFLICTS; conflicts++) {
@@ -39,12 +39,12 @@ export async function inspectSession(
   { store, maxAgeMs }: Tenant,
   sessionId: string,
 ): Promise<SessionState | undefined> {
-  const name = sessionName(sessionId);
+  const name = hashSessionId(sessionId);
   const { session } = await store.readSession(name, [], false);
   if (!session) return undefined;
   const live = session.listings.filter(isLive);
   const planMarks = [ALL_MARK, sessionMark(name), ...session.scopeMarks];
-  const ownMarks = (held: Held): string[] => [serverMark(name, held.name), ...held.urlMarks];
+  const ownMarks = (held: HeldListing): string[] => [serverMark(name, held.name), ...held.urlMarks];
   const { marks, now } = await store.readSession(name, [...planMarks, ...live.flatMap(ownMarks)], false);
 
   const servers = live.map((held): SessionState["servers"][number] => {

@@ -61,16 +61,16 @@ export interface Tally {
  */
 export interface TenantStore {
   /** One round trip. With `touch`, the session counts as planned now. */
-  readSession(session: string, marks: string[], touch: boolean): Promise<SessionRead>;
+  readSession(sessionHash: string, marks: string[], touch: boolean): Promise<SessionRead>;
   /** Replaces or deletes a session if it is still at `revision`, and gives the sessions evicted to make room. */
   swapSession(
-    session: string,
+    sessionHash: string,
     revision: string,
     next: Session | undefined,
   ): Promise<{ evicted: Session[] } | "conflict">;
 
   /** Stamps a mark for the board, and then for one session or for all. Its cost does not depend on their number. */
-  mark(name: string, session?: string): Promise<void>;
+  mark(name: string, sessionHash?: string): Promise<void>;
 
   /** Counts as a use of each. Content that this process holds costs no round trip. */
   getContent(names: string[]): Promise<(Buffer | undefined)[]>;

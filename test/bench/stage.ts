@@ -1,7 +1,7 @@
 // The service as it is deployed: its own process, on real Redis, with a key and its log on.
 import { randomUUID } from "node:crypto";
 import { ToolStoreClient } from "../../client/index.ts";
-import { sessionName } from "../../service/core/ask.ts";
+import { hashSessionId } from "../../service/core/keyed-request.ts";
 import { api, bearer } from "../support/api.ts";
 import { legacyServer, mcpServer } from "../support/mcp-servers.ts";
 import { serviceProcess } from "../support/processes.ts";
@@ -63,10 +63,10 @@ export async function stage(more = {}, nodeArgs = []) {
         maxAgeMs: HOUR_MS,
       });
       const tenant = store.tenant("acme");
-      const { session } = await tenant.readSession(sessionName("s1"), [], false);
+      const { session } = await tenant.readSession(hashSessionId("s1"), [], false);
       for (let from = 2; from <= sessions; from += 500) {
         const ids = Array.from({ length: Math.min(500, sessions - from + 1) }, (_, i) => `s${from + i}`);
-        await Promise.all(ids.map((id) => tenant.swapSession(sessionName(id), "", session)));
+        await Promise.all(ids.map((id) => tenant.swapSession(hashSessionId(id), "", session)));
       }
     },
 

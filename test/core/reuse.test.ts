@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { askOf } from "../../service/core/ask.ts";
 import { backoffMs } from "../../service/core/backoff.ts";
 import { DROP_REASONS } from "../../service/core/codes.ts";
+import { keyRequest } from "../../service/core/keyed-request.ts";
 import { decide } from "../../service/core/reuse.ts";
 import { PlanRequest } from "../../service/core/schemas/requests.ts";
 import { afterDrops, heldOf } from "../../service/core/session.ts";
@@ -10,8 +10,8 @@ import { afterDrops, heldOf } from "../../service/core/session.ts";
 const SERVER = { name: "crm", url: "https://crm.example/mcp" };
 const BEGUN_MS = 1_000_000;
 const MAX_AGE_MS = 900_000;
-const ask = (request) => askOf("s", PlanRequest.parse(request), false);
-const keyOf = (server, request) => ask({ servers: [{ ...SERVER, ...server }], ...request }).wanted[0].key;
+const ask = (request) => keyRequest("s", PlanRequest.parse(request), false);
+const keyOf = (server, request) => ask({ servers: [{ ...SERVER, ...server }], ...request }).servers[0].key;
 
 /** A session with one listing, and a plan to which exactly the given rows of the table apply. */
 function situation(rows, { ttlMs, minTtlMs, ageMs = 1 } = {}) {
@@ -27,7 +27,7 @@ function situation(rows, { ttlMs, minTtlMs, ageMs = 1 } = {}) {
   };
   const session = {
     ...afterDrops(undefined, first, [], 1, () => "g"),
-    listings: [heldOf(listed, first.wanted[0], listed.begunAt, "first_seen")],
+    listings: [heldOf(listed, first.servers[0], listed.begunAt, "first_seen")],
   };
   const server = {
     ...SERVER,
@@ -105,7 +105,7 @@ test("a server's key covers all that can change its answer", () => {
 });
 
 test("scopes compare as text, and their parts do not run together", () => {
-  const scopeOf = (scope) => ask({ scope, servers: [] }).scope;
+  const scopeOf = (scope) => ask({ scope, servers: [] }).scopeHash;
   expect(scopeOf({ v: 4, a: "x", none: null })).toBe(scopeOf({ a: "x", v: "4" }));
   expect(scopeOf({ a: "b,c" })).not.toBe(scopeOf({ "a,b": "c" }));
   expect([undefined, null, {}, { a: null }].map(scopeOf)).toEqual([null, null, null, null]);

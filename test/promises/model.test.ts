@@ -1,7 +1,7 @@
 // Random histories against a model that knows only what was asked and when. MODEL_STEPS and MODEL_SEED make a long run.
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { sessionName } from "../../service/core/ask.ts";
+import { hashSessionId } from "../../service/core/keyed-request.ts";
 import { PlanRequest, UploadRequest } from "../../service/core/schemas/requests.ts";
 import { readTicket } from "../../service/core/ticket.ts";
 import { connectTo } from "../support/redis.ts";
@@ -156,7 +156,7 @@ async function play(redis, server, steps, seen) {
     pass: ({ ms }) => sim.pass(ms),
     lose({ pick }) {
       lostAt = now;
-      return sim.lose(pick, SESSIONS.map(sessionName));
+      return sim.lose(pick, SESSIONS.map(hashSessionId));
     },
   };
 

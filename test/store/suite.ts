@@ -1,13 +1,13 @@
 // The one suite that every store is held to.
 import { expect, test } from "vitest";
-import { sessionName } from "../../service/core/ask.ts";
+import { hashSessionId } from "../../service/core/keyed-request.ts";
 import { until } from "../support/net.ts";
 
 const LIMITS = { maxAgeMs: 900_000, idleMs: 86_400_000, maxSessions: 1600, maxBytes: 1000 };
 const HELD = {
   name: 'é "x"',
   key: "k",
-  endpoint: "e",
+  endpointHash: "e",
   urlMarks: ["u"],
   digest: "d",
   begunAt: 1_798_000_000_000_001,
@@ -16,11 +16,11 @@ const HELD = {
   minTtlMs: 0,
   reason: "first_seen",
 };
-const S = sessionName("s");
+const S = hashSessionId("s");
 
 const sessionOf = (generation) => ({
   generation,
-  scope: "scope",
+  scopeHash: "scope",
   scopeMarks: ["m"],
   listings: [
     { ...HELD, cacheScope: "public", confined: false, ttlMs: 0 },
@@ -65,7 +65,7 @@ export function storeSuite(openPair, { shards = 1 } = {}) {
 
   test("a mark reaches the board and every session that it is for", async () => {
     const { a, b } = await open();
-    const names = Array.from({ length: 40 }, (_, i) => sessionName(`s${i}`));
+    const names = Array.from({ length: 40 }, (_, i) => hashSessionId(`s${i}`));
     const before = await Promise.all(names.map((name) => a.readSession(name, ["everyone"], true)));
     await b.mark("everyone");
     await b.mark("one", names[7]);
@@ -93,9 +93,9 @@ export function storeSuite(openPair, { shards = 1 } = {}) {
     const evicted = [];
     for (let i = 0; i < 20 * shards; i++) {
       await b.readSession(S, [], true);
-      await b.readSession(sessionName("s0"), [], false);
+      await b.readSession(hashSessionId("s0"), [], false);
       evicted.push(
-        ...(await a.swapSession(sessionName(`s${i}`), "", sessionOf(`s${i}`))).evicted.map(
+        ...(await a.swapSession(hashSessionId(`s${i}`), "", sessionOf(`s${i}`))).evicted.map(
           ({ generation }) => generation,
         ),
       );

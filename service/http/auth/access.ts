@@ -1,7 +1,7 @@
 import { timingSafeEqual } from "node:crypto";
-import { sessionName } from "../../core/ask.ts";
+import { hashSessionId } from "../../core/keyed-request.ts";
 import type { Scope } from "../../core/schemas/requests.ts";
-import { scopeKey, scopePairs } from "../../core/scope.ts";
+import { hashScope, scopePairs } from "../../core/scope.ts";
 import { Refusal } from "../problem.ts";
 import { digestOf, type Key } from "./keys.ts";
 import { type Grant, readToken } from "./tokens.ts";
@@ -38,11 +38,11 @@ export function requireAdmin({ role }: Principal): void {
 }
 
 export function requireSession({ grant }: Principal, sessionId: string): void {
-  if (grant && grant.session !== sessionName(sessionId))
+  if (grant && grant.sessionHash !== hashSessionId(sessionId))
     throw new Refusal(403, "forbidden", "The token is for another session.");
 }
 
 export function requireScope({ grant }: Principal, scope: Scope | null | undefined): void {
-  if (grant && grant.scope !== scopeKey(scopePairs(scope)))
+  if (grant && grant.scopeHash !== hashScope(scopePairs(scope)))
     throw new Refusal(403, "forbidden", "The token is for another scope.", "scope");
 }

@@ -3,25 +3,25 @@ import type { Key } from "./keys.ts";
 
 const SHAPE = /^(mts1\.([\w-]{22})\.([\w-]{22})\.(\d{1,16}))\.([\w-]{43})$/;
 
-/** The session and the scope are their hashed names, so a token tells its holder nothing. */
+/** It holds only hashes, so a token tells its holder nothing. */
 export interface Grant {
-  session: string;
-  scope: string;
+  sessionHash: string;
+  scopeHash: string;
   expiresAt: number;
 }
 
 /** Signed with the admin's key and stored nowhere: any replica can check it, and it dies with that key. */
-export function mintToken(key: Key, { session, scope, expiresAt }: Grant): string {
-  const claims = `mts1.${session}.${scope}.${expiresAt}`;
+export function mintToken(key: Key, { sessionHash, scopeHash, expiresAt }: Grant): string {
+  const claims = `mts1.${sessionHash}.${scopeHash}.${expiresAt}`;
   return `${claims}.${sign(key, claims)}`;
 }
 
 export function readToken(token: string, keys: Key[]): { key: Key; grant: Grant } | undefined {
-  const [, claims, session = "", scope = "", expiresAt, signature = ""] = SHAPE.exec(token) ?? [];
+  const [, claims, sessionHash = "", scopeHash = "", expiresAt, signature = ""] = SHAPE.exec(token) ?? [];
   if (claims === undefined) return undefined;
   const given = Buffer.from(signature);
   const key = keys.find((each) => each.role === "admin" && timingSafeEqual(given, Buffer.from(sign(each, claims))));
-  return key && { key, grant: { session, scope, expiresAt: Number(expiresAt) } };
+  return key && { key, grant: { sessionHash, scopeHash, expiresAt: Number(expiresAt) } };
 }
 
 function sign({ secret, tenant }: Key, claims: string): string {

@@ -1,12 +1,12 @@
 import { randomBytes } from "node:crypto";
 import type { DropReason, ErrorCode, Reason } from "../../core/codes.ts";
-import type { Held, Session } from "../../core/session.ts";
+import type { HeldListing, Session } from "../../core/session.ts";
 
 // The stored format. Rows without field names keep a session small; new fields go at the end of a row.
 type HeldRow = [
   name: string,
   key: string,
-  endpoint: string,
+  endpointHash: string,
   urlMarks: string[],
   digest: string,
   begunAt: number,
@@ -21,7 +21,7 @@ type HeldRow = [
 ];
 type SessionRow = [
   generation: string,
-  scope: string | null,
+  scopeHash: string | null,
   scopeMarks: string[],
   listings: HeldRow[],
   drops: [name: string, reason: DropReason, at: number][],
@@ -29,10 +29,10 @@ type SessionRow = [
 ];
 
 /** A new revision, a space, and the session as JSON. */
-export function encodeSession({ generation, scope, scopeMarks, listings, drops, failures }: Session): string {
+export function encodeSession({ generation, scopeHash, scopeMarks, listings, drops, failures }: Session): string {
   const row: SessionRow = [
     generation,
-    scope,
+    scopeHash,
     scopeMarks,
     listings.map(rowOf),
     drops.map(({ name, reason, at }) => [name, reason, at]),
@@ -46,12 +46,12 @@ export function decodeSession(value: string | null): { session: Session | undefi
   const revision = /^\S*/.exec(value ?? "")?.[0] ?? "";
   if (value === null) return { session: undefined, revision };
   try {
-    const [generation, scope, scopeMarks, listings, drops, failures] = JSON.parse(
+    const [generation, scopeHash, scopeMarks, listings, drops, failures] = JSON.parse(
       value.slice(revision.length),
     ) as SessionRow;
     const session: Session = {
       generation,
-      scope,
+      scopeHash,
       scopeMarks,
       listings: listings.map(heldOf),
       drops: drops.map(([name, reason, at]) => ({ name, reason, at })),
@@ -63,13 +63,25 @@ export function decodeSession(value: string | null): { session: Session | undefi
   }
 }
 
-function rowOf(held: Held): HeldRow {
-  const { name, key, endpoint, urlMarks, digest, begunAt, checkedAt, tookMs, ttlMs = null, minTtlMs, reason } = held;
+function rowOf(held: HeldListing): HeldRow {
+  const {
+    name,
+    key,
+    endpointHash,
+    urlMarks,
+    digest,
+    begunAt,
+    checkedAt,
+    tookMs,
+    ttlMs = null,
+    minTtlMs,
+    reason,
+  } = held;
   const [isPublic, confined] = [Number(held.cacheScope === "public"), Number(held.confined)];
   return [
     name,
     key,
-    endpoint,
+    endpointHash,
     urlMarks,
     digest,
     begunAt,
@@ -84,11 +96,11 @@ function rowOf(held: Held): HeldRow {
   ];
 }
 
-function heldOf(row: HeldRow): Held {
+function heldOf(row: HeldRow): HeldListing {
   const [
     name,
     key,
-    endpoint,
+    endpointHash,
     urlMarks,
     digest,
     begunAt,
@@ -104,7 +116,7 @@ function heldOf(row: HeldRow): Held {
   return {
     name,
     key,
-    endpoint,
+    endpointHash,
     urlMarks,
     digest,
     begunAt,

@@ -1,4 +1,4 @@
-import type { Ask } from "../core/ask.ts";
+import type { KeyedRequest } from "../core/keyed-request.ts";
 import type { Drop } from "../core/session.ts";
 import { StoreUnavailableError, type TenantStore } from "../store/store.ts";
 import { settleWithin } from "../timing/settle-within.ts";
@@ -25,7 +25,7 @@ export interface Tenant {
 }
 
 /** One request's dealings with the store. After one failure it leaves the store alone, so an outage is paid for once. */
-export class Visit {
+export class PlanContext {
   readonly begun = performance.now();
   readonly dropped: Drop[] = [];
   storeFailed = false;
@@ -34,12 +34,12 @@ export class Visit {
   constructor(
     readonly tenant: Tenant,
     readonly caller: Caller,
-    readonly ask: Ask,
+    readonly request: KeyedRequest,
   ) {}
 
   /** Until the deadline. */
   get leftMs(): number {
-    return Math.max(0, this.ask.request.deadlineMs - (performance.now() - this.begun));
+    return Math.max(0, this.request.body.deadlineMs - (performance.now() - this.begun));
   }
 
   /** `undefined` if the store fails, or has failed before. */
@@ -56,7 +56,7 @@ export class Visit {
 
   /** For a step that a listing waits on: under a short deadline, a silent store must leave time to list. */
   attemptBriefly<T extends object | boolean>(step: (store: TenantStore) => Promise<T>): Promise<T | undefined> {
-    const { deadlineMs } = this.ask.request;
+    const { deadlineMs } = this.request.body;
     const patience = Math.max(PATIENCE_MS.least, Math.min(PATIENCE_MS.short, deadlineMs), deadlineMs / 2);
     return settleWithin(this.attempt(step), patience).then((result) => {
       if (result === undefined) this.storeFailed = true;
@@ -68,6 +68,6 @@ export class Visit {
   report(drops: Drop[], where: "in_reply" | "in_background" = "in_reply"): void {
     if (drops.length === 0) return;
     if (where === "in_reply" && !this.answered) this.dropped.push(...drops);
-    else this.tenant.emit({ type: "drops", caller: this.caller, sessionId: this.ask.sessionId, dropped: drops });
+    else this.tenant.emit({ type: "drops", caller: this.caller, sessionId: this.request.sessionId, dropped: drops });
   }
 }

@@ -1,0 +1,85 @@
+import { shortHash } from "./hash.ts";
+import { DEFAULT_VOLATILE_HEADERS } from "./headers.ts";
+import { byCodeUnit, canonicalJson } from "./json.ts";
+import { ALL_MARK, scopeMark, serverMark, sessionMark, urlMark } from "./marks.ts";
+import { memoize } from "./memoize.ts";
+import { type Policy, policyOf } from "./policy.ts";
+import type { ParsedPlanRequest, ParsedServer } from "./schemas/requests.ts";
+import { hashScope, scopePairs } from "./scope.ts";
+
+/** One requested server, with the hashes under which its listings are stored and invalidated. */
+export interface KeyedServer {
+  server: ParsedServer;
+  policy: Policy;
+  /** The server's key. It differs whenever the server could answer differently, credentials aside. */
+  key: string;
+  /** Of the URL that is dialled. */
+  endpointHash: string;
+  urlMarks: string[];
+  /** Every mark that covers this server on this plan. */
+  marks: string[];
+}
+
+/** A plan request, with the hashes that the rules compare and the store keeps. */
+export interface KeyedRequest {
+  sessionId: string;
+  sessionHash: string;
+  /** `null` where the plan has no scope. */
+  scopeHash: string | null;
+  scopeMarks: string[];
+  /** The caller holds a session token, so what is listed for it must not leave the session. */
+  confined: boolean;
+  body: ParsedPlanRequest;
+  servers: KeyedServer[];
+  /** The marks of all the servers, each once. */
+  marks: string[];
+}
+
+const hashOfText = memoize(shortHash);
+
+export function hashSessionId(sessionId: string): string {
+  return shortHash(sessionId);
+}
+
+export function keyRequest(sessionId: string, body: ParsedPlanRequest, confined: boolean): KeyedRequest {
+  const sessionHash = hashSessionId(sessionId);
+  const pairs = scopePairs(body.scope);
+  const scopeMarks = pairs.map(scopeMark);
+  const planMarks = [ALL_MARK, sessionMark(sessionHash), ...scopeMarks];
+  const capabilitiesHash = hashOfText(canonicalJson(body.clientCapabilities));
+  const marks = [...planMarks];
+
+  const servers = body.servers.map((server): KeyedServer => {
+    const { name, url, connectUrl = url } = server;
+    const policy = policyOf(server, body.unattended);
+    const urlMarks = connectUrl === url ? [urlMark(url)] : [urlMark(url), urlMark(connectUrl)];
+    const ownMarks = [serverMark(sessionHash, name), ...urlMarks];
+    marks.push(...ownMarks);
+    return {
+      server,
+      policy,
+      key: keyOf(server, policy, capabilitiesHash),
+      endpointHash: hashOfText(connectUrl),
+      urlMarks,
+      marks: [...planMarks, ...ownMarks],
+    };
+  });
+  return { sessionId, sessionHash, scopeHash: hashScope(pairs), scopeMarks, confined, body, servers, marks };
+}
+
+function keyOf(server: ParsedServer, { allowed, denied, unanswerable }: Policy, capabilitiesHash: string): string {
+  const { name, url, type } = server;
+  return hashOfText(
+    JSON.stringify([name, url, type, allowed, denied, unanswerable, capabilitiesHash, stableHeaders(server)]),
+  );
+}
+
+function stableHeaders({ headers, volatileHeaders }: ParsedServer): [string, string][] {
+  const volatile = volatileHeaders?.map((name) => name.toLowerCase()) ?? DEFAULT_VOLATILE_HEADERS;
+  const stable: [string, string][] = [];
+  for (const name in headers) {
+    const lower = name.toLowerCase();
+    if (!volatile.includes(lower)) stable.push([lower, headers[name] as string]);
+  }
+  return stable.length < 2 ? stable : stable.sort(([a], [b]) => byCodeUnit(a, b));
+}
