@@ -1,5 +1,5 @@
 import { type Key, parseKeys } from "./http/auth/keys.ts";
-import type { WorkLimits } from "./planning/limiter.ts";
+import type { WorkLimits } from "./planning/listing/limiter.ts";
 import { withScheme } from "./preflight/dialer.ts";
 import { allowListOf, bareHost, type EgressRules, isLoopback } from "./preflight/egress-rules.ts";
 import type { RedisSettings } from "./store/redis/client.ts";

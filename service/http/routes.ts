@@ -31,7 +31,7 @@ export function routes({ planner, stats, metrics, health }: RouteParts): Record<
   // These calls name no scope, so a token is held to the one that the session has now.
   const requireSessionInScope = async ({ principal, caller }: Exchange, sessionId: string): Promise<void> => {
     requireSession(principal, sessionId);
-    const scope = principal.grant && (await planner.scopeOf(caller, sessionId));
+    const scope = principal.grant && (await planner.scopeHashOf(caller, sessionId));
     if (scope && scope !== principal.grant?.scopeHash)
       throw new Refusal(403, "forbidden", "The session has passed to another scope.");
   };

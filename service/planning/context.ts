@@ -3,12 +3,13 @@ import type { Drop } from "../core/session.ts";
 import { StoreUnavailableError, type TenantStore } from "../store/store.ts";
 import { settleWithin } from "../timing/settle-within.ts";
 import type { Caller, Listener } from "./events.ts";
-import type { Flights } from "./flights.ts";
-import type { Lister } from "./lister.ts";
-import type { SessionWriter } from "./session-writer.ts";
+import type { Lister } from "./listing/lister.ts";
+import type { SessionWriter } from "./session/update.ts";
+import type { Flights } from "./single-flight/flights.ts";
 
-/** The store gets half the deadline, and of a short one all up to `short`. Under `least`, a sound store would fail. */
-const PATIENCE_MS = { least: 50, short: 250 };
+const SHORT_DEADLINE_MS = 250;
+/** Even a healthy store would miss a shorter limit. */
+const LEAST_STORE_WAIT_MS = 50;
 
 /** What a tenant's plans have in common on this replica. */
 export interface Tenant {
@@ -24,10 +25,11 @@ export interface Tenant {
   track(work: Promise<void>, caller: Caller): Promise<void>;
 }
 
-/** One request's dealings with the store. After one failure it leaves the store alone, so an outage is paid for once. */
+/** One plan or upload: who asks for what, by when, and whether the store has failed it. */
 export class PlanContext {
   readonly begun = performance.now();
   readonly dropped: Drop[] = [];
+  /** After one failure the request leaves the store alone, so that it waits out an outage only once. */
   storeFailed = false;
   answered = false;
 
@@ -42,8 +44,8 @@ export class PlanContext {
     return Math.max(0, this.request.body.deadlineMs - (performance.now() - this.begun));
   }
 
-  /** `undefined` if the store fails, or has failed before. */
-  async attempt<T>(step: (store: TenantStore) => Promise<T>): Promise<T | undefined> {
+  /** Gives no value if the store fails, or has failed before. */
+  async tryStore<T>(step: (store: TenantStore) => Promise<T>): Promise<T | undefined> {
     if (this.storeFailed) return undefined;
     try {
       return await step(this.tenant.store);
@@ -54,18 +56,20 @@ export class PlanContext {
     }
   }
 
-  /** For a step that a listing waits on: under a short deadline, a silent store must leave time to list. */
-  attemptBriefly<T extends object | boolean>(step: (store: TenantStore) => Promise<T>): Promise<T | undefined> {
+  /**
+   * For a step that a listing waits on. It waits for half the deadline, but at least 250 ms where the deadline allows,
+   * so that there is time left to list without the store.
+   */
+  async tryStoreBriefly<T extends object | boolean>(step: (store: TenantStore) => Promise<T>): Promise<T | undefined> {
     const { deadlineMs } = this.request.body;
-    const patience = Math.max(PATIENCE_MS.least, Math.min(PATIENCE_MS.short, deadlineMs), deadlineMs / 2);
-    return settleWithin(this.attempt(step), patience).then((result) => {
-      if (result === undefined) this.storeFailed = true;
-      return result;
-    });
+    const waitMs = Math.max(LEAST_STORE_WAIT_MS, Math.min(SHORT_DEADLINE_MS, deadlineMs), deadlineMs / 2);
+    const result = await settleWithin(this.tryStore(step), waitMs);
+    if (result === undefined) this.storeFailed = true;
+    return result;
   }
 
-  /** Only for drops whose write this visit won, which is what makes each count once. */
-  report(drops: Drop[], where: "in_reply" | "in_background" = "in_reply"): void {
+  /** A plan reports only the drops that it wrote to the session itself, so each is counted once. */
+  reportDrops(drops: Drop[], where: "in_reply" | "in_background" = "in_reply"): void {
     if (drops.length === 0) return;
     if (where === "in_reply" && !this.answered) this.dropped.push(...drops);
     else this.tenant.emit({ type: "drops", caller: this.caller, sessionId: this.request.sessionId, dropped: drops });

@@ -1,27 +1,26 @@
 import type { Reason } from "../core/codes.ts";
-import { type Decision, withNothingHeld } from "../core/reuse.ts";
+import type { Decision } from "../core/reuse.ts";
 import type { PlannedServer } from "../core/schemas/replies.ts";
 import { issueTicket } from "../core/ticket.ts";
 import { settleWithin } from "../timing/settle-within.ts";
-import { type Answer, PAST_DEADLINE, served, unavailable } from "./answers.ts";
 import type { PlanContext } from "./context.ts";
-import { type Fence, type Opened, openSession } from "./open-session.ts";
-import { relist } from "./relist.ts";
-import { type Reply, reply } from "./reply.ts";
+import { answerMeanwhile, isServedAtOnce, type Miss, relist } from "./relist.ts";
+import { type Answer, type Reply, reply, served } from "./reply.ts";
+import { type Fence, type OpenedSession, openSession } from "./session/open.ts";
 
-/** Read and decide, then list and commit what is lacking, and answer by the deadline with whatever there is. */
+/** Reads and decides, lists what is missing, and answers by the deadline with whatever there is. */
 export async function plan(context: PlanContext): Promise<Reply> {
-  const opened = (await context.attemptBriefly(() => openSession(context))) ?? withoutStore(context);
+  const opened = await openSession(context);
   const answers = opened.decisions.map((decision) => firstAnswer(context, opened, decision));
 
+  const follow = async (miss: Miss, i: number): Promise<void> => {
+    for await (const answer of relist(context, opened, miss)) if (!isServedAtOnce(miss)) answers[i] = answer;
+  };
   const awaited: Promise<void>[] = [];
   opened.decisions.forEach((decision, i) => {
     if (decision.action === "skip" || decision.action === "reuse" || decision.keyed.server.listBy === "runner") return;
-    const listing = relist(context, opened, decision, (answer) => {
-      answers[i] = answer;
-    });
-    const tracked = context.tenant.track(listing, context.caller);
-    if (decision.action === "list" || decision.serve === "on_outage") awaited.push(tracked);
+    const listing = context.tenant.track(follow(decision, i), context.caller);
+    if (!isServedAtOnce(decision)) awaited.push(listing);
   });
   if (awaited.length > 0) await settleWithin(Promise.all(awaited), context.leftMs);
 
@@ -30,32 +29,18 @@ export async function plan(context: PlanContext): Promise<Reply> {
   return result;
 }
 
-function withoutStore({ request }: PlanContext): Opened {
-  return {
-    decisions: request.servers.map((keyed) => withNothingHeld(keyed, request, false)),
-    content: new Map(),
-    fence: undefined,
-  };
-}
-
 /** What can be said without listing. */
-function firstAnswer({ tenant }: PlanContext, { content }: Opened, decision: Decision): Answer {
+function firstAnswer(context: PlanContext, opened: OpenedSession, decision: Decision): Answer {
   const { name, minTtlMs, listBy } = decision.keyed.server;
   if (decision.action === "skip") return { planned: { name, status: "skipped" } };
   if (decision.action === "reuse") {
     const { held } = decision;
-    const planned: PlannedServer = {
-      name,
-      status: "reused",
-      source: "session",
-      ...served(held, minTtlMs, tenant.maxAgeMs),
-    };
-    return { planned, bytes: content.get(held), savedMs: held.tookMs };
+    const times = served(held, minTtlMs, context.tenant.maxAgeMs);
+    const planned: PlannedServer = { name, status: "reused", source: "session", ...times };
+    return { planned, bytes: opened.content.get(held), savedMs: held.tookMs };
   }
-  const { keyed, reason } = decision;
-  return listBy === "runner"
-    ? { planned: { name, status: "relist", reason } }
-    : unavailable(keyed, reason, PAST_DEADLINE);
+  if (listBy === "runner") return { planned: { name, status: "relist", reason: decision.reason } };
+  return answerMeanwhile(context, opened, decision);
 }
 
 function ticketFor(servers: PlannedServer[], fence: Fence | undefined): string | undefined {

@@ -7,12 +7,12 @@ import type { Ticket } from "../core/ticket.ts";
 import type { Store } from "../store/store.ts";
 import { PlanContext, type Tenant } from "./context.ts";
 import type { Caller, Listener } from "./events.ts";
-import { Flights } from "./flights.ts";
-import type { Lister } from "./lister.ts";
+import type { Lister } from "./listing/lister.ts";
 import { plan } from "./plan.ts";
 import type { Reply } from "./reply.ts";
-import { SessionWriter } from "./session-writer.ts";
-import { deleteSession, inspectSession, invalidate } from "./sessions.ts";
+import { deleteSession, inspectSession, invalidate } from "./session/admin.ts";
+import { SessionWriter } from "./session/update.ts";
+import { Flights } from "./single-flight/flights.ts";
 import { upload } from "./upload.ts";
 
 interface PlannerParts {
@@ -54,8 +54,8 @@ export class Planner {
     return inspectSession(this.#tenant(caller), sessionId);
   }
 
-  /** The hashed scope that a session's listings are under, if it has one. */
-  async scopeOf(caller: Caller, sessionId: string): Promise<string | undefined> {
+  /** Of the scope that a session's listings are under, if it has one. */
+  async scopeHashOf(caller: Caller, sessionId: string): Promise<string | undefined> {
     const { session } = await this.#tenant(caller).store.readSession(hashSessionId(sessionId), [], false);
     return session?.scopeHash ?? undefined;
   }

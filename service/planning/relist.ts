@@ -1,74 +1,92 @@
 import { isOutage } from "../core/failure.ts";
 import type { Decision } from "../core/reuse.ts";
 import type { Changes, Failure } from "../core/schemas/replies.ts";
-import { contentKey, type HeldListing, heldOf } from "../core/session.ts";
-import { type Answer, PAST_DEADLINE, served, unavailable } from "./answers.ts";
-import { changesSince } from "./changes.ts";
-import { commitFailure, commitListing } from "./commit.ts";
+import { type HeldListing, heldOf } from "../core/session.ts";
 import type { PlanContext } from "./context.ts";
-import { obtain } from "./obtain.ts";
-import type { Opened } from "./open-session.ts";
-import type { Obtained } from "./search.ts";
+import { type Answer, served, unavailable } from "./reply.ts";
+import { commitFailure, commitListing } from "./session/commit.ts";
+import { changesSince, storeContent } from "./session/content.ts";
+import type { OpenedSession } from "./session/open.ts";
+import { type Found, obtain } from "./single-flight/obtain.ts";
 
-type Lacking = Extract<Decision, { action: "list" | "revalidate" }>;
+const PAST_DEADLINE: Failure = { code: "timeout", message: "The server was not listed by the plan's deadline." };
+
+/** A server for which the session has no fresh listing. */
+export type Miss = Extract<Decision, { action: "list" | "revalidate" }>;
 
 /**
- * Lists one server and commits the result. It tells `offer` the best answer so far, from the start and at each step,
- * so that the deadline can come at any moment.
+ * Obtains one server's listing, stores it, commits it to the session, and releases the lease. Each answer that it
+ * yields is better than the last, so the plan has the best one so far whenever its deadline comes.
  */
-export async function relist(
-  context: PlanContext,
-  opened: Opened,
-  decision: Lacking,
-  offer: (answer: Answer) => void,
-): Promise<void> {
-  const { keyed, reason } = decision;
-  const { name, minTtlMs } = keyed.server;
-  const { maxAgeMs } = context.tenant;
+export async function* relist(context: PlanContext, opened: OpenedSession, miss: Miss): AsyncGenerator<Answer> {
+  const { keyed, reason } = miss;
+  const { name } = keyed.server;
   const { fence } = opened;
-  const stale = decision.action === "revalidate" ? decision : undefined;
-  const previous = decision.action === "list" ? decision.previous : decision.held;
-  const inBackground = stale?.serve === "at_once";
+  const previous = miss.action === "list" ? miss.previous : miss.held;
 
-  const withStale = (held: HeldListing, error?: Failure): Answer => ({
-    planned: { name, status: "stale", reason, ...served(held, minTtlMs, maxAgeMs), error },
-    bytes: opened.content.get(held),
-  });
-  const withFailure = (error: Failure): Answer =>
-    stale && isOutage(error) ? withStale(stale.held, error) : unavailable(keyed, reason, error);
-  const withListing = (obtained: Obtained, bytes: Buffer, changes?: Changes): Answer => {
-    const rest = { ...served(obtained.listed, minTtlMs, maxAgeMs), changes };
-    if (obtained.from === "public" || obtained.from === "scope") {
-      return {
-        planned: { name, status: "reused", source: obtained.from, ...rest },
-        bytes,
-        savedMs: obtained.listed.tookMs,
-      };
+  const obtained = await obtain(context, { keyed, previous, since: fence?.checkedAt ?? 0 });
+  try {
+    if (obtained.status === "failed") {
+      yield failureAnswer(context, opened, miss, obtained.failure);
+      if (fence) await commitFailure(context, fence, name, obtained.failure);
+      return;
     }
-    const warnings = obtained.from === "server" ? obtained.warnings : undefined;
-    return { planned: { name, status: "listed", reason, ...rest }, bytes, warnings };
-  };
-
-  offer(inBackground ? withStale(stale.held) : withFailure(PAST_DEADLINE));
-  const improve = inBackground ? () => {} : offer;
-
-  const keep = async (obtained: Obtained): Promise<void> => {
-    const { listed, bytes } = obtained;
-    improve(withListing(obtained, bytes));
+    yield listingAnswer(context, miss, obtained);
     if (!fence) return;
-    // Before the new content is put, which may evict the old.
-    const changes = await changesSince(context, previous, listed.digest, bytes);
-    const key = contentKey(listed, context.request.sessionHash);
-    const standing =
-      obtained.from === "server" ? await context.attempt((store) => store.putContent(key, bytes)) : bytes;
-    improve(withListing(obtained, standing ?? bytes, changes));
-    const displaced = stale && { held: stale.held, drop: { name, reason: stale.reason } };
-    const drops = await commitListing(context, fence, heldOf(listed, keyed, fence.checkedAt, reason), displaced);
-    context.report(drops, inBackground ? "in_background" : "in_reply");
-  };
 
-  const failure = await obtain(context, { keyed, previous, since: fence?.checkedAt ?? 0, keep });
-  if (!failure) return;
-  improve(withFailure(failure));
-  if (fence) await commitFailure(context, fence, name, failure);
+    const { listed } = obtained;
+    // The changes come first, since storing the new content may evict the old.
+    const changes = await changesSince(context, previous, listed.digest, obtained.bytes);
+    const bytes = obtained.status === "listed" ? await storeContent(context, listed, obtained.bytes) : obtained.bytes;
+    yield listingAnswer(context, miss, { ...obtained, bytes }, changes);
+
+    const stale = miss.action === "revalidate" ? { held: miss.held, drop: { name, reason: miss.reason } } : undefined;
+    const drops = await commitListing(context, fence, heldOf(listed, keyed, fence.checkedAt, reason), stale);
+    context.reportDrops(drops, isServedAtOnce(miss) ? "in_background" : "in_reply");
+  } finally {
+    // Only now: a plan that came between a release and the commit would find neither, and list again.
+    await obtained.release?.();
+  }
+}
+
+export function isServedAtOnce(miss: Miss): boolean {
+  return miss.action === "revalidate" && miss.serve === "at_once";
+}
+
+/** The answer that stands until `relist` yields one. */
+export function answerMeanwhile(context: PlanContext, opened: OpenedSession, miss: Miss): Answer {
+  return miss.action === "revalidate" && miss.serve === "at_once"
+    ? staleAnswer(context, opened, miss, miss.held)
+    : failureAnswer(context, opened, miss, PAST_DEADLINE);
+}
+
+function failureAnswer(context: PlanContext, opened: OpenedSession, miss: Miss, failure: Failure): Answer {
+  return miss.action === "revalidate" && isOutage(failure)
+    ? staleAnswer(context, opened, miss, miss.held, failure)
+    : unavailable(miss.keyed, miss.reason, failure);
+}
+
+function staleAnswer(
+  { tenant }: PlanContext,
+  { content }: OpenedSession,
+  { keyed, reason }: Miss,
+  held: HeldListing,
+  error?: Failure,
+): Answer {
+  const { name, minTtlMs } = keyed.server;
+  return {
+    planned: { name, status: "stale", reason, ...served(held, minTtlMs, tenant.maxAgeMs), error },
+    bytes: content.get(held),
+  };
+}
+
+function listingAnswer({ tenant }: PlanContext, { keyed, reason }: Miss, found: Found, changes?: Changes): Answer {
+  const { name, minTtlMs } = keyed.server;
+  const { listed, bytes } = found;
+  const rest = { ...served(listed, minTtlMs, tenant.maxAgeMs), changes };
+  if (found.status === "borrowed" && found.from !== "another_plan") {
+    return { planned: { name, status: "reused", source: found.from, ...rest }, bytes, savedMs: listed.tookMs };
+  }
+  const warnings = found.status === "listed" ? found.warnings : undefined;
+  return { planned: { name, status: "listed", reason, ...rest }, bytes, warnings };
 }

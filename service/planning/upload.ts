@@ -4,14 +4,13 @@ import type { KeyedServer } from "../core/keyed-request.ts";
 import { isVoid, msOf } from "../core/marks.ts";
 import { reasonWithNothingHeld } from "../core/reuse.ts";
 import type { ParsedUploadRequest } from "../core/schemas/requests.ts";
-import { afterListing, contentKey, type HeldListing, heldOf, isLive, isOf, type Session } from "../core/session.ts";
+import { afterListing, type HeldListing, heldOf, isLive, isOf, type Session } from "../core/session.ts";
 import type { Ticket } from "../core/ticket.ts";
 import type { SessionRead } from "../store/store.ts";
-import { type Answer, served, unavailable } from "./answers.ts";
-import { changesSince } from "./changes.ts";
 import type { PlanContext } from "./context.ts";
-import { type Cleaned, clean } from "./lister.ts";
-import { type Reply, reply } from "./reply.ts";
+import { type Cleaned, clean } from "./listing/lister.ts";
+import { type Answer, type Reply, reply, served, unavailable } from "./reply.ts";
+import { changesSince, loadContent, storeContent } from "./session/content.ts";
 
 type Uploads = ParsedUploadRequest["listings"];
 
@@ -20,7 +19,7 @@ interface Accepted extends Cleaned {
   held: HeldListing;
 }
 
-/** Takes in what a runner listed. The ticket's plan is the fence: its generation, and its stamp for the age. */
+/** Takes in what a runner listed. They are kept only if the ticket's plan still stands, and are as old as that plan. */
 export async function upload(context: PlanContext, ticket: Ticket, uploads: Uploads): Promise<Reply | "stale_ticket"> {
   const { request, tenant } = context;
   const sent = request.servers.flatMap((keyed) => {
@@ -29,7 +28,7 @@ export async function upload(context: PlanContext, ticket: Ticket, uploads: Uplo
   });
   const keeps = ticket.signed && request.scopeHash !== null;
   const read = keeps
-    ? await context.attempt((store) => store.readSession(request.sessionHash, request.marks, true))
+    ? await context.tryStore((store) => store.readSession(request.sessionHash, request.marks, true))
     : undefined;
   if (read && !isCurrent(ticket, read, request.scopeHash, sent)) return "stale_ticket";
 
@@ -52,11 +51,16 @@ export async function upload(context: PlanContext, ticket: Ticket, uploads: Uplo
   let after: Session | undefined;
   if (before) {
     const accepted = checked.filter((item) => "held" in item);
-    await Promise.all(accepted.map((item) => putContent(context, item)));
+    await Promise.all(
+      accepted.map(async (item) => {
+        item.bytes = await storeContent(context, item.held, item.bytes);
+      }),
+    );
     const add = (session: Session): Session =>
       accepted.reduce((sofar, { held }) => afterListing(sofar, held, request), session);
-    after = await context.attempt(() => tenant.writer.change(request.sessionHash, before.generation, add));
-    if (!after && !context.storeFailed) return "stale_ticket";
+    const written = await context.tryStore(() => tenant.writer.change(request.sessionHash, before.generation, add));
+    if (written?.status === "fenced") return "stale_ticket";
+    after = written?.after;
   }
   const answers = checked.map((item) => ("held" in item ? answerFor(context, item, before, after) : item));
   return reply(context, "upload", await Promise.all(answers));
@@ -65,19 +69,14 @@ export async function upload(context: PlanContext, ticket: Ticket, uploads: Uplo
 function isCurrent(
   ticket: Ticket,
   { session, marks }: SessionRead,
-  scope: string | null,
+  scopeHash: string | null,
   sent: { keyed: KeyedServer }[],
 ): boolean {
-  if (session?.scopeHash !== scope || !ticket.isFor(session.generation)) return false;
+  if (session?.scopeHash !== scopeHash || !ticket.isFor(session.generation)) return false;
   return !sent.some(({ keyed }) => isVoid(ticket.issuedAt, keyed.marks, marks));
 }
 
-async function putContent(context: PlanContext, item: Accepted): Promise<void> {
-  const name = contentKey(item.held, context.request.sessionHash);
-  item.bytes = (await context.attempt((store) => store.putContent(name, item.bytes))) ?? item.bytes;
-}
-
-/** From what is stored, which is another listing if that one was begun later. */
+/** Answers with the listing that the session now holds, which is another one if that was begun later. */
 async function answerFor(
   context: PlanContext,
   item: Accepted,
@@ -88,8 +87,7 @@ async function answerFor(
   let { held, bytes } = item;
   const later = after?.listings.find((other) => other !== held && isLive(other) && isOf(other, item.keyed));
   if (later) {
-    const [found] =
-      (await context.attempt((store) => store.getContent([contentKey(later, context.request.sessionHash)]))) ?? [];
+    const found = await loadContent(context, later);
     if (found) [held, bytes] = [later, found];
   }
   const previous = before?.listings.find((other) => other.name === name && other.begunAt !== held.begunAt);

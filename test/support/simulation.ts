@@ -3,8 +3,8 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import { randomUUID } from "node:crypto";
 import { setImmediate as tick } from "node:timers/promises";
 import { contentOf } from "../../service/core/content.ts";
-import { Flights } from "../../service/planning/flights.ts";
 import { Planner } from "../../service/planning/planner.ts";
+import { Flights } from "../../service/planning/single-flight/flights.ts";
 import { MemoryStore } from "../../service/store/memory/memory-store.ts";
 import { RedisStore } from "../../service/store/redis/redis-store.ts";
 import { gate } from "./net.ts";
@@ -14,15 +14,14 @@ const LIMITS = { maxAgeMs: MAX_AGE_MS, idleMs: 86_400_000, maxSessions: 100, max
 const current = new AsyncLocalStorage();
 
 // Each plan notes which listing it hosts or waits for, so that a step can tell when all have come to rest.
-const { host, outcomeOf } = Flights.prototype;
-Flights.prototype.host = function (flight, outcome) {
-  const plan = current.getStore();
-  if (plan.awaits !== flight) plan.hosts = flight;
-  return host.call(this, flight, outcome);
+const { begin, waitFor } = Flights.prototype;
+Flights.prototype.begin = function (flight) {
+  current.getStore().hosts = flight;
+  return begin.call(this, flight);
 };
-Flights.prototype.outcomeOf = function (flight, lane) {
+Flights.prototype.waitFor = function (flight, leaseKey) {
   const plan = Object.assign(current.getStore(), { awaits: flight });
-  return outcomeOf.call(this, flight, lane).finally(() => Object.assign(plan, { awaits: undefined }));
+  return waitFor.call(this, flight, leaseKey).finally(() => Object.assign(plan, { awaits: undefined }));
 };
 
 /** `take(plan)` is a server being listed: it gives the listing's id and hints. */

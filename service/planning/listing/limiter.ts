@@ -1,4 +1,4 @@
-import { ListingError } from "../core/failure.ts";
+import { ListingError } from "../../core/failure.ts";
 
 const LONGEST_WAIT_MS = 10_000;
 

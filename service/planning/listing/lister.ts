@@ -1,19 +1,19 @@
 import { setImmediate as yieldToLoop } from "node:timers/promises";
-import { cleanListing } from "../core/clean-listing.ts";
-import { type Content, contentOf, hashOf, listsOf } from "../core/content.ts";
-import { ListingError } from "../core/failure.ts";
-import type { Hints } from "../core/freshness.ts";
-import type { JsonObject } from "../core/json.ts";
-import type { KeyedServer } from "../core/keyed-request.ts";
-import { LIMITS } from "../core/limits.ts";
-import type { Warning } from "../core/schemas/replies.ts";
-import type { RawListing } from "../core/schemas/requests.ts";
-import { secretsOf } from "../core/secrets.ts";
-import type { Dialer } from "../preflight/dialer.ts";
-import { httpConnector } from "../preflight/http-connector.ts";
-import { type Era, listServer } from "../preflight/list-server.ts";
-import { mapInSlices } from "../timing/map-in-slices.ts";
-import { withTimeLimit } from "../timing/time-limit.ts";
+import { cleanListing } from "../../core/clean-listing.ts";
+import { type Content, contentOf, hashOf, listsOf } from "../../core/content.ts";
+import { ListingError } from "../../core/failure.ts";
+import type { Hints } from "../../core/freshness.ts";
+import type { JsonObject } from "../../core/json.ts";
+import type { KeyedServer } from "../../core/keyed-request.ts";
+import { LIMITS } from "../../core/limits.ts";
+import type { Warning } from "../../core/schemas/replies.ts";
+import type { RawListing } from "../../core/schemas/requests.ts";
+import { secretsOf } from "../../core/secrets.ts";
+import type { Dialer } from "../../preflight/dialer.ts";
+import { httpConnector } from "../../preflight/http-connector.ts";
+import { type Era, listServer } from "../../preflight/list-server.ts";
+import { mapInSlices } from "../../timing/map-in-slices.ts";
+import { withTimeLimit } from "../../timing/time-limit.ts";
 import type { Limiter } from "./limiter.ts";
 
 export interface Cleaned extends Content {

@@ -1,0 +1,49 @@
+import { hashSessionId } from "../../core/keyed-request.ts";
+import { ALL_MARK, isVoid, markOf, msOf, serverMark, sessionMark } from "../../core/marks.ts";
+import type { SessionState } from "../../core/schemas/replies.ts";
+import type { Invalidation } from "../../core/schemas/requests.ts";
+import { type HeldListing, isLive } from "../../core/session.ts";
+import type { Tenant } from "../context.ts";
+import type { Caller } from "../events.ts";
+import { served } from "../reply.ts";
+import { updateSession } from "./update.ts";
+
+export async function invalidate({ store, emit }: Tenant, caller: Caller, invalidation: Invalidation): Promise<void> {
+  const { session } = invalidation;
+  const sessionHash = session === undefined ? undefined : hashSessionId(session);
+  await store.mark(markOf(invalidation, sessionHash), sessionHash);
+  const target =
+    (["server", "session", "scope", "url"] as const).find((field) => invalidation[field] !== undefined) ?? "all";
+  emit({ type: "invalidation", caller, target, sessionId: session });
+}
+
+export async function deleteSession(tenant: Tenant, caller: Caller, sessionId: string): Promise<void> {
+  // The mark also voids the session's listings under way, and keeps it from adopting older shared ones.
+  await invalidate(tenant, caller, { session: sessionId });
+  const sessionHash = hashSessionId(sessionId);
+  const { read } = await updateSession(tenant.store, { sessionHash }, () => ({ next: undefined }));
+  const dropped = read.session?.listings.filter(isLive).map(({ name }) => ({ name, reason: "invalidated" as const }));
+  if (dropped?.length) tenant.emit({ type: "drops", caller, sessionId, dropped });
+}
+
+/** A look does not count as a use, so it does not keep the session from idling out. */
+export async function inspectSession(
+  { store, maxAgeMs }: Tenant,
+  sessionId: string,
+): Promise<SessionState | undefined> {
+  const sessionHash = hashSessionId(sessionId);
+  const { session } = await store.readSession(sessionHash, [], false);
+  if (!session) return undefined;
+  const live = session.listings.filter(isLive);
+  const planMarks = [ALL_MARK, sessionMark(sessionHash), ...session.scopeMarks];
+  const ownMarks = (held: HeldListing): string[] => [serverMark(sessionHash, held.name), ...held.urlMarks];
+  const { marks, now } = await store.readSession(sessionHash, [...planMarks, ...live.flatMap(ownMarks)], false);
+
+  const servers = live.map((held): SessionState["servers"][number] => {
+    const times = served(held, held.minTtlMs, maxAgeMs);
+    const isInvalidated = isVoid(held.checkedAt, [...planMarks, ...ownMarks(held)], marks);
+    const state = isInvalidated ? "invalidated" : msOf(now) < times.expiresAt ? "fresh" : "expired";
+    return { name: held.name, state, reason: held.reason, ...times };
+  });
+  return { sessionId, servers, drops: session.drops, failures: session.failures };
+}

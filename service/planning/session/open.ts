@@ -1,0 +1,68 @@
+import { randomBytes } from "node:crypto";
+import type { Stamp } from "../../core/marks.ts";
+import { type Decision, decide, type Facts, type Verdict, withNothingHeld } from "../../core/reuse.ts";
+import { afterDrops, contentKey, type HeldListing, isLive, type Session } from "../../core/session.ts";
+import type { SessionRead } from "../../store/store.ts";
+import type { PlanContext } from "../context.ts";
+import { updateSession } from "./update.ts";
+
+/** The session as a plan saw it. A later commit counts only if the generation still stands. */
+export interface Fence {
+  generation: string;
+  checkedAt: Stamp;
+}
+
+export interface OpenedSession {
+  decisions: Decision[];
+  /** Of each listing that may be served. */
+  content: Map<HeldListing, Buffer | undefined>;
+  /** Absent where nothing is to be kept: the plan has no scope, or no store. */
+  fence: Fence | undefined;
+}
+
+/** Reads the session, decides, and makes the drops. A warm plan writes nothing. */
+export async function openSession(context: PlanContext): Promise<OpenedSession> {
+  const { request } = context;
+  const opened = await context.tryStoreBriefly(() => readAndDrop(context));
+  if (opened) return opened;
+  const decisions = request.servers.map((keyed) => withNothingHeld(keyed, request, false));
+  return { decisions, content: new Map(), fence: undefined };
+}
+
+async function readAndDrop(context: PlanContext): Promise<OpenedSession> {
+  const { request, tenant } = context;
+  const { sessionHash, marks } = request;
+  const { read, decided, evicted } = await updateSession(tenant.store, { sessionHash, marks, touch: true }, (latest) =>
+    decideOn(context, latest),
+  );
+  const { decisions, drops, content, next } = decided;
+  context.reportDrops(drops);
+  for (const session of evicted) reportEvicted(context, session);
+  const fence = next && request.scopeHash !== null ? { generation: next.generation, checkedAt: read.now } : undefined;
+  return { decisions, content, fence };
+}
+
+/** Content is fetched only for what would be served, so the rules first run as if all of it were there. */
+async function decideOn(
+  { request, tenant }: PlanContext,
+  { session, marks, now }: SessionRead,
+): Promise<Verdict & Pick<OpenedSession, "content"> & { next: Session | undefined }> {
+  const facts: Facts = { session, marks, now, maxAgeMs: tenant.maxAgeMs, hasContent: () => true };
+  const hoped = decide(request, facts);
+  const needed: HeldListing[] = [];
+  for (const decision of hoped.decisions) if ("held" in decision) needed.push(decision.held);
+  const found = await tenant.store.getContent(needed.map((held) => contentKey(held, request.sessionHash)));
+  const content = new Map(needed.map((held, i) => [held, found[i]]));
+  const hasContent = (held: HeldListing): boolean => content.get(held) !== undefined;
+  const { decisions, drops } = found.includes(undefined) ? decide(request, { ...facts, hasContent }) : hoped;
+  return { decisions, drops, content, next: afterDrops(session, request, drops, now, newGeneration) };
+}
+
+function reportEvicted({ tenant, caller }: PlanContext, { listings }: Session): void {
+  const dropped = listings.filter(isLive).map(({ name }) => ({ name, reason: "evicted" as const }));
+  if (dropped.length > 0) tenant.emit({ type: "drops", caller, dropped });
+}
+
+function newGeneration(): string {
+  return randomBytes(16).toString("base64url");
+}

@@ -1,0 +1,70 @@
+import { expiryOf } from "../../core/freshness.ts";
+import type { KeyedServer } from "../../core/keyed-request.ts";
+import { msOf, type Stamp } from "../../core/marks.ts";
+import type { Failure } from "../../core/schemas/replies.ts";
+import { type HeldListing, isOf, type ListingInfo } from "../../core/session.ts";
+import type { ShareGroup } from "../../core/sharing.ts";
+import type { BoardSnapshot, LeaseKey, Outcome } from "./board.ts";
+
+/** One plan's search for a listing that its session lacks. */
+export interface Search {
+  keyed: KeyedServer;
+  previous: HeldListing | undefined;
+  /** When the plan read its session. */
+  since: Stamp;
+  maxAgeMs: number;
+  /** Those that it may still wait under. Each wait that was in vain leaves fewer. */
+  leases: LeaseKey[];
+  /** The listings and flights, by their stamps, that were of no use to it. */
+  tried: Stamp[];
+}
+
+export type Step =
+  | { action: "adopt"; listed: ListingInfo; group: ShareGroup }
+  | { action: "wait"; lease: LeaseKey; flight: Stamp; outcome: Outcome | undefined }
+  | { action: "back_off"; failure: Failure }
+  | { action: "list"; leases: LeaseKey[] };
+
+/** The cheapest way to a listing: a shared one, one under way, or our own, unless the server is backing off. */
+export function nextStep(search: Search, board: BoardSnapshot): Step {
+  // Waiting for another session pays only if its listing is likely to be shareable.
+  const isPublic = board.facts?.isPublic === true;
+  const leases = search.leases.filter(
+    (lease) => lease.waiters !== "share_group" || !lease.group.publicOnly || isPublic,
+  );
+  if (search.keyed.server.refresh) return { action: "list", leases };
+  return shared(search, board) ?? underWay(leases, search, board) ?? backoff(board) ?? { action: "list", leases };
+}
+
+function shared({ keyed, tried, previous, maxAgeMs }: Search, board: BoardSnapshot): Step | undefined {
+  const offers = board.keys.shared.flatMap(({ key, group }) => {
+    const listed = board.valid(key)?.body.listed;
+    return listed ? { action: "adopt" as const, listed, group } : [];
+  });
+  const [latest] = offers.sort((a, b) => b.listed.begunAt - a.listed.begunAt);
+  if (!latest || tried.includes(latest.listed.begunAt)) return undefined;
+  // A session never goes back to a listing older than one it has had.
+  if (previous && isOf(previous, keyed) && latest.listed.begunAt < previous.begunAt) return undefined;
+  return msOf(board.now) < expiryOf(latest.listed, keyed.server.minTtlMs, maxAgeMs) ? latest : undefined;
+}
+
+function underWay(leases: LeaseKey[], { tried, since }: Search, board: BoardSnapshot): Step | undefined {
+  for (const lease of leases) {
+    const notice = board.valid(lease.key);
+    if (!notice || tried.includes(notice.rank)) continue;
+    const { outcome } = notice.body;
+    // A listing that ended before this plan began is an earlier turn's, and must be fresh like any other. On a Cluster
+    // these two stamps can come from two masters, so the comparison is only as good as their clocks.
+    if (!outcome || notice.postedAt > since) return { action: "wait", lease, flight: notice.rank, outcome };
+  }
+  return undefined;
+}
+
+function backoff(board: BoardSnapshot): Step | undefined {
+  for (const key of [board.keys.credentialBackoff, board.keys.backoff]) {
+    const notice = board.valid(key);
+    const retryAfterMs = notice ? msOf(notice.postedAt) + notice.body.waitMs - msOf(board.now) : 0;
+    if (notice && retryAfterMs > 0) return { action: "back_off", failure: { ...notice.body.failure, retryAfterMs } };
+  }
+  return undefined;
+}

@@ -1,0 +1,59 @@
+import { backoffMs, startsBackoff } from "../../core/backoff.ts";
+import { isAuthFailure } from "../../core/failure.ts";
+import { msOf } from "../../core/marks.ts";
+import type { Failure } from "../../core/schemas/replies.ts";
+import type { ListingInfo } from "../../core/session.ts";
+import { admits } from "../../core/sharing.ts";
+import type { Era } from "../../preflight/list-server.ts";
+import type { Posting } from "../../store/store.ts";
+import type { PlanContext } from "../context.ts";
+import type { Backoff, BoardSnapshot, ServerFacts, SharedListing } from "./board.ts";
+
+/** A server is probed again after this long, in case it has gained a newer era. */
+const ERA_MS = 3_600_000;
+/** For this long after its backoff has ended, a failure still lengthens the next one. */
+const FAILURE_MEMORY_MS = 120_000;
+
+export function rememberedEra({ facts, now }: BoardSnapshot): Era | undefined {
+  return facts && !facts.era?.unsure && msOf(now) - facts.probedAt < ERA_MS ? facts.era : undefined;
+}
+
+/** What other plans gain from a listing: the server's era, an end to its backoff, and the listing if it is shared. */
+export function recordSuccess(
+  { request, tenant }: PlanContext,
+  board: BoardSnapshot,
+  listed: ListingInfo,
+  era: Era | undefined,
+): Posting[] {
+  const { keys, now: rank, facts: known } = board;
+  const skippedProbe = era !== undefined && era.name === rememberedEra(board)?.name;
+  // The legacy era has no `ttlMs`, so a server is taken for legacy on a failed probe only when that happens twice.
+  const isConfirmed = era?.unsure && known?.era?.name === era.name;
+  const facts: ServerFacts = {
+    era: isConfirmed ? { ...era, unsure: false } : era,
+    probedAt: (skippedProbe && known?.probedAt) || msOf(rank),
+    isPublic: listed.cacheScope === "public",
+  };
+  const shared: SharedListing = { listed, marks: request.scopeMarks };
+  const widest = keys.shared.find(({ group }) => admits(group, listed));
+  return [
+    { key: keys.facts[0], rank, body: facts, ttlMs: 2 * ERA_MS },
+    { key: keys.backoff, rank, body: null, ttlMs: 0 },
+    { key: keys.credentialBackoff, rank, body: null, ttlMs: 0 },
+    // It is kept for the maximum age whatever its TTL, since another plan's `minTtlMs` may stretch that.
+    ...(widest ? [{ key: widest.key, rank, body: shared, ttlMs: tenant.maxAgeMs }] : []),
+  ];
+}
+
+/** The backoff that a failure starts, and the failure with the length of that backoff added. */
+export function recordFailure(board: BoardSnapshot, failure: Failure): { failure: Failure; records: Posting[] } {
+  if (!startsBackoff(failure)) return { failure, records: [] };
+  const key = isAuthFailure(failure) ? board.keys.credentialBackoff : board.keys.backoff;
+  const failures = (board.valid(key)?.body.failures ?? 0) + 1;
+  const waitMs = backoffMs(failures, failure.retryAfterMs, Math.random());
+  const body: Backoff = { failure, failures, waitMs };
+  return {
+    failure: { ...failure, retryAfterMs: waitMs },
+    records: [{ key, rank: board.now, body, ttlMs: waitMs + FAILURE_MEMORY_MS }],
+  };
+}
