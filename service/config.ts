@@ -1,3 +1,4 @@
+import { isPercentEncoded } from "./core/percent-encoding.ts";
 import { type Key, parseKeys } from "./http/auth/keys.ts";
 import type { WorkLimits } from "./planning/listing/limiter.ts";
 import { withScheme } from "./preflight/dialer.ts";
@@ -97,15 +98,6 @@ function redisUrl(text: string): URL {
     throw new Error("must be redis[s]://[user:password@]host[:port][/database], with the password percent-encoded");
   }
   return url;
-}
-
-function isPercentEncoded(text: string): boolean {
-  try {
-    decodeURIComponent(text);
-    return true;
-  } catch {
-    return false;
-  }
 }
 
 function checkProxy(text: string): void {

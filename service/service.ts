@@ -1,7 +1,7 @@
 import { setTimeout as pause } from "node:timers/promises";
 import type { Logger } from "pino";
 import { type Config, SettingError } from "./config.ts";
-import { createApp } from "./http/app.ts";
+import { createApp, listenerFor } from "./http/app.ts";
 import { DEFAULT_TENANT } from "./http/auth/access.ts";
 import { Keyring } from "./http/auth/keyring.ts";
 import { listen } from "./http/listen.ts";
@@ -68,11 +68,13 @@ export async function startService(config: Config, { log, dialer, openStore }: S
     await stats.close();
     await Promise.all([store.close(), dialer.close()]);
   };
-  const server = await listen(app, config.host, config.port).catch(async ({ code }: NodeJS.ErrnoException) => {
-    await release();
-    if (code === "EADDRINUSE") throw new SettingError("PORT", `${config.port} is already in use`);
-    throw new SettingError(code === "EACCES" ? "PORT" : "HOST", `cannot listen there (${code})`);
-  });
+  const server = await listen(listenerFor(app), config.host, config.port).catch(
+    async ({ code }: NodeJS.ErrnoException) => {
+      await release();
+      if (code === "EADDRINUSE") throw new SettingError("PORT", `${config.port} is already in use`);
+      throw new SettingError(code === "EACCES" ? "PORT" : "HOST", `cannot listen there (${code})`);
+    },
+  );
 
   return {
     url: server.url,

@@ -1,61 +1,93 @@
+import { randomUUID } from "node:crypto";
 import type { RequestListener } from "node:http";
-import { getRequestListener, type HttpBindings } from "@hono/node-server";
-import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
-import { Hono } from "hono";
+import { getRequestListener } from "@hono/node-server";
+import { type Context, Hono, type MiddlewareHandler } from "hono";
+import type { ContentfulStatusCode } from "hono/utils/http-status";
 import type { Listener } from "../planning/events.ts";
 import { isLoopback } from "../preflight/egress-rules.ts";
 import { StoreUnavailableError } from "../store/store.ts";
+import { authenticate } from "./auth/access.ts";
 import type { Key } from "./auth/keys.ts";
-import { Exchange } from "./exchange.ts";
 import { Refusal } from "./problem.ts";
-import { type Handler, type RouteParts, routes } from "./routes.ts";
+import type { Env } from "./request.ts";
+import { apiRoutes, openRoutes, type RouteParts } from "./routes.ts";
 
 interface AppParts extends RouteParts {
   keys(): Key[];
-  isDraining(): boolean;
   /** With no keys, a web page that rebinds its name to 127.0.0.1 must not be able to call the service. */
   loopbackOnly: boolean;
   emit: Listener;
 }
 
-const PLAN_PATH = /^\/v1\/sessions\/[^/?#]+\/plan$/;
+const PROBLEM_HEADERS: Record<number, Record<string, string>> = {
+  401: { "www-authenticate": "Bearer" },
+  408: { connection: "close" },
+  503: { "retry-after": "1" },
+};
 
-export function createApp(parts: AppParts): RequestListener {
-  const serve = async ({ incoming, outgoing }: HttpBindings, methods?: Record<string, Handler>): Promise<Response> => {
-    const { method = "", headers } = incoming;
-    const exchange = new Exchange(incoming, outgoing, parts);
-    try {
-      if (parts.loopbackOnly && !isLoopback(headers.host?.replace(/:\d+$/, "") ?? "")) {
-        throw new Refusal(403, "host_not_allowed", "With no keys, the service answers only a loopback Host.");
-      }
-      if (!methods) throw new Refusal(404, "not_found", "No such route. See /openapi.yaml.");
-      const handler = methods[method === "HEAD" ? "GET" : method];
-      if (!handler)
-        throw new Refusal(405, "method_not_allowed", `This route takes ${Object.keys(methods).join(" or ")}.`);
-      await handler(exchange);
-    } catch (error) {
-      const refusal = refusalFor(error);
-      const { requestId } = exchange;
-      if (refusal.status === 500) parts.emit({ type: "fault", requestId, error });
-      parts.emit({ type: "refusal", requestId, status: refusal.status, code: refusal.code });
-      exchange.refuse(refusal, refusal.status === 405 ? ["allow", Object.keys(methods ?? {}).join(", ")] : []);
-    }
-    return RESPONSE_ALREADY_SENT;
+export function createApp(parts: AppParts): Hono<Env> {
+  const app = new Hono<Env>();
+  app.use(everyRequest(parts));
+  // All of /v1 is closed here, so that a new route cannot be left open by mistake.
+  app.use("/v1/*", (c, next) => {
+    c.set("principal", authenticate(c.env.incoming.headers.authorization, parts.keys()));
+    return next();
+  });
+  app.route("/v1", apiRoutes(parts));
+  app.route("/", openRoutes(parts));
+  refuseOtherMethods(app);
+
+  const refuse = (c: Context<Env>, refusal: Refusal): Response => {
+    const { status, code, problem } = refusal;
+    parts.emit({ type: "refusal", requestId: c.get("requestId"), status, code });
+    const headers = { "content-type": "application/problem+json", ...PROBLEM_HEADERS[status] };
+    return c.body(JSON.stringify(problem), status as ContentfulStatusCode, headers);
   };
+  app.notFound((c) => refuse(c, new Refusal(404, "not_found", "No such route. See /openapi.yaml.")));
+  app.onError((error, c) => {
+    const refusal = refusalFor(error);
+    if (refusal.status === 500) parts.emit({ type: "fault", requestId: c.get("requestId"), error });
+    return refuse(c, refusal);
+  });
+  return app;
+}
 
-  // One handler for each path and no middleware, which keeps Hono on its fast path.
-  const app = new Hono<{ Bindings: HttpBindings }>();
-  const table = routes(parts);
-  for (const [path, methods] of Object.entries(table)) app.all(path, ({ env }) => serve(env, methods));
-  app.notFound(({ env }) => serve(env));
+export function listenerFor(app: Hono<Env>): RequestListener {
   // Balancers' health checks often send no Host, which the adapter refuses unless it has a name to use.
   const options = { hostname: "service", overrideGlobalObjects: false, autoCleanupIncoming: false };
-  const routed = getRequestListener(app.fetch, options);
+  return getRequestListener(app.fetch, options);
+}
 
-  // A plan goes straight to its handler, since even that fast path is a twentieth of a warm one.
-  const plan = table["/v1/sessions/:sessionId/plan"];
-  return (incoming, outgoing) =>
-    PLAN_PATH.test(incoming.url ?? "") ? serve({ incoming, outgoing }, plan) : routed(incoming, outgoing);
+/** Gives the request its id, checks its Host, and adds the headers that all replies have. */
+function everyRequest({ loopbackOnly, isDraining }: AppParts): MiddlewareHandler<Env> {
+  return async (c, next) => {
+    const { incoming, outgoing } = c.env;
+    const given = incoming.headers["x-request-id"];
+    const requestId = typeof given === "string" && /^[\w.:=/+-]{1,128}$/.test(given) ? given : randomUUID();
+    c.set("requestId", requestId);
+    // On Node's response, not Hono's, so that a plan's direct write has it too.
+    outgoing.setHeader("x-request-id", requestId);
+    if (loopbackOnly && !isLoopback(incoming.headers.host?.replace(/:\d+$/, "") ?? "")) {
+      throw new Refusal(403, "host_not_allowed", "With no keys, the service answers only a loopback Host.");
+    }
+    await next();
+    if (outgoing.headersSent) return;
+    outgoing.setHeader("x-content-type-options", "nosniff").setHeader("cache-control", "no-store");
+    // Clients then let go of their connections by themselves, and none is cut with a request on its way.
+    if (isDraining()) outgoing.setHeader("connection", "close");
+  };
+}
+
+/** As routes, since Hono's own middleware for this would add a step to every plan. */
+function refuseOtherMethods(app: Hono<Env>): void {
+  const routes = app.routes.filter(({ method }) => method !== "ALL");
+  for (const path of new Set(routes.map((route) => route.path))) {
+    const methods = routes.filter((route) => route.path === path).map(({ method }) => method);
+    app.all(path, (c) => {
+      c.header("allow", methods.join(", "));
+      throw new Refusal(405, "method_not_allowed", `This route takes ${methods.join(" or ")}.`);
+    });
+  }
 }
 
 function refusalFor(error: unknown): Refusal {

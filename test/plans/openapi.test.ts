@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import manifest from "../../package.json" with { type: "json" };
 import { openApiYaml } from "../../scripts/openapi/document.ts";
 import { EXAMPLES } from "../../scripts/openapi/examples.ts";
-import { routes } from "../../service/http/routes.ts";
+import { createApp } from "../../service/http/app.ts";
 import { checkSchema, openapi } from "../support/api.ts";
 import { world } from "../support/world.ts";
 
@@ -10,6 +10,13 @@ test("the served openapi.yaml is up to date; if not, run `npm run openapi`", asy
   expect((await (await world("memory")).a.call("GET", "/openapi.yaml")).text).toBe(openApiYaml());
   expect(openapi.info.version).toBe(manifest.version);
 });
+
+function routes(parts) {
+  const paths = {};
+  for (const { method, path } of createApp(parts).routes)
+    if (method !== "ALL") paths[path] = { ...paths[path], [method]: {} };
+  return paths;
+}
 
 test("it has every route, and no other", () => {
   const operations = (paths) =>

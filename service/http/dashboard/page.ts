@@ -12,7 +12,7 @@ const MEANINGS = {
 };
 
 /** One document, whose policy lets nothing run but its own script, and nothing load at all. */
-export function dashboardPage(): { html: string; headers: string[] } {
+export function dashboardPage(): { html: string; headers: Record<string, string> } {
   const asset = (name: string): string => readFileSync(new URL(`assets/${name}`, import.meta.url), "utf8");
   const style = asset("style.css");
   const script = `const MEANINGS = ${JSON.stringify(MEANINGS)};\n${asset("script.js")}`;
@@ -23,6 +23,6 @@ export function dashboardPage(): { html: string; headers: string[] } {
       "<!-- assets -->",
       () => `<style>${style}</style><script type="module">${script}</script>`,
     ),
-    headers: ["content-security-policy", policy, "referrer-policy", "no-referrer"],
+    headers: { "content-security-policy": policy, "referrer-policy": "no-referrer" },
   };
 }

@@ -1,0 +1,41 @@
+import type { HttpBindings } from "@hono/node-server";
+import type { Context } from "hono";
+import type { z } from "zod";
+import { isPercentEncoded } from "../core/percent-encoding.ts";
+import { SessionId } from "../core/schemas/requests.ts";
+import type { Caller } from "../planning/events.ts";
+import { type Principal, requireSession } from "./auth/access.ts";
+import { invalid } from "./problem.ts";
+import { type BodyLimits, REQUEST, readBody } from "./read-body.ts";
+import { validate } from "./validate.ts";
+
+export interface Env {
+  Bindings: HttpBindings;
+  Variables: { requestId: string; principal: Principal };
+}
+
+export function callerOf(c: Context<Env>): Caller {
+  const { tenant, grant } = c.get("principal");
+  return { tenant, requestId: c.get("requestId"), confined: grant !== undefined };
+}
+
+/** The id in the path, which the caller must have a right to. */
+export function sessionIdOf(c: Context<Env>): string {
+  const id = c.req.param("sessionId") ?? "";
+  // Hono leaves a broken escape as it is, which would make `%ff` and `%25ff` one session.
+  if (id.includes("%") && !isPercentEncoded(new URL(c.req.url).pathname)) {
+    throw invalid("sessionId", "is not percent-encoded UTF-8.");
+  }
+  const checked = SessionId.safeParse(id);
+  if (!checked.success) throw invalid("sessionId", `${checked.error.issues[0]?.message}.`);
+  requireSession(c.get("principal"), id);
+  return id;
+}
+
+export async function bodyOf<Schema extends z.ZodType>(
+  c: Context<Env>,
+  schema: Schema,
+  limits: BodyLimits = REQUEST,
+): Promise<z.output<Schema>> {
+  return validate(schema, await readBody(c.env.incoming, limits));
+}
