@@ -3,7 +3,7 @@ import { DEFAULT_INHERITED_ENV_VARS } from "@modelcontextprotocol/client/stdio";
 import { ListingError } from "../../service/core/failure.ts";
 import { isObject } from "../../service/core/json.ts";
 import { Channel } from "../../service/preflight/channel.ts";
-import type { Connector } from "../../service/preflight/list-server.ts";
+import type { Connector } from "../../service/preflight/connect.ts";
 import { ListingMeter } from "../../service/preflight/listing-meter.ts";
 import type { Launch } from "./launch.ts";
 import { ProcessTree } from "./process-tree.ts";

@@ -5,10 +5,10 @@ import {
   StreamableHTTPClientTransport,
 } from "@modelcontextprotocol/client";
 import { Channel } from "./channel.ts";
+import type { Connector } from "./connect.ts";
 import type { Dialer } from "./dialer.ts";
 import { garbled } from "./errors.ts";
 import { type Endpoint, HttpLink } from "./http-link.ts";
-import type { Connector } from "./list-server.ts";
 
 /** A server may end an answer's stream early, for the client to resume it. */
 const RESUMING = {

@@ -19,60 +19,47 @@ export function advertisedLists({ capabilities }: Greeting): ListName[] {
   return ["tools", ...(["resources", "prompts"] as const).filter((name) => capabilities[name])];
 }
 
-/** The three lists of one connection, each read at most once, side by side. */
-export class Lists {
-  readonly #reads = new Map<ListName, Promise<PagedList>>();
-  readonly #begun = performance.now();
+/** Reads the three lists of one connection, side by side. */
+export async function readLists(send: Send, greeting: Greeting): Promise<Found> {
+  const begun = performance.now();
+  const warnings: { code: string }[] = [];
+  const without = (code: string): PagedList => {
+    warnings.push({ code });
+    return NOTHING;
+  };
+  const advertised = advertisedLists(greeting);
+  const list = async (name: ListName): Promise<PagedList> =>
+    advertised.includes(name) ? readPages(send, name) : NOTHING;
 
-  constructor(private readonly send: Send) {}
-
-  read(name: ListName): Promise<PagedList> {
-    const read = this.#reads.get(name) ?? readPages(this.send, name);
-    // One begun ahead of the greeting may never be awaited.
-    read.catch(() => {});
-    this.#reads.set(name, read);
-    return read;
-  }
-
-  async gather(greeting: Greeting): Promise<Found> {
-    const warnings: { code: string }[] = [];
-    const without = (code: string): PagedList => {
-      warnings.push({ code });
-      return NOTHING;
-    };
-    const advertised = advertisedLists(greeting);
-    const list = async (name: ListName): Promise<PagedList> => (advertised.includes(name) ? this.read(name) : NOTHING);
-
-    const reading = {
-      tools: list("tools").catch((error: unknown) => {
-        if (hasNoTools(greeting, error)) return NOTHING;
-        throw error;
-      }),
-      resources: list("resources").catch((error: unknown) => {
-        if (isMethodNotFound(error)) return without("resources_unsupported");
-        throw incomplete(error);
-      }),
-      prompts: list("prompts"),
-    };
-    reading.resources.catch(() => {});
-    reading.prompts.catch(() => {});
-    // In this order, so that when all fail alike the failure is named for what it is, and not `incomplete`.
-    const tools = await reading.tools;
-    const resources = await reading.resources;
-    // The turn can do without prompts, so a list that hangs gets only as long again as the others took.
-    const grace = Math.max(PROMPTS_GRACE_MS, performance.now() - this.#begun);
-    const prompts = await settleWithin(reading.prompts, grace).then(
-      (found) => found ?? without("prompts_failed"),
-      (error: unknown) => {
-        if (failureOf(error).code === "too_large") throw error;
-        return without(isMethodNotFound(error) ? "prompts_unsupported" : "prompts_failed");
-      },
-    );
-    return {
-      listing: { tools: tools.items, resources: resources.items, prompts: prompts.items, ...greeting, warnings },
-      hints: hintsOf(tools, [resources, prompts]),
-    };
-  }
+  const reading = {
+    tools: list("tools").catch((error: unknown) => {
+      if (hasNoTools(greeting, error)) return NOTHING;
+      throw error;
+    }),
+    resources: list("resources").catch((error: unknown) => {
+      if (isMethodNotFound(error)) return without("resources_unsupported");
+      throw incomplete(error);
+    }),
+    prompts: list("prompts"),
+  };
+  reading.resources.catch(() => {});
+  reading.prompts.catch(() => {});
+  // In this order, so that when all fail alike the failure is named for what it is, and not `incomplete`.
+  const tools = await reading.tools;
+  const resources = await reading.resources;
+  // The turn can do without prompts, so a list that hangs gets only as long again as the others took.
+  const grace = Math.max(PROMPTS_GRACE_MS, performance.now() - begun);
+  const prompts = await settleWithin(reading.prompts, grace).then(
+    (found) => found ?? without("prompts_failed"),
+    (error: unknown) => {
+      if (failureOf(error).code === "too_large") throw error;
+      return without(isMethodNotFound(error) ? "prompts_unsupported" : "prompts_failed");
+    },
+  );
+  return {
+    listing: { tools: tools.items, resources: resources.items, prompts: prompts.items, ...greeting, warnings },
+    hints: hintsOf(tools, [resources, prompts]),
+  };
 }
 
 /** A server that advertises other lists and no tools may refuse the request with any code. */

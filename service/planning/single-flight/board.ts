@@ -5,7 +5,7 @@ import { isVoid, type Stamp } from "../../core/marks.ts";
 import type { Failure } from "../../core/schemas/replies.ts";
 import type { ListingInfo } from "../../core/session.ts";
 import { type ShareGroup, shareGroupsOf } from "../../core/sharing.ts";
-import type { Era } from "../../preflight/list-server.ts";
+import type { Era } from "../../preflight/connect.ts";
 import type { Board, Notice, TenantStore } from "../../store/store.ts";
 
 // The bodies of the notices, which are a stored format. `marks` are the scope marks of the plan that posted one.

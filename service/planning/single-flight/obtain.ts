@@ -4,7 +4,7 @@ import type { Stamp } from "../../core/marks.ts";
 import type { Failure, Warning } from "../../core/schemas/replies.ts";
 import { contentKey, type ListingInfo } from "../../core/session.ts";
 import { admits, type ShareGroup } from "../../core/sharing.ts";
-import type { Era } from "../../preflight/list-server.ts";
+import type { Era } from "../../preflight/connect.ts";
 import type { PlanContext } from "../context.ts";
 import { BoardSnapshot, boardKeysOf, type LeaseKey } from "./board.ts";
 import { Lease } from "./lease.ts";

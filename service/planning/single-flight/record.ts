@@ -4,7 +4,7 @@ import { msOf } from "../../core/marks.ts";
 import type { Failure } from "../../core/schemas/replies.ts";
 import type { ListingInfo } from "../../core/session.ts";
 import { admits } from "../../core/sharing.ts";
-import type { Era } from "../../preflight/list-server.ts";
+import type { Era } from "../../preflight/connect.ts";
 import type { Posting } from "../../store/store.ts";
 import type { PlanContext } from "../context.ts";
 import type { Backoff, BoardSnapshot, ServerFacts, SharedListing } from "./board.ts";
