@@ -1,4 +1,5 @@
 import type { Plan, PlannedServer } from "../../service/core/schemas/replies.ts";
+import { PLAIN } from "../config/dialect.ts";
 import { readConfig } from "../config/read-config.ts";
 import { type ToolStoreError, ToolStoreHttpError } from "../errors.ts";
 import { planConfig } from "../runner/plan-config.ts";
@@ -19,12 +20,12 @@ export async function planCommand(args: string[]): Promise<number> {
 
   const { plan } = await withTurnInputs(values, async ({ config, deadlineMs, ...inputs }) => {
     const deadline = new Deadline(deadlineMs);
-    const context = { env: process.env, cwd: process.cwd(), reader: "none" } as const;
+    const context = { env: process.env, cwd: process.cwd(), dialect: PLAIN };
     const { servers } = await readConfig(config, context);
     const turn = { ...inputs, deadline, onStoreError, unattended: values.unattended ?? false, clientCapabilities: {} };
     const planned = await planConfig(servers, context, { ...turn, cacheDir: defaultCacheDir(process.env) });
-    for (const { name, onlyPi } of servers)
-      if (onlyPi) notes.push(`${name} is left out: only Pi can list it, because of ${onlyPi}.`);
+    for (const { name, agentOnly } of servers)
+      if (agentOnly) notes.push(`${name} is left out: only Pi can list it, because of ${agentOnly}.`);
     return planned;
   });
 

@@ -11,7 +11,7 @@ const SERVERS_KEYS = ["mcpServers", "servers", "mcp-servers", "mcp_servers"];
 
 export interface Config {
   servers: ConfiguredServer[];
-  /** The top-level fields that are Pi's own business, such as the adapter's `settings`. */
+  /** The top-level fields that are the agent's own business, such as `settings`. */
   rest: JsonObject;
 }
 

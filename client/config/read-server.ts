@@ -52,11 +52,11 @@ export interface Local {
 
 export interface ConfiguredServer extends StoreFields {
   name: string;
-  /** Absent for a disabled server whose variables are unset, and for the adapter's `socket`. */
+  /** Absent for a disabled server whose variables are unset, and for one on a `socket`. */
   reach: Remote | Local | undefined;
-  /** Why only Pi can list it, if so. */
-  onlyPi?: string;
-  /** The fields that are Pi's own business, such as `directTools`. */
+  /** Why only the agent can list it, if so. */
+  agentOnly?: string;
+  /** The fields that are the agent's own business, such as `directTools`. */
   rest: JsonObject;
 }
 
@@ -65,7 +65,7 @@ export function readServer(name: string, entry: Fields, context: Context): Confi
   const { plan } = fields;
   if (entry.flag("disabled") || entry.flag("enabled") === false) plan.disabled = true;
   const rest = Object.fromEntries(Object.entries(entry.raw).filter(([key]) => !READ_HERE.includes(key)));
-  const server = { ...fields, name, rest, onlyPi: whyOnlyPi(entry) };
+  const server = { ...fields, name, rest, agentOnly: whyAgentOnly(entry) };
   try {
     const reach = entry.has("socket") ? undefined : readReach(entry, context);
     if (plan.connectUrl)
@@ -81,7 +81,7 @@ export function readServer(name: string, entry: Fields, context: Context): Confi
 }
 
 /** Asked without its real credential, such a server might answer with another user's view. */
-function whyOnlyPi(entry: Fields): string | undefined {
+function whyAgentOnly(entry: Fields): string | undefined {
   const { auth, oauth } = entry.raw;
   if (auth === "oauth" || typeof auth === "object") return "auth";
   if (typeof oauth === "object") return "oauth";

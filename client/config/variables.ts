@@ -1,15 +1,16 @@
 import { homedir } from "node:os";
 import { basename, sep } from "node:path";
 import { ConfigError } from "./config-error.ts";
+import type { Dialect } from "./dialect.ts";
 
-/** `${…}` for all clients, `$env:X` and `{env:X}` for pi-mcp-adapter, and `$X` for Pi's built-in MCP. */
+/** The spellings of a variable: `${…}`, `$env:X`, `{env:X}` and `$X`. */
 const PLACEHOLDER = /\$\{([^{}]{1,1000})\}|\$env:(\w+)|\{env:(\w+)\}|\$([A-Za-z_]\w*)|\$\$/g;
 
 export interface Context {
   env: NodeJS.ProcessEnv;
   cwd: string;
-  /** Who reads the file after us, which decides a few fine points. */
-  reader: "adapter" | "builtin" | "none";
+  /** Of the agent that the file is read for. */
+  dialect: Dialect;
 }
 
 /** A string of an `mcp.json`. */
@@ -41,7 +42,7 @@ export function expand(given: string, place: string, context: Context, withBare 
     let part = literal(whole);
     if (braced !== undefined) part = expandBraced(braced.trim(), place, context) ?? part;
     else if (name !== undefined) part = variable(name, place, context);
-    else if (withBare && bare === undefined) part = literal(context.reader === "adapter" ? "$$" : "$");
+    else if (withBare && bare === undefined) part = literal(context.dialect.shellVariables ? "$" : "$$");
     else if (withBare && bare && isVariable(bare, given.slice(0, match.index), context))
       part = variable(bare, place, context);
     parts.push(literal(given.slice(end, match.index)), part);
@@ -53,7 +54,7 @@ export function expand(given: string, place: string, context: Context, withBare 
 
 /** In a password, `$` before letters is likelier to be just that, and an error must not quote the rest. */
 function isVariable(name: string, before: string, context: Context): boolean {
-  if (/\S$/.test(before)) return context.reader !== "adapter" && isSet(name, context);
+  if (/\S$/.test(before)) return context.dialect.shellVariables && isSet(name, context);
   return isSet(name, context) || /^[A-Z][A-Z0-9_]{2,}$/.test(name);
 }
 
@@ -67,7 +68,7 @@ export function joined(parts: Value[]): Value {
 export function variable(name: string, place: string, context: Context): Value {
   if (!isSet(name, context)) throw new ConfigError(place, `the variable ${name} is not set`);
   const text = context.env[name] ?? "";
-  // Pi's built-in MCP takes an empty variable for an unset one.
+  // Some agents take an empty variable for an unset one.
   return { text, template: text === "" ? "" : `\${${name}}` };
 }
 

@@ -14,7 +14,7 @@ import { adapterSeeder } from "./adapter-seeder.ts";
 import { builtinSeeder } from "./builtin-seeder.ts";
 import { adapterAmong, findAdapter, type PiPlaces, pathFrom } from "./find-adapter.ts";
 import { reportOf, type ServerReport } from "./report.ts";
-import type { Seed } from "./seeder.ts";
+import { DIALECTS, type Seed } from "./seeder.ts";
 import { STORE_KEY_VARIABLE, TurnConfig } from "./turn-config.ts";
 
 const TURN_FILE = "tool-store-turn.";
@@ -93,7 +93,8 @@ export async function prepareTurn(options: PrepareOptions): Promise<PreparedTurn
 
   const adapterDir = chooseAdapter(options, { agentDir, cwd, home, trustProject: options.trustProject });
   const reader = adapterDir ? "adapter" : "builtin";
-  const { servers, rest } = await readConfig(options.config, { env: outer, cwd, reader });
+  const dialect = DIALECTS[reader];
+  const { servers, rest } = await readConfig(options.config, { env: outer, cwd, dialect });
   const seeder = adapterDir
     ? adapterSeeder({
         adapterDir,
@@ -119,7 +120,7 @@ export async function prepareTurn(options: PrepareOptions): Promise<PreparedTurn
   const storeErrors: ToolStoreError[] = [];
   const { plan, targets } = await planConfig(
     servers.filter((server) => server.plan.disabled || !seeder.refuses(server)),
-    { env: { ...env, ...copy.blanks }, cwd, reader },
+    { env: { ...env, ...copy.blanks }, cwd, dialect },
     {
       ...{ store, sessionId, scope, unattended, deadline, signal, onProgress },
       clientCapabilities: seeder.capabilities,

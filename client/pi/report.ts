@@ -25,7 +25,7 @@ export function reportOf(
       name,
       status: "left_to_pi",
       reason: "pi_only",
-      message: `Only Pi can list it, because of ${server.onlyPi}.`,
+      message: `Only Pi can list it, because of ${server.agentOnly}.`,
     };
   }
   const { code, message } = planned.error;

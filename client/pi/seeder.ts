@@ -1,8 +1,14 @@
 import type { JsonObject } from "../../service/core/json.ts";
 import type { Listing } from "../../service/core/schemas/replies.ts";
+import type { Dialect } from "../config/dialect.ts";
 import type { ConfiguredServer } from "../config/read-server.ts";
 import type { Target } from "../runner/targets.ts";
 import type { ServerReport } from "./report.ts";
+
+export const DIALECTS = {
+  adapter: { shellVariables: false, inheritsEnv: "unless_declined" },
+  builtin: { shellVariables: true, inheritsEnv: "always" },
+} as const satisfies Record<string, Dialect>;
 
 /** One server of the turn, once it is planned. */
 export interface Seed {

@@ -30,8 +30,8 @@ export function launchOf(server: ConfiguredServer, local: Local, context: Contex
   const declared = Object.entries(local.env).map(([name, { text }]) => [name, text] as const);
   const isVolatile = (name: string): boolean => server.volatileEnv?.includes(name) ?? VOLATILE_VARIABLE.test(name);
   const env = Object.fromEntries(declared.filter(([name]) => !isVolatile(name)));
-  // Pi's built-in MCP always hands on the whole environment, and the adapter does unless told not to.
-  const inherits = context.reader === "builtin" || (server.inheritEnv ?? context.reader === "adapter");
+  const { inheritsEnv } = context.dialect;
+  const inherits = inheritsEnv === "always" || (server.inheritEnv ?? inheritsEnv === "unless_declined");
 
   const isAmbientSecret = ([name, text]: [string, string | undefined]): boolean =>
     inherits && VOLATILE_VARIABLE.test(name) && !text?.startsWith("/");

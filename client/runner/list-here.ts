@@ -69,7 +69,7 @@ function preflight(
     const era: Era | undefined = server.type === "sse" ? { name: "sse" } : undefined;
     return listServer(httpConnector(dialerFor(env, signal), endpoint), { clientCapabilities, era, signal });
   }
-  // `initialize` first, as Pi does: a probe makes some older stdio servers exit, and each start is slow.
+  // `initialize` first: a probe makes some older stdio servers exit, and each start is slow.
   const era: Era = prefersModern ? { name: "modern", lists: [] } : { name: "legacy" };
   return throughGate(
     launch,

@@ -5,7 +5,7 @@ import { planTurn } from "./plan-turn.ts";
 import { runValueCommands, type Target, targetOf } from "./targets.ts";
 import type { TurnRequest } from "./turn-request.ts";
 
-/** Plans the servers of an `mcp.json`, bar those that only Pi can list. */
+/** Plans the servers of an `mcp.json`, bar those that only the agent can list. */
 export async function planConfig(
   servers: ConfiguredServer[],
   context: Context,

@@ -13,10 +13,10 @@ export interface Target {
   prefersModern: boolean;
 }
 
-/** `undefined` for a server that only Pi can list. */
+/** `undefined` for a server that only the agent can list. */
 export function targetOf(configured: ConfiguredServer, context: Context): Target | undefined {
-  const { name, reach, plan, rest, onlyPi } = configured;
-  if (onlyPi) return undefined;
+  const { name, reach, plan, rest, agentOnly } = configured;
+  if (agentOnly) return undefined;
   const prefersModern = [rest.protocolVersion, rest.protocol].includes("2026-07-28");
   if (!reach) return { server: { name, url: "stdio:disabled", disabled: true }, prefersModern };
   if (reach.type !== "stdio") {
@@ -40,15 +40,15 @@ function headersOf({ headers, bearerToken }: Remote): Record<string, string> {
   return Object.fromEntries([...others, ["Authorization", `Bearer ${bearerToken.text}`]]);
 }
 
-/** Runs a server's `!command` values, as Pi will. If one fails, the server is left to Pi. */
+/** Runs a server's `!command` values, as the agent will. If one fails, the server is left to the agent. */
 export async function runValueCommands(
   server: ConfiguredServer,
   context: Context,
   timeoutMs: number,
   signal?: AbortSignal,
 ): Promise<void> {
-  const { reach, plan, onlyPi } = server;
-  if (!reach || plan.disabled || onlyPi) return;
+  const { reach, plan, agentOnly } = server;
+  if (!reach || plan.disabled || agentOnly) return;
   const values =
     reach.type === "stdio" ? Object.values(reach.env) : [...Object.values(reach.headers), reach.bearerToken];
   const commands = values.filter((value): value is Required<Value> => value?.command !== undefined);
@@ -57,7 +57,7 @@ export async function runValueCommands(
   const run = async (value: Required<Value>): Promise<void> => {
     value.text = (await outputOf(value.command, { env: context.env, cwd: context.cwd }, timeoutMs, signal)).trim();
     if (value.text === "" || (reach.type !== "stdio" && !HEADER_VALUE.test(value.text)))
-      server.onlyPi = "a !command that failed";
+      server.agentOnly = "a !command that failed";
   };
   await Promise.all(commands.map(run));
 }

@@ -4,13 +4,14 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { ConfigError } from "../../client/config/config-error.ts";
+import { PLAIN } from "../../client/config/dialect.ts";
 import { readConfig } from "../../client/config/read-config.ts";
 import { targetOf } from "../../client/runner/targets.ts";
 import { Server } from "../../service/core/schemas/requests.ts";
 import { tempDir } from "../support/cleanup.ts";
 
 const CRM = "https://crm.example/mcp";
-const CONTEXT = { env: { TOKEN: "t0ken", LINE: "t0ken\n", HOST: "crm.example" }, cwd: "/project", reader: "none" };
+const CONTEXT = { env: { TOKEN: "t0ken", LINE: "t0ken\n", HOST: "crm.example" }, cwd: "/project", dialect: PLAIN };
 const CLEAN = {
   mcpServers: {
     crm: { url: CRM, headers: { Authorization: "Bearer t0ken" } },
