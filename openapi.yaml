@@ -28,8 +28,9 @@ paths:
     post:
       operationId: plan
       summary: Plan a turn
-      description: Reuses what the session holds, lists the rest, and answers by the deadline. A server that fails costs only
-        its own entry.
+      description: "Reuses what the session holds, lists the rest, and answers by the deadline. A server that fails costs only
+        its own entry. With `Accept: application/x-ndjson` the answer streams: at once what is ready, then each server
+        as it ends."
       requestBody:
         required: true
         content:
@@ -84,6 +85,23 @@ paths:
                       tools: {}
                     warnings: []
                 ticket: eyJpc3N1ZWRBdCI6MX0.
+            application/x-ndjson:
+              schema:
+                $ref: "#/components/schemas/PlanUpdate"
+              example:
+                ticket: eyJpc3N1ZWRBdCI6MX0.
+                servers:
+                  - name: files
+                    status: relist
+                    reason: expired
+                pending:
+                  - name: crm
+                    reason: first_seen
+                    queued: false
+                dropped:
+                  - name: files
+                    reason: expired
+                listings: {}
         "400":
           $ref: "#/components/responses/Problem400"
         "401":
@@ -189,6 +207,62 @@ paths:
           $ref: "#/components/responses/Problem413"
         "415":
           $ref: "#/components/responses/Problem415"
+  /v1/sessions/{sessionId}/reports:
+    parameters:
+      - name: sessionId
+        in: path
+        required: true
+        description: "One conversation. The caller's own id: 1 to 256 characters, any text but `.` and `..`."
+        example: chat-1
+        schema:
+          type: string
+          minLength: 1
+          maxLength: 256
+    post:
+      operationId: report
+      summary: Report what a turn saw
+      description: The session's next plan lists again what was found wrong, and knows which servers were called and which
+        hung. An unknown session is no error.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/TurnReport"
+            example:
+              scope:
+                speaker: u1
+                space: s1
+              servers:
+                - name: crm
+                  url: https://crm.example/mcp
+                  headers:
+                    Authorization: Bearer ...
+                - name: files
+                  url: stdio:9f2c
+                  type: stdio
+              observations:
+                - name: crm
+                  called: true
+                  sign: changed
+                  digest: 4f1c0a9be2d37c5588a6013fd2b79e40
+      responses:
+        "204":
+          description: Done.
+        "400":
+          $ref: "#/components/responses/Problem400"
+        "401":
+          $ref: "#/components/responses/Problem401"
+        "403":
+          $ref: "#/components/responses/Problem403"
+        "408":
+          $ref: "#/components/responses/Problem408"
+        "413":
+          $ref: "#/components/responses/Problem413"
+        "415":
+          $ref: "#/components/responses/Problem415"
+        "503":
+          $ref: "#/components/responses/Problem503"
   /v1/sessions/{sessionId}:
     parameters:
       - name: sessionId
@@ -509,6 +583,7 @@ components:
         - server_ttl
         - expired
         - evicted
+        - refused
         - first_seen
         - store_unavailable
       description: Why the server had to be listed. More may be added.
@@ -526,6 +601,7 @@ components:
         - server_ttl
         - expired
         - evicted
+        - refused
       description: Why a listing was dropped. More may be added.
     ErrorCode:
       type: string
@@ -713,6 +789,17 @@ components:
               const: listed
             reason:
               $ref: "#/components/schemas/Reason"
+            changedParts:
+              description: "With `server_changed`: the parts of the server's key that differ."
+              type: array
+              items:
+                type: string
+                enum:
+                  - url
+                  - type
+                  - policy
+                  - capabilities
+                  - headers
             digest:
               type: string
               description: Opaque name of the content, and its key in `listings`.
@@ -769,6 +856,10 @@ components:
                 - private
             error:
               $ref: "#/components/schemas/Failure"
+            relist:
+              description: The runner is to list it beside the turn, and upload the result.
+              type: boolean
+              const: true
           required:
             - name
             - status
@@ -777,7 +868,7 @@ components:
             - listedAt
             - expiresAt
             - cacheScope
-          description: Expired, and served inside a window that the caller asked for.
+          description: Expired, and served because the caller is `optimistic` or asked for a stale window.
         - type: object
           properties:
             name:
@@ -787,6 +878,17 @@ components:
               const: relist
             reason:
               $ref: "#/components/schemas/Reason"
+            changedParts:
+              description: "With `server_changed`: the parts of the server's key that differ."
+              type: array
+              items:
+                type: string
+                enum:
+                  - url
+                  - type
+                  - policy
+                  - capabilities
+                  - headers
           required:
             - name
             - status
@@ -801,6 +903,17 @@ components:
               const: unavailable
             reason:
               $ref: "#/components/schemas/Reason"
+            changedParts:
+              description: "With `server_changed`: the parts of the server's key that differ."
+              type: array
+              items:
+                type: string
+                enum:
+                  - url
+                  - type
+                  - policy
+                  - capabilities
+                  - headers
             error:
               $ref: "#/components/schemas/Failure"
           required:
@@ -853,7 +966,7 @@ components:
             $ref: "#/components/schemas/Listing"
           description: Every digest named in `servers`, less those in `known`.
         ticket:
-          description: For the upload, where some server is `relist` or `unavailable`.
+          description: For the upload, where the runner may have a server to list.
           type: string
       required:
         - fingerprint
@@ -861,6 +974,90 @@ components:
         - dropped
         - listings
       description: What to seed the turn from.
+    PendingServer:
+      type: object
+      properties:
+        name:
+          type: string
+        reason:
+          $ref: "#/components/schemas/Reason"
+        changedParts:
+          description: "With `server_changed`: the parts of the server's key that differ."
+          type: array
+          items:
+            type: string
+            enum:
+              - url
+              - type
+              - policy
+              - capabilities
+              - headers
+        queued:
+          type: boolean
+          description: Its listing has not begun, since the service is full. The runner may do better itself.
+        expectedMs:
+          description: How long its last listing took, once that is known.
+          type: integer
+      required:
+        - name
+        - reason
+        - queued
+      description: A server that the service is still listing.
+    PlanUpdate:
+      type: object
+      properties:
+        fingerprint:
+          description: On the first line.
+          type: string
+        ticket:
+          description: On the first line, where the runner may have a server to list.
+          type: string
+        hung:
+          description: "On the first line: servers that timed out on the session's last attempt."
+          type: array
+          items:
+            type: string
+        called:
+          description: "On the first line, once a turn was reported: the servers that the session has called."
+          type: array
+          items:
+            type: string
+        servers:
+          type: array
+          items:
+            $ref: "#/components/schemas/PlannedServer"
+          description: Those that have ended since the last line. Each is sent once.
+        pending:
+          type: array
+          items:
+            $ref: "#/components/schemas/PendingServer"
+          description: Those still to come. The last line has none.
+        dropped:
+          type: array
+          items:
+            type: object
+            properties:
+              name:
+                type: string
+              reason:
+                $ref: "#/components/schemas/DropReason"
+            required:
+              - name
+              - reason
+          description: Listings that the session lost on this plan.
+        listings:
+          type: object
+          propertyNames:
+            type: string
+          additionalProperties:
+            $ref: "#/components/schemas/Listing"
+          description: The digests named in `servers`, less those in `known` or sent before.
+      required:
+        - servers
+        - pending
+        - dropped
+        - listings
+      description: One line of a streamed plan. A line comes at least every 250 ms.
     SessionState:
       type: object
       properties:
@@ -1130,13 +1327,16 @@ components:
           description: List now, whatever is stored or backing off.
           type: boolean
         share:
-          default: auto
-          description: How far listings pass between sessions.
+          description: How far listings pass between sessions. Default `auto`, or `scope` where `optimistic`.
           type: string
           enum:
             - never
             - auto
             - scope
+        optimistic:
+          default: false
+          description: Answer at once with the scope's last listing, up to 24 h old, and list again beside the turn.
+          type: boolean
         minTtlMs:
           default: 0
           description: Reuse for at least this long, whatever the server's `ttlMs`.
@@ -1314,7 +1514,7 @@ components:
                 description: The server's hint, if it gave one.
                 type: number
               cacheScope:
-                description: The server's hint. An upload is never shared, whatever it says.
+                description: The server's hint. It does not decide how far an upload is shared.
                 type: string
                 enum:
                   - public
@@ -1329,6 +1529,106 @@ components:
         - listings
       additionalProperties: false
       description: The plan's request again, with its ticket and what the runner listed.
+    Observation:
+      type: object
+      properties:
+        name:
+          type: string
+          minLength: 1
+          maxLength: 256
+          description: One of `servers`.
+        called:
+          description: Whether one of its tools was called. Leave it out if that is not known.
+          type: boolean
+        listMs:
+          description: How long the runner's own listing took.
+          type: integer
+          minimum: 0
+          maximum: 3600000
+        error:
+          description: Why the runner's own listing failed, or `timeout` if it gave up waiting.
+          type: string
+          enum:
+            - auth_required
+            - forbidden
+            - rate_limited
+            - http_error
+            - unreachable
+            - timeout
+            - protocol_error
+            - incomplete
+            - too_large
+            - egress_denied
+            - overloaded
+        sign:
+          description: "The listing is wrong: the server gave another list, announced a change, did not know a tool, or answered
+            401 or 403."
+          type: string
+          enum:
+            - changed
+            - notified
+            - unknown_tool
+            - refused
+        digest:
+          description: The listing that `sign` is about. A different one that has replaced it stays.
+          type: string
+          maxLength: 256
+      required:
+        - name
+      additionalProperties: false
+      description: What a runner saw of one server during a turn.
+    TurnReport:
+      type: object
+      properties:
+        scope:
+          description: Without a scope, nothing is reused or kept.
+          anyOf:
+            - $ref: "#/components/schemas/Scope"
+            - type: "null"
+        servers:
+          maxItems: 128
+          type: array
+          items:
+            $ref: "#/components/schemas/Server"
+        clientCapabilities:
+          default: {}
+          description: Declared to the servers, whose listings can depend on it.
+          type: object
+          propertyNames:
+            type: string
+          additionalProperties: {}
+        unattended:
+          default: false
+          description: Nobody can answer an approval on this turn.
+          type: boolean
+        known:
+          default: []
+          description: Digests whose content the caller already holds.
+          maxItems: 10000
+          type: array
+          items:
+            type: string
+            maxLength: 256
+        deadlineMs:
+          default: 10000
+          description: The plan returns by then, with what it has.
+          type: integer
+          minimum: 1
+          maximum: 60000
+        ticket:
+          description: The plan's, if it had one. Without it an `error` is counted, but not kept in the session.
+          type: string
+          minLength: 1
+        observations:
+          maxItems: 128
+          type: array
+          items:
+            $ref: "#/components/schemas/Observation"
+      required:
+        - servers
+        - observations
+      additionalProperties: false
+      description: The plan's request again, with what the runner saw during the turn.
     Invalidation:
       type: object
       properties:

@@ -1,5 +1,5 @@
-import type { IncomingMessage } from "node:http";
-import { isObject } from "../service/core/json.ts";
+import type { ClientRequest, IncomingMessage } from "node:http";
+import { isObject, type JsonObject } from "../service/core/json.ts";
 import type { Problem } from "../service/core/schemas/replies.ts";
 import { ToolStoreError, ToolStoreHttpError, ToolStoreNetworkError, ToolStoreTimeoutError } from "./errors.ts";
 
@@ -12,76 +12,93 @@ export interface Call {
   signal: AbortSignal | undefined;
 }
 
-/** One request and its JSON. On `node:http`, since a fresh process pays some 100 ms more for its first `fetch`. */
+/** One request and its JSON. */
 export async function httpCall(call: Call): Promise<unknown> {
-  const { status, text } = await exchange(call);
-  if (status === 204) return undefined;
   let body: unknown;
-  try {
-    body = JSON.parse(text);
-  } catch {
-    body = undefined;
-  }
-  if (status < 200 || status > 299) {
-    throw new ToolStoreHttpError(
-      status,
-      isObject(body) && typeof body.code === "string" ? (body as Problem) : undefined,
-    );
-  }
-  if (!isObject(body)) throw new ToolStoreError(`The answer from ${call.url.origin} is not a tool store's.`);
+  for await (const value of httpLines(call)) body = value;
   return body;
 }
 
-async function exchange({
-  method,
-  url,
-  headers,
-  body,
-  timeoutMs,
-  signal,
-}: Call): Promise<{ status: number; text: string }> {
+/** One request, and each JSON value of its answer as it comes: one for each line of NDJSON, and else only one. */
+export async function* httpLines(call: Call): AsyncGenerator<JsonObject> {
+  const { url, timeoutMs, signal } = call;
+  signal?.throwIfAborted();
+  let sent: ClientRequest | undefined;
+  let calledOff: { reason: unknown } | undefined;
+  const callOff = (reason: unknown): void => {
+    calledOff ??= { reason };
+    sent?.destroy(new Error("called off"));
+  };
+  const onAbort = (): void => callOff(signal?.reason);
+  const timer = setTimeout(
+    () => callOff(new ToolStoreTimeoutError(`The tool store did not answer within ${timeoutMs} ms.`)),
+    timeoutMs,
+  );
+  signal?.addEventListener("abort", onAbort);
+  try {
+    let response: IncomingMessage | "closed";
+    do {
+      sent = send(call);
+      response = await responseTo(sent);
+    } while (response === "closed" && !calledOff);
+    if (response === "closed") throw calledOff?.reason;
+    yield* valuesOf(response, url);
+  } catch (error) {
+    if (calledOff) throw calledOff.reason;
+    if (error instanceof ToolStoreError) throw error;
+    const { code } = error as NodeJS.ErrnoException;
+    throw new ToolStoreNetworkError(`The tool store at ${url.origin} cannot be reached (${code}).`, { cause: error });
+  } finally {
+    clearTimeout(timer);
+    signal?.removeEventListener("abort", onAbort);
+  }
+}
+
+/** On `node:http`, since a fresh process pays some 100 ms more for its first `fetch`. */
+function send({ method, url, headers, body }: Call): ClientRequest {
   // Not `import()`, which would start the ES module loader, and load all of `fetch` for the sake of one export.
   const { request } = process.getBuiltinModule(url.protocol === "https:" ? "node:https" : "node:http");
-  signal?.throwIfAborted();
-  return new Promise((resolve, reject) => {
-    let sent = send();
-    let over = false;
-    const timer = setTimeout(
-      () => fail(new ToolStoreTimeoutError(`The tool store did not answer within ${timeoutMs} ms.`)),
-      timeoutMs,
-    );
-    const onAbort = (): void => fail(signal?.reason);
-    signal?.addEventListener("abort", onAbort);
+  return request(url, { method, headers }).end(body);
+}
 
-    function send(): ReturnType<typeof request> {
-      const attempt = request(url, { method, headers }, receive);
-      attempt.on("error", (error: NodeJS.ErrnoException) => {
-        // A kept connection that the other side had closed: the request did not arrive. A new one is never reused.
-        if (!over && attempt.reusedSocket && error.code === "ECONNRESET") sent = send();
-        else lose(error);
-      });
-      return attempt.end(body);
-    }
-    function receive(response: IncomingMessage): void {
-      const chunks: Buffer[] = [];
-      response.on("data", (chunk: Buffer) => chunks.push(chunk)).on("error", lose);
-      response.on("end", () => {
-        finish();
-        resolve({ status: response.statusCode ?? 0, text: Buffer.concat(chunks).toString() });
-      });
-    }
-    function lose(cause: NodeJS.ErrnoException): void {
-      fail(new ToolStoreNetworkError(`The tool store at ${url.origin} cannot be reached (${cause.code}).`, { cause }));
-    }
-    function fail(error: unknown): void {
-      finish();
-      sent.destroy();
-      reject(error);
-    }
-    function finish(): void {
-      over = true;
-      clearTimeout(timer);
-      signal?.removeEventListener("abort", onAbort);
-    }
+/** `closed` is a kept connection that the other side had closed, so the request did not arrive and can be sent again. */
+function responseTo(request: ClientRequest): Promise<IncomingMessage | "closed"> {
+  return new Promise((resolve, reject) => {
+    request.on("response", resolve).on("error", (error: NodeJS.ErrnoException) => {
+      if (request.reusedSocket && error.code === "ECONNRESET") resolve("closed");
+      else reject(error);
+    });
   });
+}
+
+async function* valuesOf(response: IncomingMessage, url: URL): AsyncGenerator<JsonObject> {
+  const { statusCode = 0, headers } = response;
+  const isOk = statusCode >= 200 && statusCode <= 299;
+  const hasLines = isOk && /ndjson/i.test(headers["content-type"] ?? "");
+  const checked = (text: string): JsonObject => {
+    const value = parsed(text);
+    if (!isOk)
+      throw new ToolStoreHttpError(statusCode, typeof value?.code === "string" ? (value as Problem) : undefined);
+    if (!value) throw new ToolStoreError(`The answer from ${url.origin} is not a tool store's.`);
+    return value;
+  };
+  let rest = "";
+  for await (const chunk of response.setEncoding("utf8") as AsyncIterable<string>) {
+    const [more = "", ...lines] = hasLines ? chunk.split("\n") : [chunk];
+    rest += more;
+    for (const line of lines) {
+      yield checked(rest);
+      rest = line;
+    }
+  }
+  if (statusCode !== 204 && !(hasLines && rest === "")) yield checked(rest);
+}
+
+function parsed(text: string): JsonObject | undefined {
+  try {
+    const value: unknown = JSON.parse(text);
+    return isObject(value) ? value : undefined;
+  } catch {
+    return undefined;
+  }
 }

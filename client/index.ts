@@ -2,8 +2,10 @@ export type { DropReason, ErrorCode, Reason } from "../service/core/codes.ts";
 export type {
   Failure,
   Listing,
+  PendingServer,
   Plan,
   PlannedServer,
+  PlanUpdate,
   Problem,
   SessionState,
   Stats,
@@ -13,10 +15,12 @@ export type {
 } from "../service/core/schemas/replies.ts";
 export type {
   Invalidation,
+  Observation,
   PlanRequest,
   Scope,
   Server,
   TokenRequest,
+  TurnReport,
   UploadRequest,
 } from "../service/core/schemas/requests.ts";
 export { ToolStoreError, ToolStoreHttpError, ToolStoreNetworkError, ToolStoreTimeoutError } from "./errors.ts";

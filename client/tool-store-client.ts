@@ -1,12 +1,19 @@
 import { shortHash } from "../service/core/hash.ts";
 import { LIMITS } from "../service/core/limits.ts";
-import type { Plan, SessionState, Stats, Token } from "../service/core/schemas/replies.ts";
-import type { Invalidation, PlanRequest, TokenRequest, UploadRequest } from "../service/core/schemas/requests.ts";
+import type { Plan, PlanUpdate, SessionState, Stats, Token } from "../service/core/schemas/replies.ts";
+import type {
+  Invalidation,
+  PlanRequest,
+  TokenRequest,
+  TurnReport,
+  UploadRequest,
+} from "../service/core/schemas/requests.ts";
 import { ToolStoreError } from "./errors.ts";
-import { type Call, httpCall } from "./http-call.ts";
+import { type Call, httpCall, httpLines } from "./http-call.ts";
 
 const DEFAULT_TIMEOUT_MS = 10_000;
 const PLAN_GRACE_MS = 2_000;
+const TOKEN_PREFIX = "mts1.";
 
 export interface ClientOptions {
   /** Such as `http://127.0.0.1:7420`. A path is kept, for a service behind a gateway. */
@@ -31,7 +38,10 @@ export interface CallOptions {
  * const plan = await store.plan("chat-1", { scope: { speaker: "u1" }, servers: [{ name: "crm", url }] });
  */
 export class ToolStoreClient {
-  /** A hash of the URL and the key, under which a caller can keep listings apart from another client's. */
+  /**
+   * A hash of the URL and the key, under which a caller can keep listings apart from another client's. It is the same
+   * for all session tokens, since a session may have a new one on every turn.
+   */
   readonly cacheKey: string;
   readonly #base: URL;
   readonly #headers: Record<string, string>;
@@ -48,13 +58,35 @@ export class ToolStoreClient {
     this.#base = base;
     this.#headers = key ? { authorization: `Bearer ${key}` } : {};
     this.#timeoutMs = timeoutMs;
-    this.cacheKey = shortHash(base.href, key);
+    this.cacheKey = shortHash(base.href, key?.startsWith(TOKEN_PREFIX) ? TOKEN_PREFIX : key);
   }
 
   /** What to seed this turn from. */
   async plan(sessionId: string, request: PlanRequest, options?: CallOptions): Promise<Plan> {
-    const usualMs = (request.deadlineMs ?? LIMITS.defaultDeadlineMs) + PLAN_GRACE_MS;
-    return asPlan(await this.#call("POST", `${pathOf(sessionId)}/plan`, request, options, usualMs));
+    return asPlan(await this.#call("POST", `${pathOf(sessionId)}/plan`, request, options, usualMsFor(request)));
+  }
+
+  /**
+   * The same plan in parts: at once what is ready, then each server as it ends. The last part has nothing `pending`.
+   * A service too old to stream gives it all in one.
+   *
+   * @example
+   * for await (const { servers, listings } of store.streamPlan("chat-1", request)) seed(servers, listings);
+   */
+  async *streamPlan(sessionId: string, request: PlanRequest, options?: CallOptions): AsyncGenerator<PlanUpdate> {
+    const call = this.#callOf("POST", `${pathOf(sessionId)}/plan`, request, options, usualMsFor(request));
+    let isWhole = false;
+    for await (const line of httpLines({ ...call, headers: { ...call.headers, accept: "application/x-ndjson" } })) {
+      const update: PlanUpdate = { pending: [], ...asPlan(line as Partial<Plan> | undefined) };
+      isWhole = update.pending.length === 0;
+      yield update;
+    }
+    if (!isWhole) throw new ToolStoreError("The tool store's answer ended before the plan did.");
+  }
+
+  /** Tells the service what a turn saw, so that the session's next turn is right. */
+  async report(sessionId: string, report: TurnReport, options?: CallOptions): Promise<void> {
+    await this.#call("POST", `${pathOf(sessionId)}/reports`, report, options);
   }
 
   /** Hands in what the runner listed. After a 409 `stale_ticket`, plan and list again; do not resend. */
@@ -86,22 +118,30 @@ export class ToolStoreClient {
     return this.#call("GET", "v1/stats", undefined, options);
   }
 
-  #call<T>(
+  #call<T>(method: Call["method"], path: string, body: unknown, options?: CallOptions, usualMs?: number): Promise<T> {
+    return httpCall(this.#callOf(method, path, body, options, usualMs)) as Promise<T>;
+  }
+
+  #callOf(
     method: Call["method"],
     path: string,
     body: unknown,
     options: CallOptions = {},
     usualMs = DEFAULT_TIMEOUT_MS,
-  ): Promise<T> {
-    return httpCall({
+  ): Call {
+    return {
       method,
       url: new URL(path, this.#base),
       headers: body === undefined ? this.#headers : { ...this.#headers, "content-type": "application/json" },
       body: JSON.stringify(body),
       timeoutMs: options.timeoutMs ?? this.#timeoutMs ?? usualMs,
       signal: options.signal,
-    }) as Promise<T>;
+    };
   }
+}
+
+function usualMsFor({ deadlineMs = LIMITS.defaultDeadlineMs }: PlanRequest): number {
+  return deadlineMs + PLAN_GRACE_MS;
 }
 
 function pathOf(sessionId: string): string {

@@ -1,3 +1,4 @@
+import { markLifeMs } from "./core/marks.ts";
 import { isPercentEncoded } from "./core/percent-encoding.ts";
 import { type Key, parseKeys } from "./http/auth/keys.ts";
 import type { WorkLimits } from "./planning/listing/limiter.ts";
@@ -51,6 +52,7 @@ export function readConfig(env: NodeJS.ProcessEnv): Config {
   const allowList = settings.parsed("TOOL_STORE_ALLOW_HOSTS", (text) =>
     allowListOf(text.split(/[\s,]+/).filter(Boolean)),
   );
+  const maxAgeMs = settings.whole("TOOL_STORE_MAX_AGE_MS", 15 * 60_000, 1, YEAR_MS);
 
   return {
     host,
@@ -58,7 +60,8 @@ export function readConfig(env: NodeJS.ProcessEnv): Config {
     logLevel: settings.choice("LOG_LEVEL", LOG_LEVELS),
     redis: readRedis(settings),
     limits: {
-      maxAgeMs: settings.whole("TOOL_STORE_MAX_AGE_MS", 15 * 60_000, 1, YEAR_MS),
+      maxAgeMs,
+      markLifeMs: markLifeMs(maxAgeMs),
       idleMs: settings.whole("TOOL_STORE_IDLE_MS", 24 * 3_600_000, 1, YEAR_MS),
       maxSessions: settings.whole("TOOL_STORE_MAX_SESSIONS", 100_000, 1),
       maxBytes: settings.whole("TOOL_STORE_MAX_BYTES", 256 * 2 ** 20, 1),

@@ -69,9 +69,9 @@ const paths = {
       id: "plan",
       summary: "Plan a turn",
       description:
-        "Reuses what the session holds, lists the rest, and answers by the deadline. A server that fails costs only its own entry.",
+        "Reuses what the session holds, lists the rest, and answers by the deadline. A server that fails costs only its own entry. With `Accept: application/x-ndjson` the answer streams: at once what is ready, then each server as it ends.",
       body: "PlanRequest",
-      gives: json("Plan"),
+      gives: { ...json("Plan"), ...json("PlanUpdate", "application/x-ndjson") },
       problems: [],
     }),
   },
@@ -85,6 +85,17 @@ const paths = {
       body: "UploadRequest",
       gives: json("Plan"),
       problems: [409],
+    }),
+  },
+  "/v1/sessions/{sessionId}/reports": {
+    parameters,
+    post: operation({
+      id: "report",
+      summary: "Report what a turn saw",
+      description:
+        "The session's next plan lists again what was found wrong, and knows which servers were called and which hung. An unknown session is no error.",
+      body: "TurnReport",
+      problems: [503],
     }),
   },
   "/v1/sessions/{sessionId}": {

@@ -12,6 +12,14 @@ const ticket = "eyJpc3N1ZWRBdCI6MX0.";
 export const EXAMPLES: Record<string, unknown> = {
   PlanRequest: { scope, servers },
   UploadRequest: { scope, servers, ticket, listings: [{ name: "files", listing: { tools } }] },
+  TurnReport: { scope, servers, observations: [{ name: "crm", called: true, sign: "changed", digest }] },
+  PlanUpdate: {
+    ticket,
+    servers: [{ name: "files", status: "relist", reason: "expired" }],
+    pending: [{ name: "crm", reason: "first_seen", queued: false }],
+    dropped: [{ name: "files", reason: "expired" }],
+    listings: {},
+  },
   Invalidation: { scope: { speaker: "u1" } },
   TokenRequest: { session: "chat-1", scope },
   Plan: {

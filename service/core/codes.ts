@@ -1,6 +1,6 @@
 export const STATUSES = ["reused", "listed", "stale", "relist", "unavailable", "skipped"] as const;
 
-/** Why a session loses a listing, in the order in which the rules are tried. */
+/** Why a session loses a listing. A plan tries them in this order, bar the last, which follows from a listing. */
 export const DROP_MEANINGS = {
   no_scope: "The plan had no scope, so nothing could be reused or kept.",
   scope_changed: "The speaker or their permissions changed.",
@@ -13,6 +13,7 @@ export const DROP_MEANINGS = {
   server_ttl: "The server's own ttlMs ran out.",
   expired: "The listing reached the service's maximum age.",
   evicted: "The store was full and made room.",
+  refused: "The server answered this scope with a 401 or 403.",
 } as const;
 export type DropReason = keyof typeof DROP_MEANINGS;
 export const DROP_REASONS = Object.keys(DROP_MEANINGS) as DropReason[];
@@ -20,6 +21,14 @@ export const DROP_REASONS = Object.keys(DROP_MEANINGS) as DropReason[];
 /** Why a server has to be listed. */
 export type Reason = DropReason | "first_seen" | "store_unavailable";
 export const REASONS: Reason[] = [...DROP_REASONS, "first_seen", "store_unavailable"];
+
+/** The parts of a server's key, of which `server_changed` names those that differ. */
+export const KEY_PARTS = ["url", "type", "policy", "capabilities", "headers"] as const;
+export type KeyPart = (typeof KEY_PARTS)[number];
+
+/** How a runner found, during a turn, that a listing is wrong. */
+export const SIGNS = ["changed", "notified", "unknown_tool", "refused"] as const;
+export type Sign = (typeof SIGNS)[number];
 
 export const ERROR_MEANINGS = {
   auth_required: "The server answered 401.",

@@ -74,7 +74,7 @@ function keyOf(server: ParsedServer, { allowed, denied, unanswerable }: Policy, 
   );
 }
 
-function stableHeaders({ headers, volatileHeaders }: ParsedServer): [string, string][] {
+export function stableHeaders({ headers, volatileHeaders }: ParsedServer): [string, string][] {
   const volatile = volatileHeaders?.map((name) => name.toLowerCase()) ?? DEFAULT_VOLATILE_HEADERS;
   const stable: [string, string][] = [];
   for (const name in headers) {

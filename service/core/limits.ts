@@ -19,4 +19,8 @@ export const LIMITS = {
   defaultDeadlineMs: 10_000,
   deadlineMs: 60_000,
   staleWindowMs: 3_600_000,
+  /** The oldest listing that an optimistic plan is served. */
+  optimisticAgeMs: 86_400_000,
+  /** Of one session, the parked ones included. */
+  scopes: 8,
 } as const;

@@ -27,9 +27,9 @@ export function isVoid(since: Stamp, names: readonly string[], marks: Marks): bo
   return since < marks.bornAt || isMarked(since, names, marks);
 }
 
-/** How long a mark can matter: by then, all that it covered has expired and left any stale window. */
+/** How long a mark can matter: by then, all that it covered is too old to be served, even as stale. */
 export function markLifeMs(maxAgeMs: number): number {
-  return maxAgeMs + LIMITS.staleWindowMs;
+  return Math.max(maxAgeMs + LIMITS.staleWindowMs, LIMITS.optimisticAgeMs);
 }
 
 /** Short, because sessions store them; a collision would cost one relist. */

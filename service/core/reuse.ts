@@ -1,8 +1,10 @@
-import type { DropReason, Reason } from "./codes.ts";
+import type { DropReason, KeyPart, Reason } from "./codes.ts";
 import { expiryOf } from "./freshness.ts";
+import { keyPartsOf, partsThatDiffer } from "./key-parts.ts";
 import type { KeyedRequest, KeyedServer } from "./keyed-request.ts";
+import { LIMITS } from "./limits.ts";
 import { isMarked, type Marks, msOf, type Stamp } from "./marks.ts";
-import { type Drop, type HeldListing, isLive, type Session } from "./session.ts";
+import { type Drop, type HeldListing, isLive, type ListingInfo, type Session } from "./session.ts";
 
 /** What the store said, at one moment. */
 export interface Facts {
@@ -15,10 +17,10 @@ export interface Facts {
 
 export type Decision = { keyed: KeyedServer } & (
   | { action: "skip" }
-  | { action: "reuse"; held: HeldListing }
+  | { action: "reuse"; held: HeldListing; source?: "scope" | "public" }
   /** Expired, but inside a stale window: it stays until it is replaced. */
   | { action: "revalidate"; held: HeldListing; reason: DropReason; serve: "at_once" | "on_outage" }
-  | { action: "list"; reason: Reason; previous?: HeldListing }
+  | { action: "list"; reason: Reason; previous?: HeldListing; changedParts?: KeyPart[] }
 );
 
 export interface Verdict {
@@ -44,7 +46,7 @@ function dropReason(
   // A mark that was lost may have covered it. Marks are also pruned with age, which is no reason to blame one.
   if (!timeIsUp && predatesMarks(held, facts)) return "invalidated";
   if (keyed.server.refresh) return "refresh_requested";
-  if (timeIsUp) return held.ttlMs !== undefined && held.ttlMs < facts.maxAgeMs ? "server_ttl" : "expired";
+  if (timeIsUp) return whyTimeIsUp(held, facts.maxAgeMs);
   if (!facts.hasContent(held)) return "evicted";
   return undefined;
 }
@@ -58,6 +60,9 @@ export function decide(request: KeyedRequest, facts: Facts): Verdict {
     const held = stored.get(name);
     stored.delete(name);
     const previous = request.scopeHash === facts.session?.scopeHash ? held : undefined;
+    if (previous && !isLive(previous) && !disabled && wasRefused(name, facts)) {
+      return { keyed, action: "list", reason: "refused", previous };
+    }
     if (!held || !isLive(held)) return withNothingHeld(keyed, request, true, previous);
 
     const reason = dropReason(held, keyed, request, facts);
@@ -65,7 +70,10 @@ export function decide(request: KeyedRequest, facts: Facts): Verdict {
     const serve = staleService(held, keyed, reason, facts);
     if (serve) return { keyed, action: "revalidate", held, reason, serve };
     drops.push({ name, reason });
-    return disabled ? { keyed, action: "skip" } : { keyed, action: "list", reason, previous };
+    if (disabled) return { keyed, action: "skip" };
+    const before = reason === "server_changed" ? held.keyParts : undefined;
+    const changedParts = before === undefined ? undefined : partsThatDiffer(before, keyPartsOf(keyed, request));
+    return { keyed, action: "list", reason, previous, changedParts };
   });
 
   for (const held of stored.values()) {
@@ -98,11 +106,40 @@ function staleService(
   facts: Facts,
 ): "at_once" | "on_outage" | undefined {
   if (reason !== "server_ttl" && reason !== "expired") return undefined;
+  if (predatesMarks(held, facts) || !facts.hasContent(held)) return undefined;
+  if (keyed.server.optimistic && optimisticUse(held, keyed, facts.now, facts.maxAgeMs) !== "too_old") return "at_once";
   // Both windows rest on the service's own listing; a runner can only be told to relist.
-  if (keyed.server.listBy === "runner" || predatesMarks(held, facts) || !facts.hasContent(held)) return undefined;
+  if (keyed.server.listBy === "runner") return undefined;
   const overdue = overdueMs(held, keyed, facts);
   if (overdue < keyed.server.staleWhileRevalidateMs) return "at_once";
   return overdue < keyed.server.staleIfErrorMs ? "on_outage" : undefined;
+}
+
+/** What an optimistic plan makes of a listing's age. Where it is served stale, this is the reason. */
+export function optimisticUse(
+  listed: ListingInfo,
+  { server }: KeyedServer,
+  now: Stamp,
+  maxAgeMs: number,
+): "fresh" | "server_ttl" | "expired" | "too_old" {
+  if (msOf(now) < expiryOf(listed, server.minTtlMs, maxAgeMs)) return "fresh";
+  return msOf(now) - msOf(listed.begunAt) < LIMITS.optimisticAgeMs ? whyTimeIsUp(listed, maxAgeMs) : "too_old";
+}
+
+/** Whether the session's last attempt to list this very server timed out, with no invalidation since. */
+export function hungLastTime(keyed: KeyedServer, session: Session, marks: Marks): boolean {
+  const { name, refresh } = keyed.server;
+  const { code, key, lastAt = 0 } = session.failures.find((failure) => failure.name === name) ?? {};
+  return code === "timeout" && key === keyed.key && !refresh && !isMarked((lastAt + 1) * 1000, keyed.marks, marks);
+}
+
+function whyTimeIsUp({ ttlMs }: ListingInfo, maxAgeMs: number): "server_ttl" | "expired" {
+  return ttlMs !== undefined && ttlMs < maxAgeMs ? "server_ttl" : "expired";
+}
+
+/** That drop is made between plans, so the next plan gives it as its reason. */
+function wasRefused(name: string, { session }: Facts): boolean {
+  return session?.drops.find((drop) => drop.name === name)?.reason === "refused";
 }
 
 function overdueMs(held: HeldListing, keyed: KeyedServer, facts: Facts): number {

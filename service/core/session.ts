@@ -1,5 +1,6 @@
 import type { DropReason, ErrorCode, Reason } from "./codes.ts";
 import type { Hints } from "./freshness.ts";
+import { keyPartsOf } from "./key-parts.ts";
 import type { KeyedRequest, KeyedServer } from "./keyed-request.ts";
 import { LIMITS } from "./limits.ts";
 import { msOf, type Stamp } from "./marks.ts";
@@ -11,14 +12,18 @@ export interface ListingInfo extends Hints {
   digest: string;
   begunAt: Stamp;
   tookMs: number;
-  /** It came from a runner or a session token, and must not leave its session. */
+  /** It came from a runner or a session token, so its content is stored for its session alone. */
   confined: boolean;
+  /** It came from a runner, which is then also the one to list it again. */
+  uploaded?: boolean;
 }
 
 /** A listing in a session. */
 export interface HeldListing extends ListingInfo {
   name: string;
   key: string;
+  /** To tell which part of the key has changed. An older release did not store them. */
+  keyParts?: string;
   endpointHash: string;
   urlMarks: string[];
   /** When the plan that brought it read the session. Every earlier invalidation is accounted for. */
@@ -34,6 +39,22 @@ export interface Drop {
   reason: DropReason;
 }
 
+/** A server whose last listing failed. Times are epoch ms. An older release stored only the first three fields. */
+export interface FailingServer {
+  name: string;
+  code: ErrorCode;
+  /** Since when it has failed in this way. */
+  at: number;
+  lastAt?: number;
+  key?: string;
+}
+
+/** The listings of an earlier scope, kept for its return. */
+export interface ParkedScope {
+  scopeHash: string;
+  listings: HeldListing[];
+}
+
 export interface Session {
   /** Random, and replaced with the scope. It fences commits and signs tickets, so it is never sent to a caller. */
   generation: string;
@@ -42,12 +63,20 @@ export interface Session {
   listings: HeldListing[];
   /** Newest first. */
   drops: (Drop & { at: number })[];
-  /** The servers whose last listing failed. */
-  failures: { name: string; code: ErrorCode; at: number }[];
+  failures: FailingServer[];
+  /** Most recent first. */
+  parked?: ParkedScope[];
+  /** The servers whose tools were called on any turn. Absent until a runner has reported on one. */
+  called?: string[];
 }
 
 export function isLive(held: HeldListing): boolean {
   return held.droppedAt === undefined;
+}
+
+/** What the session would lose with its end, under every scope. */
+export function liveListings({ listings, parked = [] }: Session): HeldListing[] {
+  return [...listings, ...parked.flatMap((scope) => scope.listings)].filter(isLive);
 }
 
 /** Whether a listing is of this very server: the same key, dialled at the same URL. */
@@ -55,24 +84,18 @@ export function isOf(held: HeldListing, keyed: KeyedServer): boolean {
   return held.key === keyed.key && held.endpointHash === keyed.endpointHash;
 }
 
-export function heldOf(listed: ListingInfo, keyed: KeyedServer, checkedAt: Stamp, reason: Reason): HeldListing {
-  const { digest, begunAt, tookMs, confined, ttlMs, cacheScope } = listed;
+export function heldOf(
+  { digest, begunAt, tookMs, confined, uploaded, ttlMs, cacheScope }: ListingInfo,
+  keyed: KeyedServer,
+  request: KeyedRequest,
+  checkedAt: Stamp,
+  reason: Reason,
+): HeldListing {
   const { key, endpointHash, urlMarks, server } = keyed;
   const { name, minTtlMs } = server;
   return {
-    digest,
-    begunAt,
-    tookMs,
-    confined,
-    ttlMs,
-    cacheScope,
-    name,
-    key,
-    endpointHash,
-    urlMarks,
-    checkedAt,
-    reason,
-    minTtlMs,
+    ...{ digest, begunAt, tookMs, confined, uploaded, ttlMs, cacheScope },
+    ...{ name, key, keyParts: keyPartsOf(keyed, request), endpointHash, urlMarks, checkedAt, reason, minTtlMs },
   };
 }
 
@@ -92,18 +115,34 @@ export function afterDrops(
   now: Stamp,
   newGeneration: () => string,
 ): Session | undefined {
-  const { scopeHash, scopeMarks } = request;
-  if (!session && scopeHash === null) return undefined;
-  if (session?.scopeHash !== scopeHash) {
-    const remembered = withDrops(session?.drops ?? [], drops, now);
-    return { generation: newGeneration(), scopeHash, scopeMarks, listings: [], drops: remembered, failures: [] };
-  }
-  if (drops.length === 0) return session;
+  if (!session && request.scopeHash === null) return undefined;
+  if (session?.scopeHash !== request.scopeHash) return underNewScope(session, request, drops, now, newGeneration());
+  const failures = session.failures.filter(({ name }) => isEnabled(name, request));
+  if (drops.length === 0 && failures.length === session.failures.length) return session;
   const dropped = new Set(drops.map((drop) => drop.name));
   const listings = session.listings
     .filter((held) => isAskedFor(held.name, request))
     .map((held) => (dropped.has(held.name) ? { ...held, droppedAt: now } : held));
-  return { ...session, listings, drops: withDrops(session.drops, drops, now) };
+  return { ...session, listings, failures, drops: withDrops(session.drops, drops, now) };
+}
+
+/** A session with no listings. It remembers which servers hang, or each change of speaker would wait for them again. */
+export function underNewScope(
+  session: Session | undefined,
+  request: KeyedRequest,
+  drops: Drop[],
+  now: Stamp,
+  generation: string,
+): Session {
+  return {
+    generation,
+    scopeHash: request.scopeHash,
+    scopeMarks: request.scopeMarks,
+    listings: [],
+    drops: withDrops(session?.drops ?? [], drops, now),
+    failures: session?.failures.filter(({ name, code }) => code === "timeout" && isEnabled(name, request)) ?? [],
+    called: session?.called,
+  };
 }
 
 export function withDrops(earlier: Session["drops"], drops: Drop[], now: Stamp): Session["drops"] {
@@ -123,9 +162,37 @@ export function afterListing(session: Session, held: HeldListing, request: Keyed
   return { ...session, listings: [...others, held], failures: otherFailures(session, held.name, request) };
 }
 
-export function afterFailure(session: Session, failure: Session["failures"][number], request: KeyedRequest): Session {
-  if (session.failures.some(({ name, code }) => name === failure.name && code === failure.code)) return session;
-  return { ...session, failures: [...otherFailures(session, failure.name, request), failure] };
+/** The session with the failure of a listing that was begun at `begunAt`, unless a later one has worked. */
+export function afterFailure(
+  session: Session,
+  { server: { name }, key }: KeyedServer,
+  code: ErrorCode,
+  begunAt: Stamp,
+  request: KeyedRequest,
+): Session {
+  if (session.listings.some((held) => held.name === name && isLive(held) && held.begunAt >= begunAt)) return session;
+  const lastAt = msOf(begunAt);
+  const at = session.failures.find((earlier) => earlier.name === name && earlier.code === code)?.at ?? lastAt;
+  return { ...session, failures: [...otherFailures(session, name, request), { name, code, at, lastAt, key }] };
+}
+
+/** The session without one listing of the plan's scope, be that scope parked by now. The same object if none matches. */
+export function afterLoss(
+  session: Session,
+  { scopeHash }: KeyedRequest,
+  drop: Drop,
+  matches: (held: HeldListing) => boolean,
+  now: Stamp,
+): Session {
+  const isLost = (held: HeldListing): boolean => held.name === drop.name && isLive(held) && matches(held);
+  const isAffected = (scope: Session | ParkedScope): boolean =>
+    scope.scopeHash === scopeHash && scope.listings.some(isLost);
+  const without = <Scope extends Session | ParkedScope>(scope: Scope): Scope =>
+    isAffected(scope)
+      ? { ...scope, listings: scope.listings.map((held) => (isLost(held) ? { ...held, droppedAt: now } : held)) }
+      : scope;
+  if (![session, ...(session.parked ?? [])].some(isAffected)) return session;
+  return { ...without(session), parked: session.parked?.map(without), drops: withDrops(session.drops, [drop], now) };
 }
 
 function supersedes(next: HeldListing, previous: HeldListing): boolean {
@@ -134,10 +201,14 @@ function supersedes(next: HeldListing, previous: HeldListing): boolean {
   return next.begunAt > previous.begunAt;
 }
 
-function otherFailures(session: Session, name: string, request: KeyedRequest): Session["failures"] {
+function otherFailures(session: Session, name: string, request: KeyedRequest): FailingServer[] {
   return session.failures.filter((failure) => failure.name !== name && isAskedFor(failure.name, request));
 }
 
 function isAskedFor(name: string, request: KeyedRequest): boolean {
   return request.servers.some(({ server }) => server.name === name);
+}
+
+function isEnabled(name: string, request: KeyedRequest): boolean {
+  return request.servers.some(({ server }) => server.name === name && !server.disabled);
 }

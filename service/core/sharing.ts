@@ -34,3 +34,12 @@ export function shareGroupsOf({ scopeHash }: KeyedRequest, { server, key, endpoi
 export function admits(group: ShareGroup, listed: ListingInfo): boolean {
   return !listed.confined && (listed.cacheScope === "public" || !group.publicOnly);
 }
+
+/** Where optimistic plans of one scope find what a runner with a key has uploaded. */
+export function sharedUploadKey(
+  { scopeHash }: KeyedRequest,
+  { server, key, endpointHash }: KeyedServer,
+): string | undefined {
+  if (scopeHash === null || !server.optimistic || server.share !== "scope") return undefined;
+  return shortHash("upload", key, endpointHash, scopeHash, isAnonymous(server));
+}

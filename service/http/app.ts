@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { RequestListener } from "node:http";
 import { getRequestListener } from "@hono/node-server";
+import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { type Context, Hono, type MiddlewareHandler } from "hono";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
 import type { Listener } from "../planning/events.ts";
@@ -9,7 +10,7 @@ import { StoreUnavailableError } from "../store/store.ts";
 import { authenticate } from "./auth/access.ts";
 import type { Key } from "./auth/keys.ts";
 import { Refusal } from "./problem.ts";
-import type { Env } from "./request.ts";
+import { commonHeaders, type Env } from "./request.ts";
 import { apiRoutes, openRoutes, type RouteParts } from "./routes.ts";
 
 interface AppParts extends RouteParts {
@@ -18,6 +19,8 @@ interface AppParts extends RouteParts {
   loopbackOnly: boolean;
   emit: Listener;
 }
+
+const UNCACHED = Object.entries({ "x-content-type-options": "nosniff", "cache-control": "no-store" });
 
 const PROBLEM_HEADERS: Record<number, Record<string, string>> = {
   401: { "www-authenticate": "Bearer" },
@@ -47,7 +50,10 @@ export function createApp(parts: AppParts): Hono<Env> {
   app.onError((error, c) => {
     const refusal = refusalFor(error);
     if (refusal.status === 500) parts.emit({ type: "fault", requestId: c.get("requestId"), error });
-    return refuse(c, refusal);
+    if (!c.env.outgoing.headersSent) return refuse(c, refusal);
+    // A stream that fails half way can only be cut off.
+    c.env.outgoing.destroy();
+    return RESPONSE_ALREADY_SENT;
   });
   return app;
 }
@@ -65,16 +71,17 @@ function everyRequest({ loopbackOnly, isDraining }: AppParts): MiddlewareHandler
     const given = incoming.headers["x-request-id"];
     const requestId = typeof given === "string" && /^[\w.:=/+-]{1,128}$/.test(given) ? given : randomUUID();
     c.set("requestId", requestId);
-    // On Node's response, not Hono's, so that a plan's direct write has it too.
-    outgoing.setHeader("x-request-id", requestId);
-    if (loopbackOnly && !isLoopback(incoming.headers.host?.replace(/:\d+$/, "") ?? "")) {
-      throw new Refusal(403, "host_not_allowed", "With no keys, the service answers only a loopback Host.");
+    try {
+      if (loopbackOnly && !isLoopback(incoming.headers.host?.replace(/:\d+$/, "") ?? "")) {
+        throw new Refusal(403, "host_not_allowed", "With no keys, the service answers only a loopback Host.");
+      }
+      await next();
+    } finally {
+      // A plan has been written directly by now, with these headers.
+      if (!outgoing.headersSent) {
+        outgoing.setHeaders(new Map([...commonHeaders(c, isDraining()), ...UNCACHED]));
+      }
     }
-    await next();
-    if (outgoing.headersSent) return;
-    outgoing.setHeader("x-content-type-options", "nosniff").setHeader("cache-control", "no-store");
-    // Clients then let go of their connections by themselves, and none is cut with a request on its way.
-    if (isDraining()) outgoing.setHeader("connection", "close");
   };
 }
 

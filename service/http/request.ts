@@ -39,3 +39,10 @@ export async function bodyOf<Schema extends z.ZodType>(
 ): Promise<z.output<Schema>> {
   return validate(schema, await readBody(c.env.incoming, limits));
 }
+
+/** The headers of every reply. */
+export function commonHeaders(c: Context<Env>, isDraining: boolean): [string, string][] {
+  const id: [string, string] = ["x-request-id", c.get("requestId")];
+  // Clients then let go of their connections by themselves, and none is cut with a request on its way.
+  return isDraining ? [id, ["connection", "close"]] : [id];
+}

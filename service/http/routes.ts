@@ -4,17 +4,17 @@ import { type Context, Hono } from "hono";
 import { z } from "zod";
 import { hashSessionId } from "../core/keyed-request.ts";
 import type { Health, Stats } from "../core/schemas/replies.ts";
-import { Invalidation, PlanRequest, TokenRequest, UploadRequest } from "../core/schemas/requests.ts";
+import { Invalidation, PlanRequest, TokenRequest, TurnReport, UploadRequest } from "../core/schemas/requests.ts";
 import { hashScope, scopePairs } from "../core/scope.ts";
-import { readTicket } from "../core/ticket.ts";
+import { readTicket, type Ticket } from "../core/ticket.ts";
 import type { Planner } from "../planning/planner.ts";
 import { requireAdmin, requireScope, requireSession } from "./auth/access.ts";
 import { mintToken } from "./auth/tokens.ts";
 import { dashboardPage } from "./dashboard/page.ts";
 import { invalid, Refusal } from "./problem.ts";
 import { UPLOAD } from "./read-body.ts";
-import { bodyOf, callerOf, type Env, sessionIdOf } from "./request.ts";
-import { sendPlan } from "./send-plan.ts";
+import { bodyOf, callerOf, commonHeaders, type Env, sessionIdOf } from "./request.ts";
+import { NDJSON, sendPlan, sendUpdates } from "./send-plan.ts";
 
 export interface RouteParts {
   planner: Planner;
@@ -28,6 +28,7 @@ export interface RouteParts {
 export function apiRoutes({ planner, stats, isDraining }: RouteParts): Hono<Env> {
   const api = new Hono<Env>();
   const compiledPlanRequest = z.compile(PlanRequest);
+  const headersOf = (c: Context<Env>): string[] => commonHeaders(c, isDraining()).flat();
 
   /** For a call that names no scope: a token is held to the one that the session has now. */
   const requireSessionInScope = async (c: Context<Env>, sessionId: string): Promise<void> => {
@@ -43,19 +44,30 @@ export function apiRoutes({ planner, stats, isDraining }: RouteParts): Hono<Env>
     const sessionId = sessionIdOf(c);
     const body = await bodyOf(c, compiledPlanRequest);
     requireScope(c.get("principal"), body.scope);
-    return sendPlan(c.env.outgoing, await planner.plan(callerOf(c), sessionId, body), isDraining());
+    const { incoming, outgoing } = c.env;
+    if (incoming.headers.accept?.toLowerCase().includes(NDJSON)) {
+      return sendUpdates(outgoing, headersOf(c), planner.streamPlan(callerOf(c), sessionId, body));
+    }
+    const reply = await planner.plan(callerOf(c), sessionId, body);
+    return sendPlan(outgoing, headersOf(c), reply);
   });
 
   api.post("/sessions/:sessionId/listings", async (c) => {
     const sessionId = sessionIdOf(c);
     const body = await bodyOf(c, UploadRequest, UPLOAD);
     requireScope(c.get("principal"), body.scope);
-    const ticket = readTicket(body.ticket);
-    if (!ticket) throw invalid("ticket", "is not one that a plan gave.");
-    const reply = await planner.upload(callerOf(c), sessionId, body, ticket);
-    if (reply !== "stale_ticket") return sendPlan(c.env.outgoing, reply, isDraining());
+    const reply = await planner.upload(callerOf(c), sessionId, body, ticketOf(body.ticket));
+    if (reply !== "stale_ticket") return sendPlan(c.env.outgoing, headersOf(c), reply);
     const detail = "The session's scope changed, or it was invalidated, since the plan. Plan and list again.";
     throw new Refusal(409, "stale_ticket", detail, "ticket");
+  });
+
+  api.post("/sessions/:sessionId/reports", async (c) => {
+    const sessionId = sessionIdOf(c);
+    const body = await bodyOf(c, TurnReport);
+    requireScope(c.get("principal"), body.scope);
+    await planner.report(callerOf(c), sessionId, body, body.ticket === undefined ? undefined : ticketOf(body.ticket));
+    return c.body(null, 204);
   });
 
   api.get("/sessions/:sessionId", async (c) => {
@@ -102,6 +114,12 @@ export function apiRoutes({ planner, stats, isDraining }: RouteParts): Hono<Env>
   });
 
   return api;
+}
+
+function ticketOf(text: string): Ticket {
+  const ticket = readTicket(text);
+  if (!ticket) throw invalid("ticket", "is not one that a plan gave.");
+  return ticket;
 }
 
 /** The routes that need no key. */

@@ -28,7 +28,7 @@ function screen(value: unknown, path: PropertyKey[], room: number): number {
     // An uploaded listing is judged by itself, so that one too long costs only its server.
     if (path.at(-1) === "listing" && field !== "warnings") continue;
     const here = [...path, field];
-    const isOfServers = path.length === 0 && (field === "servers" || field === "listings");
+    const isOfServers = path.length === 0 && ["servers", "listings", "observations"].includes(field);
     const most = isOfServers ? LIMITS.servers : LIMITS.listItems;
     const size = Array.isArray(member) ? member.length : Object.keys(member).length;
     if (size > most) throw invalid(pathOf(here), `has more than ${most} items.`);

@@ -29,6 +29,10 @@ export interface Tenant {
 export class PlanContext {
   readonly begun = performance.now();
   readonly dropped: Drop[] = [];
+  /** The servers whose listing is waiting for a free slot. */
+  readonly queued = new Set<string>();
+  /** By server: how long its last listing took. */
+  readonly expectedMs = new Map<string, number>();
   /** After one failure the request leaves the store alone, so that it waits out an outage only once. */
   storeFailed = false;
   answered = false;

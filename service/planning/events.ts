@@ -1,5 +1,6 @@
 import type { ErrorCode } from "../core/codes.ts";
 import type { PlannedServer, Warning } from "../core/schemas/replies.ts";
+import type { Observation } from "../core/schemas/requests.ts";
 import type { Drop } from "../core/session.ts";
 
 /** Who is asking. */
@@ -25,6 +26,7 @@ type ServiceEvent =
       savedMs: number;
       storeFailed: boolean;
     }
+  | { type: "report"; caller: Caller; sessionId: string; observations: Observation[] }
   /** Drops that are in no reply: in the background, on deletion, or of another session that was evicted. */
   | { type: "drops"; caller: Caller; sessionId?: string; dropped: Drop[] }
   | {

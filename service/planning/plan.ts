@@ -1,52 +1,109 @@
 import type { Reason } from "../core/codes.ts";
+import { fingerprint } from "../core/fingerprint.ts";
 import type { Decision } from "../core/reuse.ts";
-import type { PlannedServer } from "../core/schemas/replies.ts";
+import type { PendingServer, PlannedServer } from "../core/schemas/replies.ts";
 import { issueTicket } from "../core/ticket.ts";
 import { settleWithin } from "../timing/settle-within.ts";
+import { adoptKnown } from "./adopt.ts";
 import type { PlanContext } from "./context.ts";
-import { answerMeanwhile, isServedAtOnce, type Miss, relist } from "./relist.ts";
-import { type Answer, type Reply, reply, served } from "./reply.ts";
+import { answerMeanwhile, isServedAtOnce, type Miss, relist, whyOf } from "./relist.ts";
+import { type Answer, type Reply, ReplyBuilder, served, type Update } from "./reply.ts";
 import { type Fence, type OpenedSession, openSession } from "./session/open.ts";
+
+/** A stream is never silent for longer, so that a runner can tell a slow server from a lost service. */
+const HEARTBEAT_MS = 250;
+
+/** One server of a plan. `listing` is there for as long as the plan waits for a better answer. */
+interface Entry {
+  decision: Decision;
+  answer: Answer;
+  listing?: Promise<void>;
+}
 
 /** Reads and decides, lists what is missing, and answers by the deadline with whatever there is. */
 export async function plan(context: PlanContext): Promise<Reply> {
-  const opened = await openSession(context);
-  const answers = opened.decisions.map((decision) => firstAnswer(context, opened, decision));
+  const opened = await adoptKnown(context, await openSession(context));
+  const entries = opened.decisions.map((decision) => begin(context, opened, decision));
+  const listings = entries.flatMap(({ listing }) => listing ?? []);
+  if (listings.length > 0) await settleWithin(Promise.all(listings), context.leftMs);
 
-  const follow = async (miss: Miss, i: number): Promise<void> => {
-    for await (const answer of relist(context, opened, miss)) if (!isServedAtOnce(miss)) answers[i] = answer;
-  };
-  const awaited: Promise<void>[] = [];
-  opened.decisions.forEach((decision, i) => {
-    if (decision.action === "skip" || decision.action === "reuse" || decision.keyed.server.listBy === "runner") return;
-    const listing = context.tenant.track(follow(decision, i), context.caller);
-    if (!isServedAtOnce(decision)) awaited.push(listing);
-  });
-  if (awaited.length > 0) await settleWithin(Promise.all(awaited), context.leftMs);
-
-  const result = reply(context, "plan", answers);
-  result.ticket = ticketFor(result.servers, opened.fence);
-  return result;
+  const builder = new ReplyBuilder(context);
+  const part = builder.add(entries.map(({ answer }) => answer));
+  builder.end("plan");
+  return { fingerprint: fingerprint(context.request.body), ...part, ticket: ticketFor(part.servers, opened.fence) };
 }
 
-/** What can be said without listing. */
-function firstAnswer(context: PlanContext, opened: OpenedSession, decision: Decision): Answer {
-  const { name, minTtlMs, listBy } = decision.keyed.server;
-  if (decision.action === "skip") return { planned: { name, status: "skipped" } };
-  if (decision.action === "reuse") {
-    const { held } = decision;
-    const times = served(held, minTtlMs, context.tenant.maxAgeMs);
-    const planned: PlannedServer = { name, status: "reused", source: "session", ...times };
-    return { planned, bytes: opened.content.get(held), savedMs: held.tookMs };
+/** The same plan in parts: at once what is ready, and then each server as it ends. */
+export async function* streamPlan(context: PlanContext): AsyncGenerator<Update> {
+  const opened = await adoptKnown(context, await openSession(context));
+  const { fence, hung, called } = opened;
+  let unsent = opened.decisions.map((decision) => begin(context, opened, withoutWait(decision, hung)));
+  const builder = new ReplyBuilder(context);
+  const ticket = ticketFor(
+    unsent.map(({ answer }) => answer.planned),
+    fence,
+    unsent.some(({ listing }) => listing),
+  );
+  let head: Partial<Update> = { fingerprint: fingerprint(context.request.body), ticket, hung, called };
+
+  for (;;) {
+    const waiting = context.leftMs > 0 ? unsent.filter(({ listing }) => listing) : [];
+    const part = builder.add(unsent.filter((entry) => !waiting.includes(entry)).map(({ answer }) => answer));
+    const listings = waiting.map(({ listing }) => listing);
+    if (waiting.length === 0) builder.end("plan");
+    yield { ...head, ...part, pending: waiting.flatMap(({ decision }) => pendingOf(context, decision)) };
+    if (waiting.length === 0) return;
+    [head, unsent] = [{}, waiting];
+    await settleWithin(Promise.race(listings), Math.min(HEARTBEAT_MS, context.leftMs));
   }
-  if (listBy === "runner") return { planned: { name, status: "relist", reason: decision.reason } };
-  return answerMeanwhile(context, opened, decision);
 }
 
-function ticketFor(servers: PlannedServer[], fence: Fence | undefined): string | undefined {
+/** Gives what can be said at once, and starts the listing if the service is to make one. */
+function begin(context: PlanContext, opened: OpenedSession, decision: Decision): Entry {
+  const { name, minTtlMs, listBy } = decision.keyed.server;
+  if (decision.action === "skip") return { decision, answer: { planned: { name, status: "skipped" } } };
+  if (decision.action === "reuse") {
+    const { held, source = "session" } = decision;
+    const planned: PlannedServer = {
+      name,
+      status: "reused",
+      source,
+      ...served(held, minTtlMs, context.tenant.maxAgeMs),
+    };
+    return { decision, answer: { planned, bytes: opened.content.get(held), savedMs: held.tookMs } };
+  }
+  const entry: Entry = { decision, answer: answerMeanwhile(context, opened, decision) };
+  if (listBy === "runner") return entry;
+
+  const follow = async (miss: Miss): Promise<void> => {
+    for await (const answer of relist(context, opened, miss)) if (!isServedAtOnce(miss)) entry.answer = answer;
+  };
+  const listing = context.tenant.track(follow(decision), context.caller);
+  if (isServedAtOnce(decision)) return entry;
+  entry.listing = listing.then(() => {
+    entry.listing = undefined;
+  });
+  return entry;
+}
+
+/** A runner does not wait for a server that hung, so `staleIfErrorMs` must give it the old listing at once. */
+function withoutWait(decision: Decision, hung: string[]): Decision {
+  const isHung = decision.action === "revalidate" && hung.includes(decision.keyed.server.name);
+  return isHung ? { ...decision, serve: "at_once" } : decision;
+}
+
+function pendingOf({ queued, expectedMs }: PlanContext, decision: Decision): PendingServer[] {
+  if (!("reason" in decision)) return [];
+  const { name } = decision.keyed.server;
+  return [{ name, ...whyOf(decision), queued: queued.has(name), expectedMs: expectedMs.get(name) }];
+}
+
+/** There is one only where the runner may have something to list. */
+function ticketFor(servers: PlannedServer[], fence: Fence | undefined, isOpen = false): string | undefined {
   const reasons: [string, Reason][] = [];
   for (const server of servers) {
     if (server.status === "relist" || server.status === "unavailable") reasons.push([server.name, server.reason]);
+    else if (server.status === "stale" && (server.relist || isOpen)) reasons.push([server.name, server.reason]);
   }
   if (reasons.length === 0) return undefined;
   return issueTicket({ issuedAt: fence?.checkedAt ?? Date.now() * 1000, reasons }, fence?.generation);

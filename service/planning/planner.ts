@@ -2,14 +2,20 @@ import { setMaxListeners } from "node:events";
 import { ListingError } from "../core/failure.ts";
 import { hashSessionId, keyRequest } from "../core/keyed-request.ts";
 import type { SessionState } from "../core/schemas/replies.ts";
-import type { Invalidation, ParsedPlanRequest, ParsedUploadRequest } from "../core/schemas/requests.ts";
+import type {
+  Invalidation,
+  ParsedPlanRequest,
+  ParsedTurnReport,
+  ParsedUploadRequest,
+} from "../core/schemas/requests.ts";
 import type { Ticket } from "../core/ticket.ts";
 import type { Store } from "../store/store.ts";
 import { PlanContext, type Tenant } from "./context.ts";
 import type { Caller, Listener } from "./events.ts";
 import type { Lister } from "./listing/lister.ts";
-import { plan } from "./plan.ts";
-import type { Reply } from "./reply.ts";
+import { plan, streamPlan } from "./plan.ts";
+import type { Reply, Update } from "./reply.ts";
+import { report } from "./report.ts";
 import { deleteSession, inspectSession, invalidate } from "./session/admin.ts";
 import { SessionWriter } from "./session/update.ts";
 import { Flights } from "./single-flight/flights.ts";
@@ -22,7 +28,7 @@ interface PlannerParts {
   maxAgeMs: number;
 }
 
-/** What the service does, apart from HTTP. Only `plan` and `upload` outlast a `StoreUnavailableError`. */
+/** What the service does, apart from HTTP. Only plans and uploads outlast a `StoreUnavailableError`. */
 export class Planner {
   readonly #tenants = new Map<string, Tenant>();
   readonly #work = new Set<Promise<void>>();
@@ -35,6 +41,14 @@ export class Planner {
 
   plan(caller: Caller, sessionId: string, request: ParsedPlanRequest): Promise<Reply> {
     return plan(this.#context(caller, sessionId, request));
+  }
+
+  streamPlan(caller: Caller, sessionId: string, request: ParsedPlanRequest): AsyncGenerator<Update> {
+    return streamPlan(this.#context(caller, sessionId, request));
+  }
+
+  report(caller: Caller, sessionId: string, request: ParsedTurnReport, ticket: Ticket | undefined): Promise<void> {
+    return report(this.#context(caller, sessionId, request), request, ticket);
   }
 
   upload(

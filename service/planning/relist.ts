@@ -1,9 +1,9 @@
 import { isOutage } from "../core/failure.ts";
 import type { Decision } from "../core/reuse.ts";
-import type { Changes, Failure } from "../core/schemas/replies.ts";
+import type { Changes, Failure, PendingServer } from "../core/schemas/replies.ts";
 import { type HeldListing, heldOf } from "../core/session.ts";
 import type { PlanContext } from "./context.ts";
-import { type Answer, served, unavailable } from "./reply.ts";
+import { type Answer, served } from "./reply.ts";
 import { commitFailure, commitListing } from "./session/commit.ts";
 import { changesSince, storeContent } from "./session/content.ts";
 import type { OpenedSession } from "./session/open.ts";
@@ -23,12 +23,13 @@ export async function* relist(context: PlanContext, opened: OpenedSession, miss:
   const { name } = keyed.server;
   const { fence } = opened;
   const previous = miss.action === "list" ? miss.previous : miss.held;
+  const dropsGo = isServedAtOnce(miss) ? "in_background" : "in_reply";
 
   const obtained = await obtain(context, { keyed, previous, since: fence?.checkedAt ?? 0 });
   try {
     if (obtained.status === "failed") {
       yield failureAnswer(context, opened, miss, obtained.failure);
-      if (fence) await commitFailure(context, fence, name, obtained.failure);
+      if (fence) context.reportDrops(await commitFailure(context, fence, keyed, obtained.failure), dropsGo);
       return;
     }
     yield listingAnswer(context, miss, obtained);
@@ -41,8 +42,8 @@ export async function* relist(context: PlanContext, opened: OpenedSession, miss:
     yield listingAnswer(context, miss, { ...obtained, bytes }, changes);
 
     const stale = miss.action === "revalidate" ? { held: miss.held, drop: { name, reason: miss.reason } } : undefined;
-    const drops = await commitListing(context, fence, heldOf(listed, keyed, fence.checkedAt, reason), stale);
-    context.reportDrops(drops, isServedAtOnce(miss) ? "in_background" : "in_reply");
+    const held = heldOf(listed, keyed, context.request, fence.checkedAt, reason);
+    context.reportDrops((await commitListing(context, fence, held, stale)).drops, dropsGo);
   } finally {
     // Only now: a plan that came between a release and the commit would find neither, and list again.
     await obtained.release?.();
@@ -55,15 +56,16 @@ export function isServedAtOnce(miss: Miss): boolean {
 
 /** The answer that stands until `relist` yields one. */
 export function answerMeanwhile(context: PlanContext, opened: OpenedSession, miss: Miss): Answer {
-  return miss.action === "revalidate" && miss.serve === "at_once"
-    ? staleAnswer(context, opened, miss, miss.held)
-    : failureAnswer(context, opened, miss, PAST_DEADLINE);
+  const { name, listBy } = miss.keyed.server;
+  if (miss.action === "revalidate" && miss.serve === "at_once") return staleAnswer(context, opened, miss, miss.held);
+  if (listBy === "runner") return { planned: { name, status: "relist", ...whyOf(miss) } };
+  return failureAnswer(context, opened, miss, PAST_DEADLINE);
 }
 
 function failureAnswer(context: PlanContext, opened: OpenedSession, miss: Miss, failure: Failure): Answer {
   return miss.action === "revalidate" && isOutage(failure)
     ? staleAnswer(context, opened, miss, miss.held, failure)
-    : unavailable(miss.keyed, miss.reason, failure);
+    : { planned: { name: miss.keyed.server.name, status: "unavailable", ...whyOf(miss), error: failure } };
 }
 
 function staleAnswer(
@@ -73,20 +75,26 @@ function staleAnswer(
   held: HeldListing,
   error?: Failure,
 ): Answer {
-  const { name, minTtlMs } = keyed.server;
+  const { name, minTtlMs, listBy, optimistic } = keyed.server;
+  // A listing is also uploaded where the service cannot reach the server, and only the runner can check it then.
+  const relist = listBy === "runner" || (optimistic && held.uploaded) || undefined;
   return {
-    planned: { name, status: "stale", reason, ...served(held, minTtlMs, tenant.maxAgeMs), error },
+    planned: { name, status: "stale", reason, ...served(held, minTtlMs, tenant.maxAgeMs), error, relist },
     bytes: content.get(held),
   };
 }
 
-function listingAnswer({ tenant }: PlanContext, { keyed, reason }: Miss, found: Found, changes?: Changes): Answer {
-  const { name, minTtlMs } = keyed.server;
+function listingAnswer({ tenant }: PlanContext, miss: Miss, found: Found, changes?: Changes): Answer {
+  const { name, minTtlMs } = miss.keyed.server;
   const { listed, bytes } = found;
   const rest = { ...served(listed, minTtlMs, tenant.maxAgeMs), changes };
   if (found.status === "borrowed" && found.from !== "another_plan") {
     return { planned: { name, status: "reused", source: found.from, ...rest }, bytes, savedMs: listed.tookMs };
   }
   const warnings = found.status === "listed" ? found.warnings : undefined;
-  return { planned: { name, status: "listed", reason, ...rest }, bytes, warnings };
+  return { planned: { name, status: "listed", ...whyOf(miss), ...rest }, bytes, warnings };
+}
+
+export function whyOf(miss: Miss): Pick<PendingServer, "reason" | "changedParts"> {
+  return { reason: miss.reason, changedParts: miss.action === "list" ? miss.changedParts : undefined };
 }

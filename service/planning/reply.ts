@@ -1,10 +1,7 @@
-import type { Reason } from "../core/codes.ts";
-import { fingerprint } from "../core/fingerprint.ts";
 import { expiryOf } from "../core/freshness.ts";
-import type { KeyedServer } from "../core/keyed-request.ts";
 import { LIMITS } from "../core/limits.ts";
 import { msOf } from "../core/marks.ts";
-import type { Failure, Plan, PlannedServer, Warning } from "../core/schemas/replies.ts";
+import type { Failure, Plan, PlannedServer, PlanUpdate, Warning } from "../core/schemas/replies.ts";
 import type { ListingInfo } from "../core/session.ts";
 import type { PlanContext } from "./context.ts";
 
@@ -33,55 +30,63 @@ export interface Reply extends Omit<Plan, "listings"> {
   content: Map<string, Buffer>;
 }
 
+/** The same, for one line of a stream. */
+export interface Update extends Omit<PlanUpdate, "listings"> {
+  content: Map<string, Buffer>;
+}
+
 export function served(listed: ListingInfo, minTtlMs: number, maxAgeMs: number): Served {
   const { digest, begunAt, ttlMs, cacheScope } = listed;
   return { digest, listedAt: msOf(begunAt), expiresAt: expiryOf(listed, minTtlMs, maxAgeMs), ttlMs, cacheScope };
 }
 
-export function unavailable({ server }: KeyedServer, reason: Reason, error: Failure): Answer {
-  return { planned: { name: server.name, status: "unavailable", reason, error } };
-}
+/** Puts a request's answers together, in one part or in several, and tells the listeners at the end. */
+export class ReplyBuilder {
+  readonly #servers: PlannedServer[] = [];
+  readonly #warnings: [string, Warning[]][] = [];
+  /** The digests that the caller holds, or was sent. */
+  readonly #known: Set<string>;
+  #room: number = LIMITS.replyBytes;
+  #savedMs = 0;
+  #dropsSent = 0;
 
-/** Puts a request's answers together, and tells the listeners. */
-export function reply(context: PlanContext, type: "plan" | "upload", answers: Answer[]): Reply {
-  const { request, caller, dropped, storeFailed } = context;
-  context.answered = true;
-  const known = new Set(request.body.known);
-  const content = new Map<string, Buffer>();
-  const warnings: [string, Warning[]][] = [];
-  let room: number = LIMITS.replyBytes;
-  let savedMs = 0;
+  constructor(private readonly context: PlanContext) {
+    this.#known = new Set(context.request.body.known);
+  }
 
-  const servers = answers.map((answer): PlannedServer => {
-    const { planned, bytes } = answer;
-    if (bytes && "digest" in planned && !known.has(planned.digest) && !content.has(planned.digest)) {
-      if (bytes.length > room) {
-        return {
-          name: planned.name,
-          status: "unavailable",
-          reason: "reason" in planned ? planned.reason : "first_seen",
-          error: NO_ROOM,
-        };
+  add(answers: Answer[]): Pick<Reply, "servers" | "dropped" | "content"> {
+    const content = new Map<string, Buffer>();
+    const servers = answers.map(({ planned, bytes, warnings, savedMs = 0 }): PlannedServer => {
+      if (bytes && "digest" in planned && !this.#known.has(planned.digest)) {
+        const reason = "reason" in planned ? planned.reason : "first_seen";
+        if (bytes.length > this.#room) return { name: planned.name, status: "unavailable", reason, error: NO_ROOM };
+        this.#room -= bytes.length;
+        this.#known.add(planned.digest);
+        content.set(planned.digest, bytes);
       }
-      room -= bytes.length;
-      content.set(planned.digest, bytes);
-    }
-    if (answer.warnings?.length) warnings.push([planned.name, answer.warnings]);
-    savedMs += answer.savedMs ?? 0;
-    return planned;
-  });
+      if (warnings?.length) this.#warnings.push([planned.name, warnings]);
+      this.#savedMs += savedMs;
+      return planned;
+    });
+    this.#servers.push(...servers);
+    const dropped = this.context.dropped.slice(this.#dropsSent);
+    this.#dropsSent += dropped.length;
+    return { servers, dropped, content };
+  }
 
-  const ms = performance.now() - context.begun;
-  context.tenant.emit({
-    type,
-    caller,
-    sessionId: request.sessionId,
-    servers,
-    dropped,
-    warnings,
-    ms,
-    savedMs,
-    storeFailed,
-  });
-  return { fingerprint: fingerprint(request.body), servers, dropped, ticket: undefined, content };
+  end(type: "plan" | "upload"): void {
+    const { request, tenant, caller, dropped, storeFailed, begun } = this.context;
+    this.context.answered = true;
+    tenant.emit({
+      type,
+      caller,
+      sessionId: request.sessionId,
+      servers: this.#servers,
+      dropped,
+      warnings: this.#warnings,
+      ms: performance.now() - begun,
+      savedMs: this.#savedMs,
+      storeFailed,
+    });
+  }
 }

@@ -1,27 +1,34 @@
+import type { Reason } from "../core/codes.ts";
 import { failureOf } from "../core/failure.ts";
+import { fingerprint } from "../core/fingerprint.ts";
 import { hintsOf } from "../core/freshness.ts";
 import type { KeyedServer } from "../core/keyed-request.ts";
 import { isVoid, msOf } from "../core/marks.ts";
 import { reasonWithNothingHeld } from "../core/reuse.ts";
 import type { ParsedUploadRequest } from "../core/schemas/requests.ts";
-import { afterListing, type HeldListing, heldOf, isLive, isOf, type Session } from "../core/session.ts";
+import { type HeldListing, heldOf, isLive, isOf, type ListingInfo, type Session } from "../core/session.ts";
+import { sharedUploadKey } from "../core/sharing.ts";
 import type { Ticket } from "../core/ticket.ts";
 import type { SessionRead } from "../store/store.ts";
 import type { PlanContext } from "./context.ts";
 import { type Cleaned, clean } from "./listing/lister.ts";
-import { type Answer, type Reply, reply, served, unavailable } from "./reply.ts";
+import { type Answer, type Reply, ReplyBuilder, served } from "./reply.ts";
+import { commitListing } from "./session/commit.ts";
 import { changesSince, loadContent, storeContent } from "./session/content.ts";
+import type { SharedListing } from "./single-flight/board.ts";
+import { sharedForMs } from "./single-flight/record.ts";
 
 type Uploads = ParsedUploadRequest["listings"];
 
 interface Accepted extends Cleaned {
   keyed: KeyedServer;
-  held: HeldListing;
+  listed: ListingInfo;
+  reason: Reason;
 }
 
-/** Takes in what a runner listed. They are kept only if the ticket's plan still stands, and are as old as that plan. */
+/** Takes in what a runner listed. The listings are kept only if the ticket's plan still stands, and are as old as it. */
 export async function upload(context: PlanContext, ticket: Ticket, uploads: Uploads): Promise<Reply | "stale_ticket"> {
-  const { request, tenant } = context;
+  const { request } = context;
   const sent = request.servers.flatMap((keyed) => {
     const given = uploads.find(({ name }) => name === keyed.server.name);
     return given ? { keyed, given } : [];
@@ -40,30 +47,29 @@ export async function upload(context: PlanContext, ticket: Ticket, uploads: Uplo
     try {
       const cleaned = await clean(given.listing, keyed);
       const hints = hintsOf({ items: [], pages: [given] }, []);
-      const listed = { digest: cleaned.digest, begunAt: ticket.issuedAt, tookMs, confined: true, ...hints };
-      checked.push({ ...cleaned, keyed, held: heldOf(listed, keyed, ticket.issuedAt, reason) });
+      const listed = {
+        digest: cleaned.digest,
+        begunAt: ticket.issuedAt,
+        tookMs,
+        confined: true,
+        uploaded: true,
+        ...hints,
+      };
+      checked.push({ ...cleaned, keyed, listed, reason });
     } catch (error) {
-      checked.push(unavailable(keyed, reason, failureOf(error)));
+      checked.push({ planned: { name: given.name, status: "unavailable", reason, error: failureOf(error) } });
     }
   }
 
-  const before = read?.session;
-  let after: Session | undefined;
-  if (before) {
-    const accepted = checked.filter((item) => "held" in item);
-    await Promise.all(
-      accepted.map(async (item) => {
-        item.bytes = await storeContent(context, item.held, item.bytes);
-      }),
-    );
-    const add = (session: Session): Session =>
-      accepted.reduce((sofar, { held }) => afterListing(sofar, held, request), session);
-    const written = await context.tryStore(() => tenant.writer.change(request.sessionHash, before.generation, add));
-    if (written?.status === "fenced") return "stale_ticket";
-    after = written?.after;
-  }
-  const answers = checked.map((item) => ("held" in item ? answerFor(context, item, before, after) : item));
-  return reply(context, "upload", await Promise.all(answers));
+  const results = await Promise.all(
+    checked.map((item) => ("listed" in item ? keep(context, item, read?.session) : item)),
+  );
+  const answers = results.filter((result) => result !== "fenced");
+  if (answers.length < results.length) return "stale_ticket";
+  const builder = new ReplyBuilder(context);
+  const part = builder.add(answers);
+  builder.end("upload");
+  return { fingerprint: fingerprint(request.body), ...part };
 }
 
 function isCurrent(
@@ -76,28 +82,56 @@ function isCurrent(
   return !sent.some(({ keyed }) => isVoid(ticket.issuedAt, keyed.marks, marks));
 }
 
-/** Answers with the listing that the session now holds, which is another one if that was begun later. */
-async function answerFor(
+/** Stores, commits and shares one listing. With no session there is nothing to keep it in, and it is only answered. */
+async function keep(context: PlanContext, item: Accepted, session: Session | undefined): Promise<Answer | "fenced"> {
+  if (!session) return answerWith(context, item, item.listed, item.bytes, undefined);
+  const { keyed, listed, reason } = item;
+  const { name } = keyed.server;
+  const previous = session.listings.find((other) => other.name === name);
+  const isStale = previous && (reason === "server_ttl" || reason === "expired");
+
+  const bytes = await storeContent(context, listed, item.bytes);
+  const held = heldOf(listed, keyed, context.request, listed.begunAt, reason);
+  const fence = { generation: session.generation, checkedAt: listed.begunAt };
+  const committed = await commitListing(
+    context,
+    fence,
+    held,
+    isStale ? { held: previous, drop: { name, reason } } : undefined,
+  );
+  if (committed.status === "fenced") return "fenced";
+  context.reportDrops(committed.drops, "in_background");
+  await share(context, item);
+
+  // The session holds another listing if that one was begun later, and the answer is then that one.
+  const isLater = (other: HeldListing): boolean => other !== held && isLive(other) && isOf(other, keyed);
+  const later = committed.status === "written" ? committed.session.listings.find(isLater) : undefined;
+  const found = later && (await loadContent(context, later));
+  return later && found
+    ? answerWith(context, item, later, found, previous)
+    : answerWith(context, item, listed, bytes, previous);
+}
+
+/** Only a caller with a key may speak for its scope's other sessions. */
+async function share(context: PlanContext, { keyed, listed }: Accepted): Promise<void> {
+  const { request, tenant } = context;
+  const key = sharedUploadKey(request, keyed);
+  if (key === undefined || request.confined) return;
+  const body: SharedListing = { listed, marks: request.scopeMarks, uploader: request.sessionHash };
+  const ttlMs = sharedForMs(true, tenant.maxAgeMs);
+  await context.tryStore((store) => store.post([{ key, rank: listed.begunAt, body, ttlMs }]));
+}
+
+async function answerWith(
   context: PlanContext,
-  item: Accepted,
-  before: Session | undefined,
-  after: Session | undefined,
+  { keyed, reason, warnings }: Accepted,
+  listed: ListingInfo,
+  bytes: Buffer,
+  previous: HeldListing | undefined,
 ): Promise<Answer> {
-  const { name, minTtlMs } = item.keyed.server;
-  let { held, bytes } = item;
-  const later = after?.listings.find((other) => other !== held && isLive(other) && isOf(other, item.keyed));
-  if (later) {
-    const found = await loadContent(context, later);
-    if (found) [held, bytes] = [later, found];
-  }
-  const previous = before?.listings.find((other) => other.name === name && other.begunAt !== held.begunAt);
-  const changes = await changesSince(context, previous, held.digest, bytes);
-  const planned = {
-    name,
-    status: "listed",
-    reason: item.held.reason,
-    ...served(held, minTtlMs, context.tenant.maxAgeMs),
-    changes,
-  } as const;
-  return { planned, bytes, warnings: item.warnings };
+  const { name, minTtlMs } = keyed.server;
+  const earlier = previous?.begunAt === listed.begunAt ? undefined : previous;
+  const changes = await changesSince(context, earlier, listed.digest, bytes);
+  const times = served(listed, minTtlMs, context.tenant.maxAgeMs);
+  return { planned: { name, status: "listed", reason, ...times, changes }, bytes, warnings };
 }

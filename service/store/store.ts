@@ -13,6 +13,8 @@ export interface StoreLimits {
   maxBytes: number;
   idleMs: number;
   maxAgeMs: number;
+  /** How long an invalidation's mark is kept. */
+  markLifeMs: number;
 }
 
 export interface SessionRead {

@@ -43,6 +43,10 @@ export function logListener(log: Logger): Listener {
         };
         return log.info(line, event.type);
       }
+      case "report": {
+        const { caller, sessionId, observations } = event;
+        return log.info({ requestId: caller.requestId, tenant: caller.tenant, sessionId, observations }, "report");
+      }
       case "drops": {
         const { caller, sessionId, dropped } = event;
         return log.info({ requestId: caller.requestId, tenant: caller.tenant, sessionId, dropped }, "drops");
@@ -83,7 +87,13 @@ function summaryOf(server: PlannedServer): object {
   const { name, status } = server;
   if (server.status === "reused") return { name, status, source: server.source };
   if (server.status === "skipped") return { name, status };
-  return { name, status, reason: server.reason, error: "error" in server ? server.error?.code : undefined };
+  return {
+    name,
+    status,
+    reason: server.reason,
+    changedParts: "changedParts" in server ? server.changedParts : undefined,
+    error: "error" in server ? server.error?.code : undefined,
+  };
 }
 
 /** Where it happened, without the message: an unforeseen one could quote anything. */

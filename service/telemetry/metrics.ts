@@ -1,5 +1,5 @@
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
-import { DROP_REASONS, ERROR_CODES, REASONS, STATUSES, WARNING_CODES } from "../core/codes.ts";
+import { DROP_REASONS, ERROR_CODES, REASONS, SIGNS, STATUSES, WARNING_CODES } from "../core/codes.ts";
 import type { Warning } from "../core/schemas/replies.ts";
 import type { Listener } from "../planning/events.ts";
 import type { Store, StoreLimits } from "../store/store.ts";
@@ -44,6 +44,13 @@ export class Metrics {
     "listed",
     "unavailable",
   ]);
+  readonly #signs = this.#counter("reported_signs_total", "Listings that runners found wrong.", "sign", SIGNS);
+  readonly #runnerErrors = this.#counter(
+    "reported_errors_total",
+    "Failures that runners reported.",
+    "code",
+    ERROR_CODES,
+  );
   readonly #invalidations = this.#counter("invalidations_total", "Invalidations.", "target", [
     "session",
     "server",
@@ -115,6 +122,12 @@ export class Metrics {
         this.#preflights(event.error ?? "ok");
         this.#preflightSeconds.observe(event.ms / 1000);
         return this.#countWarnings(event.warnings);
+      case "report":
+        for (const { sign, error } of event.observations) {
+          if (sign) this.#signs(sign);
+          if (error) this.#runnerErrors(error);
+        }
+        return;
       case "invalidation":
         return this.#invalidations(event.target);
       case "refusal":

@@ -22,6 +22,12 @@ const ROUTES = [
     (ticket) => ({ scope: U1, servers: [FILES], ticket, listings: [] }),
     [200, 200, 200, 403, 403, 409],
   ],
+  [
+    "POST",
+    "/v1/sessions/s/reports",
+    () => ({ scope: U1, servers: [FILES], observations: [] }),
+    [204, 204, 204, 403, 403, 204],
+  ],
   ["GET", "/v1/sessions/s", () => undefined, [200, 403, 403, 403, 403, 404]],
   ["DELETE", "/v1/sessions/s", () => undefined, [204, 204, 204, 403, 403, 204]],
   ["POST", "/v1/invalidations", () => ({ session: "s", server: "files" }), [204, 204, 204, 403, 403, 204]],

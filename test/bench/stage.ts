@@ -61,6 +61,7 @@ export async function stage(more = {}, nodeArgs = []) {
         maxBytes: 2 ** 30,
         idleMs: 24 * HOUR_MS,
         maxAgeMs: HOUR_MS,
+        markLifeMs: 24 * HOUR_MS,
       });
       const tenant = store.tenant("acme");
       const { session } = await tenant.readSession(hashSessionId("s1"), [], false);

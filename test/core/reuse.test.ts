@@ -1,12 +1,14 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { backoffMs } from "../../service/core/backoff.ts";
-import { DROP_REASONS } from "../../service/core/codes.ts";
+import { DROP_REASONS as ALL_DROP_REASONS } from "../../service/core/codes.ts";
 import { keyRequest } from "../../service/core/keyed-request.ts";
 import { decide } from "../../service/core/reuse.ts";
 import { PlanRequest } from "../../service/core/schemas/requests.ts";
 import { afterDrops, heldOf } from "../../service/core/session.ts";
 
+// A refusal is no row of the table: it follows from a listing.
+const DROP_REASONS = ALL_DROP_REASONS.filter((reason) => reason !== "refused");
 const SERVER = { name: "crm", url: "https://crm.example/mcp" };
 const BEGUN_MS = 1_000_000;
 const MAX_AGE_MS = 900_000;
@@ -27,7 +29,7 @@ function situation(rows, { ttlMs, minTtlMs, ageMs = 1 } = {}) {
   };
   const session = {
     ...afterDrops(undefined, first, [], 1, () => "g"),
-    listings: [heldOf(listed, first.servers[0], listed.begunAt, "first_seen")],
+    listings: [heldOf(listed, first.servers[0], first, listed.begunAt, "first_seen")],
   };
   const server = {
     ...SERVER,

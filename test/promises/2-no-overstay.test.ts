@@ -77,7 +77,8 @@ describe.each(STORES)("on %s", (store) => {
   ])("staleIfErrorMs with a %i gives %s", async (httpStatus, status) => {
     const { b, server, asked } = await expired({ staleIfErrorMs: 5000 });
     server.refuse = () => httpStatus;
-    expect(await b.one("s", asked)).toMatchObject({ status, error: { httpStatus }, dropped: [] });
+    const dropped = [401, 403].includes(httpStatus) ? [{ name: "crm", reason: "refused" }] : [];
+    expect(await b.one("s", asked)).toMatchObject({ status, error: { httpStatus }, dropped });
   });
 
   test("staleIfErrorMs covers the deadline, and a healthy server replaces the listing in the reply", async () => {

@@ -16,6 +16,11 @@ const CAUSES = {
   refresh_requested: () => [{ refresh: true }],
   server_ttl: ({ setTime, expiresAt }) => setTime(expiresAt),
   expired: ({ setTime, expiresAt }) => setTime(expiresAt),
+  refused: async ({ setTime, expiresAt, upstream }) => {
+    await setTime(expiresAt);
+    upstream.refuse = () => 403;
+    return [{ staleIfErrorMs: 5000 }];
+  },
   evicted: async ({ b }) =>
     void (await b.one(
       "other",
@@ -27,15 +32,17 @@ describe.each(STORES)("on %s", (store) => {
   test.each(DROP_REASONS)("%s is in the reply, the log and the metric, once", async (reason) => {
     const replicas = await world(store, { TOOL_STORE_MAX_BYTES: "1000" });
     const { a, b, logs } = replicas;
-    const { url } = await mcpServer({ ttlMs: reason === "expired" ? 900_000 : 60_000 });
+    const upstream = await mcpServer({ ttlMs: reason === "expired" ? 900_000 : 60_000 });
+    const { url } = upstream;
     const { expiresAt } = await a.one("s", { url });
-    const [server, request] = (await CAUSES[reason]({ ...replicas, url, expiresAt })) || [];
+    const [server, request] = (await CAUSES[reason]({ ...replicas, url, expiresAt, upstream })) || [];
     const plan = (replica, more) =>
       replica.plan("s", { servers: [{ name: "crm", url, ...server, ...more }], ...request });
 
     const reply = await plan(b);
     expect(reply.dropped).toEqual([{ name: "crm", reason }]);
-    expect(reply.servers[0]?.reason).toBe(["server_removed", "not_configured"].includes(reason) ? undefined : reason);
+    const whyListed = { server_removed: undefined, not_configured: undefined, refused: "server_ttl" };
+    expect(reply.servers[0]?.reason).toBe(reason in whyListed ? whyListed[reason] : reason);
     expect((await plan(a, { refresh: false })).dropped).toEqual([]);
     expect(logs.flatMap(({ dropped = [] }) => dropped)).toEqual(reply.dropped);
     const series = `drops_total{reason="${reason}"}`;

@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { hashSessionId } from "../../service/core/keyed-request.ts";
 import { until } from "../support/net.ts";
 
-const LIMITS = { maxAgeMs: 900_000, idleMs: 86_400_000, maxSessions: 1600, maxBytes: 1000 };
+const LIMITS = { maxAgeMs: 900_000, markLifeMs: 86_400_000, idleMs: 86_400_000, maxSessions: 1600, maxBytes: 1000 };
 const HELD = {
   name: 'é "x"',
   key: "k",
@@ -79,8 +79,7 @@ export function storeSuite(openPair, { shards = 1 } = {}) {
   });
 
   test("a mark that is pruned moves the birth past what it covered", async () => {
-    // A mark's life is the maximum age plus an hour.
-    const { a } = await open({ maxAgeMs: -3_600_000 });
+    const { a } = await open({ markLifeMs: 0 });
     const { now } = await a.readBoard([], []);
     await a.mark("old");
     await until(async () => !(await a.mark("new").then(() => a.readBoard([], ["old"]))).marks.stamps.has("old"));

@@ -65,6 +65,7 @@ export function api(url, key) {
       };
     },
     upload: (id, request) => ok("POST", `${session(id)}/listings`, { scope: U1, ...request }),
+    report: (id, request) => ok("POST", `${session(id)}/reports`, { scope: U1, ...request }),
     invalidate: (target) => ok("POST", "/v1/invalidations", target),
     inspect: (id) => ok("GET", session(id)),
     forget: (id) => ok("DELETE", session(id)),

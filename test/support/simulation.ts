@@ -3,6 +3,7 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import { randomUUID } from "node:crypto";
 import { setImmediate as tick } from "node:timers/promises";
 import { contentOf } from "../../service/core/content.ts";
+import { markLifeMs } from "../../service/core/marks.ts";
 import { Planner } from "../../service/planning/planner.ts";
 import { Flights } from "../../service/planning/single-flight/flights.ts";
 import { MemoryStore } from "../../service/store/memory/memory-store.ts";
@@ -10,7 +11,13 @@ import { RedisStore } from "../../service/store/redis/redis-store.ts";
 import { gate } from "./net.ts";
 
 export const MAX_AGE_MS = 5000;
-const LIMITS = { maxAgeMs: MAX_AGE_MS, idleMs: 86_400_000, maxSessions: 100, maxBytes: 2 ** 20 };
+const LIMITS = {
+  maxAgeMs: MAX_AGE_MS,
+  markLifeMs: markLifeMs(MAX_AGE_MS),
+  idleMs: 86_400_000,
+  maxSessions: 100,
+  maxBytes: 2 ** 20,
+};
 const current = new AsyncLocalStorage();
 
 // Each plan notes which listing it hosts or waits for, so that a step can tell when all have come to rest.

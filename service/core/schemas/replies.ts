@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { DROP_REASONS, ERROR_CODES, REASONS, WARNING_CODES } from "../codes.ts";
+import { DROP_REASONS, ERROR_CODES, KEY_PARTS, REASONS, WARNING_CODES } from "../codes.ts";
 
 const EpochMs = z.int().describe("Epoch milliseconds, by the store's clock.");
 const AnyObject = z.record(z.string(), z.unknown());
@@ -54,6 +54,10 @@ export const Changes = z
 export type Changes = z.infer<typeof Changes>;
 
 const name = z.string();
+const changedParts = z
+  .array(z.enum(KEY_PARTS))
+  .optional()
+  .describe("With `server_changed`: the parts of the server's key that differ.");
 const served = {
   digest: z.string().describe("Opaque name of the content, and its key in `listings`."),
   listedAt: EpochMs,
@@ -74,16 +78,30 @@ export const PlannedServer = z
       })
       .describe("From the store, with no MCP request."),
     z
-      .object({ name, status: z.literal("listed"), reason: Reason, ...served, changes: Changes.optional() })
+      .object({
+        name,
+        status: z.literal("listed"),
+        reason: Reason,
+        changedParts,
+        ...served,
+        changes: Changes.optional(),
+      })
       .describe("Listed for this plan. Good for this turn whatever its TTL."),
     z
-      .object({ name, status: z.literal("stale"), reason: Reason, ...served, error: Failure.optional() })
-      .describe("Expired, and served inside a window that the caller asked for."),
+      .object({
+        name,
+        status: z.literal("stale"),
+        reason: Reason,
+        ...served,
+        error: Failure.optional(),
+        relist: z.literal(true).optional().describe("The runner is to list it beside the turn, and upload the result."),
+      })
+      .describe("Expired, and served because the caller is `optimistic` or asked for a stale window."),
     z
-      .object({ name, status: z.literal("relist"), reason: Reason })
+      .object({ name, status: z.literal("relist"), reason: Reason, changedParts })
       .describe("The runner must list it and upload the result."),
     z
-      .object({ name, status: z.literal("unavailable"), reason: Reason, error: Failure })
+      .object({ name, status: z.literal("unavailable"), reason: Reason, changedParts, error: Failure })
       .describe("Could not be listed."),
     z.object({ name, status: z.literal("skipped") }).describe("It is `disabled`."),
   ])
@@ -96,10 +114,42 @@ export const Plan = z
     servers: z.array(PlannedServer).describe("One for each requested, in the request's order."),
     dropped: z.array(z.object({ name, reason: DropReason })).describe("Listings that the session lost on this plan."),
     listings: z.record(z.string(), Listing).describe("Every digest named in `servers`, less those in `known`."),
-    ticket: z.string().optional().describe("For the upload, where some server is `relist` or `unavailable`."),
+    ticket: z.string().optional().describe("For the upload, where the runner may have a server to list."),
   })
   .meta({ id: "Plan", description: "What to seed the turn from." });
 export type Plan = z.infer<typeof Plan>;
+
+export const PendingServer = z
+  .object({
+    name,
+    reason: Reason,
+    changedParts,
+    queued: z
+      .boolean()
+      .describe("Its listing has not begun, since the service is full. The runner may do better itself."),
+    expectedMs: z.int().optional().describe("How long its last listing took, once that is known."),
+  })
+  .meta({ id: "PendingServer", description: "A server that the service is still listing." });
+export type PendingServer = z.infer<typeof PendingServer>;
+
+export const PlanUpdate = z
+  .object({
+    fingerprint: z.string().optional().describe("On the first line."),
+    ticket: z.string().optional().describe("On the first line, where the runner may have a server to list."),
+    hung: z.array(name).optional().describe("On the first line: servers that timed out on the session's last attempt."),
+    called: z
+      .array(name)
+      .optional()
+      .describe("On the first line, once a turn was reported: the servers that the session has called."),
+    servers: z.array(PlannedServer).describe("Those that have ended since the last line. Each is sent once."),
+    pending: z.array(PendingServer).describe("Those still to come. The last line has none."),
+    dropped: Plan.shape.dropped,
+    listings: z
+      .record(z.string(), Listing)
+      .describe("The digests named in `servers`, less those in `known` or sent before."),
+  })
+  .meta({ id: "PlanUpdate", description: "One line of a streamed plan. A line comes at least every 250 ms." });
+export type PlanUpdate = z.infer<typeof PlanUpdate>;
 
 export const SessionState = z
   .object({

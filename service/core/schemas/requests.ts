@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { ERROR_CODES, SIGNS } from "../codes.ts";
 import { HEADER_NAME, HEADER_VALUE } from "../headers.ts";
 import { LIMITS } from "../limits.ts";
 import { memoize } from "../memoize.ts";
@@ -62,7 +63,14 @@ const ServerFields = z.strictObject({
     .describe("Default `service`; `runner` is the only choice for stdio."),
   disabled: z.boolean().default(false).describe("Leased, but not configured for this turn."),
   refresh: z.boolean().default(false).describe("List now, whatever is stored or backing off."),
-  share: z.enum(["never", "auto", "scope"]).default("auto").describe("How far listings pass between sessions."),
+  share: z
+    .enum(["never", "auto", "scope"])
+    .optional()
+    .describe("How far listings pass between sessions. Default `auto`, or `scope` where `optimistic`."),
+  optimistic: z
+    .boolean()
+    .default(false)
+    .describe("Answer at once with the scope's last listing, up to 24 h old, and list again beside the turn."),
   minTtlMs: z.int().min(0).default(0).describe("Reuse for at least this long, whatever the server's `ttlMs`."),
   staleWhileRevalidateMs: StaleWindow.describe(
     "For this long after expiry, answer at once and list in the background.",
@@ -86,7 +94,7 @@ export const Server = ServerFields.meta({ id: "Server", description: "One MCP se
     const headers = Object.keys(given.headers);
     const twice = headers.length < 2 ? -1 : firstRepeat(headers.map((name) => name.toLowerCase()));
     if (twice >= 0) refuse("is given twice: header names compare without case", "headers", headers[twice] ?? "");
-    return Object.assign(given, { type, listBy });
+    return Object.assign(given, { type, listBy, share: given.share ?? (given.optimistic ? "scope" : "auto") });
   },
 );
 export type Server = z.input<typeof Server>;
@@ -100,6 +108,17 @@ function firstRepeat(names: string[]): number {
 function refuseRepeatedNames(items: { name: string }[], context: z.RefinementCtx): void {
   const twice = firstRepeat(items.map(({ name }) => name));
   if (twice >= 0) context.addIssue({ code: "custom", message: "is used twice", path: [twice, "name"] });
+}
+
+function refuseStrays(
+  items: { name: string }[],
+  field: string,
+  servers: ParsedServer[],
+  context: z.RefinementCtx,
+): void {
+  const stray = items.findIndex(({ name }) => !servers.some((server) => server.name === name && !server.disabled));
+  if (stray >= 0)
+    context.addIssue({ code: "custom", message: "names no enabled server in `servers`", path: [field, stray, "name"] });
 }
 
 const planFields = {
@@ -152,7 +171,7 @@ const Uploaded = z.strictObject({
   cacheScope: z
     .enum(["public", "private"])
     .optional()
-    .describe("The server's hint. An upload is never shared, whatever it says."),
+    .describe("The server's hint. It does not decide how far an upload is shared."),
 });
 
 export const UploadRequest = z
@@ -161,18 +180,49 @@ export const UploadRequest = z
     ticket: z.string().min(1).describe("From the plan that asked for these listings."),
     listings: z.array(Uploaded).max(LIMITS.servers).superRefine(refuseRepeatedNames),
   })
-  .superRefine(({ servers, listings }, context) => {
-    const stray = listings.findIndex(({ name }) => !servers.some((server) => server.name === name && !server.disabled));
-    if (stray < 0) return;
-    context.addIssue({
-      code: "custom",
-      message: "names no enabled server in `servers`",
-      path: ["listings", stray, "name"],
-    });
-  })
+  .superRefine(({ servers, listings }, context) => refuseStrays(listings, "listings", servers, context))
   .meta({ id: "UploadRequest", description: "The plan's request again, with its ticket and what the runner listed." });
 export type UploadRequest = z.input<typeof UploadRequest>;
 export type ParsedUploadRequest = z.output<typeof UploadRequest>;
+
+export const Observation = z
+  .strictObject({
+    name: ServerName.describe("One of `servers`."),
+    called: z.boolean().optional().describe("Whether one of its tools was called. Leave it out if that is not known."),
+    listMs: z.int().min(0).max(3_600_000).optional().describe("How long the runner's own listing took."),
+    error: z
+      .enum(ERROR_CODES)
+      .optional()
+      .describe("Why the runner's own listing failed, or `timeout` if it gave up waiting."),
+    sign: z
+      .enum(SIGNS)
+      .optional()
+      .describe(
+        "The listing is wrong: the server gave another list, announced a change, did not know a tool, or answered 401 or 403.",
+      ),
+    digest: z
+      .string()
+      .max(256)
+      .optional()
+      .describe("The listing that `sign` is about. A different one that has replaced it stays."),
+  })
+  .meta({ id: "Observation", description: "What a runner saw of one server during a turn." });
+export type Observation = z.infer<typeof Observation>;
+
+export const TurnReport = z
+  .strictObject({
+    ...planFields,
+    ticket: z
+      .string()
+      .min(1)
+      .optional()
+      .describe("The plan's, if it had one. Without it an `error` is counted, but not kept in the session."),
+    observations: z.array(Observation).max(LIMITS.servers).superRefine(refuseRepeatedNames),
+  })
+  .superRefine(({ servers, observations }, context) => refuseStrays(observations, "observations", servers, context))
+  .meta({ id: "TurnReport", description: "The plan's request again, with what the runner saw during the turn." });
+export type TurnReport = z.input<typeof TurnReport>;
+export type ParsedTurnReport = z.output<typeof TurnReport>;
 
 export const Invalidation = z
   .strictObject({

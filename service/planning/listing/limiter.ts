@@ -20,9 +20,12 @@ export class Limiter {
     return { running: this.#running, queued: this.#queue.size };
   }
 
-  async run<T>(origin: string, work: () => Promise<T>): Promise<T> {
+  async run<T>(origin: string, work: () => Promise<T>, onQueue: (isQueued: boolean) => void): Promise<T> {
     if (this.#hasRoom(origin)) this.#count(origin, 1);
-    else await this.#wait(origin);
+    else {
+      onQueue(true);
+      await this.#wait(origin).finally(() => onQueue(false));
+    }
     try {
       return await work();
     } finally {

@@ -3,11 +3,10 @@ import { cleanListing } from "../../core/clean-listing.ts";
 import { type Content, contentOf, hashOf, listsOf } from "../../core/content.ts";
 import { ListingError } from "../../core/failure.ts";
 import type { Hints } from "../../core/freshness.ts";
-import type { JsonObject } from "../../core/json.ts";
 import type { KeyedServer } from "../../core/keyed-request.ts";
 import { LIMITS } from "../../core/limits.ts";
 import type { Warning } from "../../core/schemas/replies.ts";
-import type { RawListing } from "../../core/schemas/requests.ts";
+import type { ParsedPlanRequest, RawListing } from "../../core/schemas/requests.ts";
 import { secretsOf } from "../../core/secrets.ts";
 import type { Era } from "../../preflight/connect.ts";
 import type { Dialer } from "../../preflight/dialer.ts";
@@ -26,16 +25,20 @@ interface Taken extends Cleaned {
   era: Era | undefined;
 }
 
+interface Job {
+  keyed: KeyedServer;
+  body: ParsedPlanRequest;
+  era: Era | undefined;
+  stop: AbortSignal;
+  /** Told when the listing has to wait for a free slot, and when that wait is over. */
+  onQueue(isQueued: boolean): void;
+}
+
 /** Takes one server's listing, ready to store. It throws `ListingError`. */
-export type Lister = (
-  keyed: KeyedServer,
-  clientCapabilities: JsonObject,
-  era: Era | undefined,
-  stop: AbortSignal,
-) => Promise<Taken>;
+export type Lister = (job: Job) => Promise<Taken>;
 
 export function createLister(dialer: Dialer, limiter: Limiter): Lister {
-  return (keyed, clientCapabilities, knownEra, stop) => {
+  return ({ keyed, body: { clientCapabilities }, era: knownEra, stop, onQueue }) => {
     const { url, connectUrl = url, headers, type } = keyed.server;
     const message = `The server was not listed within ${LIMITS.listingMs / 1000} s.`;
     const era = knownEra ?? (type === "sse" ? ({ name: "sse" } as const) : undefined);
@@ -44,7 +47,11 @@ export function createLister(dialer: Dialer, limiter: Limiter): Lister {
       const found = await listServer(connector, { clientCapabilities, era, signal });
       return { ...(await clean(found.listing, keyed)), hints: found.hints, era: found.era };
     };
-    return limiter.run(new URL(connectUrl).origin, () => withTimeLimit({ ms: LIMITS.listingMs, message, stop }, take));
+    return limiter.run(
+      new URL(connectUrl).origin,
+      () => withTimeLimit({ ms: LIMITS.listingMs, message, stop }, take),
+      onQueue,
+    );
   };
 }
 

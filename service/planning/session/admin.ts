@@ -2,7 +2,7 @@ import { hashSessionId } from "../../core/keyed-request.ts";
 import { ALL_MARK, isVoid, markOf, msOf, serverMark, sessionMark } from "../../core/marks.ts";
 import type { SessionState } from "../../core/schemas/replies.ts";
 import type { Invalidation } from "../../core/schemas/requests.ts";
-import { type HeldListing, isLive } from "../../core/session.ts";
+import { type HeldListing, isLive, liveListings } from "../../core/session.ts";
 import type { Tenant } from "../context.ts";
 import type { Caller } from "../events.ts";
 import { served } from "../reply.ts";
@@ -22,7 +22,8 @@ export async function deleteSession(tenant: Tenant, caller: Caller, sessionId: s
   await invalidate(tenant, caller, { session: sessionId });
   const sessionHash = hashSessionId(sessionId);
   const { read } = await updateSession(tenant.store, { sessionHash }, () => ({ next: undefined }));
-  const dropped = read.session?.listings.filter(isLive).map(({ name }) => ({ name, reason: "invalidated" as const }));
+  const dropped =
+    read.session && liveListings(read.session).map(({ name }) => ({ name, reason: "invalidated" as const }));
   if (dropped?.length) tenant.emit({ type: "drops", caller, sessionId, dropped });
 }
 
@@ -45,5 +46,6 @@ export async function inspectSession(
     const state = isInvalidated ? "invalidated" : msOf(now) < times.expiresAt ? "fresh" : "expired";
     return { name: held.name, state, reason: held.reason, ...times };
   });
-  return { sessionId, servers, drops: session.drops, failures: session.failures };
+  const failures = session.failures.map(({ name, code, at }) => ({ name, code, at }));
+  return { sessionId, servers, drops: session.drops, failures };
 }

@@ -1,8 +1,11 @@
-import { msOf } from "../../core/marks.ts";
+import { isAuthFailure } from "../../core/failure.ts";
+import type { KeyedServer } from "../../core/keyed-request.ts";
+import type { Stamp } from "../../core/marks.ts";
 import type { Failure } from "../../core/schemas/replies.ts";
 import {
   afterFailure,
   afterListing,
+  afterLoss,
   type Drop,
   type HeldListing,
   isLive,
@@ -14,35 +17,55 @@ import type { Fence } from "./open.ts";
 import type { Written } from "./update.ts";
 
 /** An expired listing that stays in the session until it is replaced, and the drop that its replacement makes. */
-interface Stale {
+export interface Stale {
   held: HeldListing;
   drop: Drop;
 }
 
-/** Adds a listing to the session. It gives the drop of `stale`, unless another plan has replaced that first. */
+/** `drops` has the drop of the stale listing, unless another plan has replaced that first. */
+type Committed =
+  { status: "written"; session: Session; drops: Drop[] } | { status: "fenced" | "store_failed"; drops: [] };
+
+/** Adds a listing to the session. */
 export async function commitListing(
   context: PlanContext,
   fence: Fence,
   held: HeldListing,
-  stale: Stale | undefined,
-): Promise<Drop[]> {
-  const written = await change(context, fence, (session) => {
+  stale?: Stale,
+): Promise<Committed> {
+  const written = await change(context, fence.generation, (session) => {
     const next = afterListing(session, held, context.request);
     const drops = dropsBetween(session, next, stale);
     return drops.length === 0 ? next : { ...next, drops: withDrops(next.drops, drops, fence.checkedAt) };
   });
-  return written?.status === "written" ? dropsBetween(written.before, written.after, stale) : [];
+  if (written?.status !== "written") return { status: written?.status ?? "store_failed", drops: [] };
+  return { status: "written", session: written.after, drops: dropsBetween(written.before, written.after, stale) };
 }
 
-/** Records the failure, so that a look at the session can tell why it has no listing. */
+/** Records why the session has no new listing. A 401 or 403 also drops the old one, and that drop is given. */
 export async function commitFailure(
   context: PlanContext,
-  fence: Fence,
-  name: string,
-  { code }: Failure,
-): Promise<void> {
-  const failure = { name, code, at: msOf(fence.checkedAt) };
-  await change(context, fence, (session) => afterFailure(session, failure, context.request));
+  { generation, checkedAt }: Fence,
+  keyed: KeyedServer,
+  failure: Failure,
+): Promise<Drop[]> {
+  const drop: Drop = { name: keyed.server.name, reason: "refused" };
+  const [drops] = await Promise.all([
+    isAuthFailure(failure) ? commitLoss(context, drop, (held) => held.begunAt < checkedAt, checkedAt) : [],
+    change(context, generation, (session) => afterFailure(session, keyed, failure.code, checkedAt, context.request)),
+  ]);
+  return drops;
+}
+
+/** Drops a listing that turned out wrong. It needs no fence, and must hold even if the scope is parked by now. */
+export async function commitLoss(
+  context: PlanContext,
+  drop: Drop,
+  matches: (held: HeldListing) => boolean,
+  now: Stamp,
+): Promise<Drop[]> {
+  const written = await change(context, null, (session) => afterLoss(session, context.request, drop, matches, now));
+  return written?.status === "written" && written.after !== written.before ? [drop] : [];
 }
 
 function dropsBetween(before: Session, after: Session, stale: Stale | undefined): Drop[] {
@@ -51,6 +74,10 @@ function dropsBetween(before: Session, after: Session, stale: Stale | undefined)
   return before.listings.some((old) => isLive(old) && old.name === name && old.begunAt === begunAt) ? [stale.drop] : [];
 }
 
-function change(context: PlanContext, fence: Fence, how: (session: Session) => Session): Promise<Written | undefined> {
-  return context.tryStore(() => context.tenant.writer.change(context.request.sessionHash, fence.generation, how));
+export function change(
+  context: PlanContext,
+  generation: string | null,
+  how: (session: Session) => Session,
+): Promise<Written | undefined> {
+  return context.tryStore(() => context.tenant.writer.change(context.request.sessionHash, generation, how));
 }

@@ -1,7 +1,8 @@
 import { randomBytes } from "node:crypto";
 import type { Stamp } from "../../core/marks.ts";
-import { type Decision, decide, type Facts, type Verdict, withNothingHeld } from "../../core/reuse.ts";
-import { afterDrops, contentKey, type HeldListing, isLive, type Session } from "../../core/session.ts";
+import { switchScope } from "../../core/parking.ts";
+import { type Decision, decide, type Facts, hungLastTime, type Verdict, withNothingHeld } from "../../core/reuse.ts";
+import { afterDrops, contentKey, type HeldListing, liveListings, type Session } from "../../core/session.ts";
 import type { SessionRead } from "../../store/store.ts";
 import type { PlanContext } from "../context.ts";
 import { updateSession } from "./update.ts";
@@ -18,6 +19,9 @@ export interface OpenedSession {
   content: Map<HeldListing, Buffer | undefined>;
   /** Absent where nothing is to be kept: the plan has no scope, or no store. */
   fence: Fence | undefined;
+  /** The servers to be listed that timed out on the session's last attempt. */
+  hung: string[];
+  called?: string[];
 }
 
 /** Reads the session, decides, and makes the drops. A warm plan writes nothing. */
@@ -26,7 +30,7 @@ export async function openSession(context: PlanContext): Promise<OpenedSession> 
   const opened = await context.tryStoreBriefly(() => readAndDrop(context));
   if (opened) return opened;
   const decisions = request.servers.map((keyed) => withNothingHeld(keyed, request, false));
-  return { decisions, content: new Map(), fence: undefined };
+  return { decisions, content: new Map(), fence: undefined, hung: [] };
 }
 
 async function readAndDrop(context: PlanContext): Promise<OpenedSession> {
@@ -39,14 +43,18 @@ async function readAndDrop(context: PlanContext): Promise<OpenedSession> {
   context.reportDrops(drops);
   for (const session of evicted) reportEvicted(context, session);
   const fence = next && request.scopeHash !== null ? { generation: next.generation, checkedAt: read.now } : undefined;
-  return { decisions, content, fence };
+  const isHung = ({ keyed, action }: Decision): boolean =>
+    next !== undefined && action !== "reuse" && hungLastTime(keyed, next, read.marks);
+  const hung = decisions.filter(isHung).map(({ keyed }) => keyed.server.name);
+  return { decisions, content, fence, hung, called: next?.called };
 }
 
 /** Content is fetched only for what would be served, so the rules first run as if all of it were there. */
 async function decideOn(
   { request, tenant }: PlanContext,
-  { session, marks, now }: SessionRead,
+  { session: stored, marks, now }: SessionRead,
 ): Promise<Verdict & Pick<OpenedSession, "content"> & { next: Session | undefined }> {
+  const { session, drops: lost } = switchScope(stored, request, now, newGeneration);
   const facts: Facts = { session, marks, now, maxAgeMs: tenant.maxAgeMs, hasContent: () => true };
   const hoped = decide(request, facts);
   const needed: HeldListing[] = [];
@@ -55,11 +63,12 @@ async function decideOn(
   const content = new Map(needed.map((held, i) => [held, found[i]]));
   const hasContent = (held: HeldListing): boolean => content.get(held) !== undefined;
   const { decisions, drops } = found.includes(undefined) ? decide(request, { ...facts, hasContent }) : hoped;
-  return { decisions, drops, content, next: afterDrops(session, request, drops, now, newGeneration) };
+  const next = afterDrops(session, request, drops, now, newGeneration);
+  return { decisions, drops: [...lost, ...drops], content, next };
 }
 
-function reportEvicted({ tenant, caller }: PlanContext, { listings }: Session): void {
-  const dropped = listings.filter(isLive).map(({ name }) => ({ name, reason: "evicted" as const }));
+function reportEvicted({ tenant, caller }: PlanContext, session: Session): void {
+  const dropped = liveListings(session).map(({ name }) => ({ name, reason: "evicted" as const }));
   if (dropped.length > 0) tenant.emit({ type: "drops", caller, dropped });
 }
 

@@ -30,7 +30,7 @@ type Change = (session: Session) => Session;
 export type Written = { status: "written"; before: Session; after: Session } | { status: "fenced" };
 
 interface Queued {
-  generation: string;
+  generation: string | null;
   change: Change;
   resolve(written: Written): void;
   reject(error: unknown): void;
@@ -42,7 +42,8 @@ export class SessionWriter {
 
   constructor(private readonly store: TenantStore) {}
 
-  change(sessionHash: string, generation: string, change: Change): Promise<Written> {
+  /** With `null` for the generation, the change is made to whichever stands. */
+  change(sessionHash: string, generation: string | null, change: Change): Promise<Written> {
     return new Promise((resolve, reject) => {
       const queue = this.#queues.get(sessionHash);
       if (queue) queue.push({ generation, change, resolve, reject });
@@ -69,7 +70,7 @@ function applyAll(queue: Queued[], session: Session | undefined): { next: Sessio
   let next = session;
   const results = queue.map(({ generation, change }): Written => {
     const before = next;
-    if (before?.generation !== generation) return { status: "fenced" };
+    if (!before || (generation !== null && before.generation !== generation)) return { status: "fenced" };
     next = change(before);
     return { status: "written", before, after: next };
   });

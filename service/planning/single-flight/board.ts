@@ -4,7 +4,7 @@ import type { KeyedRequest, KeyedServer } from "../../core/keyed-request.ts";
 import { isVoid, type Stamp } from "../../core/marks.ts";
 import type { Failure } from "../../core/schemas/replies.ts";
 import type { ListingInfo } from "../../core/session.ts";
-import { type ShareGroup, shareGroupsOf } from "../../core/sharing.ts";
+import { type ShareGroup, sharedUploadKey, shareGroupsOf } from "../../core/sharing.ts";
 import type { Era } from "../../preflight/connect.ts";
 import type { Board, Notice, TenantStore } from "../../store/store.ts";
 
@@ -16,6 +16,8 @@ export type Outcome = { listed: ListingInfo } | { failure: Failure; credential: 
 export interface SharedListing {
   listed: ListingInfo;
   marks: string[];
+  /** For an upload: the hash of the session under which its content is stored. */
+  uploader?: string;
 }
 
 /** A listing under way or, with an outcome, one that has just ended. */
@@ -34,6 +36,7 @@ export interface ServerFacts {
   era?: Era;
   probedAt: number;
   isPublic: boolean;
+  tookMs?: number;
 }
 
 /** A key on the board. Its type says what is posted under it; at run time it is only a string. */
@@ -48,6 +51,7 @@ export type LeaseKey = { key: BoardKey<LeaseNotice> } & (
 /** The keys of all the notices that concern one server on one plan. */
 export interface BoardKeys {
   shared: { key: BoardKey<SharedListing>; group: ShareGroup }[];
+  upload: BoardKey<SharedListing> | undefined;
   leases: LeaseKey[];
   credentialHash: string;
   backoff: BoardKey<Backoff>;
@@ -74,6 +78,7 @@ export function boardKeysOf(request: KeyedRequest, keyed: KeyedServer): BoardKey
   const facts = shortHash("server", target);
   return {
     shared: groups.map((group) => ({ key: group.key, group })),
+    upload: sharedUploadKey(request, keyed),
     leases: scopeHash === null ? [] : leases,
     credentialHash,
     credentialBackoff,
@@ -83,11 +88,21 @@ export function boardKeysOf(request: KeyedRequest, keyed: KeyedServer): BoardKey
   };
 }
 
+interface Offer extends SharedListing {
+  key: string;
+  source: ShareGroup["source"];
+}
+
 /** What the board said of one server, at one moment. */
 export class BoardSnapshot {
-  static async read(store: TenantStore, { marks: ownMarks }: KeyedServer, keys: BoardKeys): Promise<BoardSnapshot> {
-    const { shared, leases, backoff, credentialBackoff, facts } = keys;
+  static async read(
+    store: TenantStore,
+    { marks: ownMarks }: Pick<KeyedServer, "marks">,
+    keys: BoardKeys,
+  ): Promise<BoardSnapshot> {
+    const { shared, upload, leases, backoff, credentialBackoff, facts } = keys;
     const all = [...[...shared, ...leases].map(({ key }) => key), backoff, credentialBackoff, ...facts];
+    if (upload) all.push(upload);
     const board = await store.readBoard(all, ownMarks);
     // A notice from another scope has marks of its own, which are known only now.
     const theirs = board.notices.flatMap(marksOn).filter((mark) => !ownMarks.includes(mark));
@@ -109,6 +124,18 @@ export class BoardSnapshot {
   /** What is known of the server itself. It holds no listing, so it outlasts an invalidation. */
   get facts(): ServerFacts | undefined {
     return this.keys.facts.map((key) => this.#at(key)).find(Boolean)?.body;
+  }
+
+  /** The listings that other sessions offer this plan, latest first. */
+  sharedListings({ withUploads }: { withUploads: boolean }): Offer[] {
+    const { shared, upload } = this.keys;
+    const places = shared.map(({ key, group }) => ({ key, source: group.source }));
+    if (withUploads && upload) places.push({ key: upload, source: "scope" });
+    const offers = places.flatMap(({ key, source }) => {
+      const body = this.valid(key)?.body;
+      return body ? { ...body, key, source } : [];
+    });
+    return offers.sort((a, b) => b.listed.begunAt - a.listed.begunAt);
   }
 
   /** The rank of whatever is there, invalidated or not; 0 for nothing. */

@@ -20,7 +20,7 @@ export interface Search {
 }
 
 export type Step =
-  | { action: "adopt"; listed: ListingInfo; group: ShareGroup }
+  | { action: "adopt"; listed: ListingInfo; source: ShareGroup["source"] }
   | { action: "wait"; lease: LeaseKey; flight: Stamp; outcome: Outcome | undefined }
   | { action: "back_off"; failure: Failure }
   | { action: "list"; leases: LeaseKey[] };
@@ -37,15 +37,14 @@ export function nextStep(search: Search, board: BoardSnapshot): Step {
 }
 
 function shared({ keyed, tried, previous, maxAgeMs }: Search, board: BoardSnapshot): Step | undefined {
-  const offers = board.keys.shared.flatMap(({ key, group }) => {
-    const listed = board.valid(key)?.body.listed;
-    return listed ? { action: "adopt" as const, listed, group } : [];
-  });
-  const [latest] = offers.sort((a, b) => b.listed.begunAt - a.listed.begunAt);
+  const [latest] = board.sharedListings({ withUploads: false });
   if (!latest || tried.includes(latest.listed.begunAt)) return undefined;
   // A session never goes back to a listing older than one it has had.
   if (previous && isOf(previous, keyed) && latest.listed.begunAt < previous.begunAt) return undefined;
-  return msOf(board.now) < expiryOf(latest.listed, keyed.server.minTtlMs, maxAgeMs) ? latest : undefined;
+  const { listed, source } = latest;
+  return msOf(board.now) < expiryOf(listed, keyed.server.minTtlMs, maxAgeMs)
+    ? { action: "adopt", listed, source }
+    : undefined;
 }
 
 function underWay(leases: LeaseKey[], { tried, since }: Search, board: BoardSnapshot): Step | undefined {

@@ -40,6 +40,8 @@ export async function obtain(
     const board = await context.tryStoreBriefly((store) => BoardSnapshot.read(store, need.keyed, keys));
     // With no store there is no stamp either, and this replica's clock is the best there is.
     if (!board) return list(context, need.keyed, Date.now() * 1000, undefined);
+    const tookMs = board.facts?.tookMs ?? need.previous?.tookMs;
+    if (tookMs !== undefined) context.expectedMs.set(need.keyed.server.name, tookMs);
     const result = await follow(nextStep(search, board), context, search, board);
     if (result.status !== "retry") return result;
     search = result.search;
@@ -55,7 +57,7 @@ async function follow(
 ): Promise<Obtained | Retry> {
   switch (step.action) {
     case "adopt":
-      return borrow(step.listed, step.group.source, context, search);
+      return borrow(step.listed, step.source, context, search);
     case "wait":
       return wait(step, context, { ...search, tried: [...search.tried, step.flight] }, board);
     case "back_off":
@@ -116,11 +118,11 @@ async function listUnderLease(
   });
   if (result.status === "listed") {
     const { listed, era } = result;
-    return { ...result, release: () => lease.release({ listed }, recordSuccess(context, board, listed, era)) };
+    return { ...result, release: () => lease.release({ listed }, recordSuccess(context, keyed, board, listed, era)) };
   }
   // A listing that our own shutdown cut off says nothing about the server.
   if (context.tenant.stop.aborted) return { ...result, release: () => lease.abandon() };
-  const { failure, records } = recordFailure(board, result.failure);
+  const { failure, records } = recordFailure(context, board, result.failure);
   const outcome = { failure, credential: board.keys.credentialHash };
   return { status: "failed", failure, release: () => lease.release(outcome, records) };
 }
@@ -133,12 +135,15 @@ async function list(
 ): Promise<Listed | Failed> {
   const { request, tenant, caller } = context;
   const started = performance.now();
-  const taken = await tenant.list(keyed, request.body.clientCapabilities, knownEra, tenant.stop).catch((error) => {
+  const { name } = keyed.server;
+  const onQueue = (isQueued: boolean): void => void context.queued[isQueued ? "add" : "delete"](name);
+  const job = { keyed, body: request.body, era: knownEra, stop: tenant.stop, onQueue };
+  const taken = await tenant.list(job).catch((error: unknown) => {
     if (error instanceof ListingError) return error;
     throw error;
   });
   const ms = performance.now() - started;
-  const event = { type: "listing", caller, server: keyed.server.name, ms, background: context.answered } as const;
+  const event = { type: "listing", caller, server: name, ms, background: context.answered } as const;
   if (taken instanceof ListingError) {
     tenant.emit({ ...event, error: taken.failure.code, warnings: [] });
     return { status: "failed", failure: taken.failure };

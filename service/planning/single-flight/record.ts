@@ -1,5 +1,7 @@
 import { backoffMs, startsBackoff } from "../../core/backoff.ts";
 import { isAuthFailure } from "../../core/failure.ts";
+import type { KeyedServer } from "../../core/keyed-request.ts";
+import { LIMITS } from "../../core/limits.ts";
 import { msOf } from "../../core/marks.ts";
 import type { Failure } from "../../core/schemas/replies.ts";
 import type { ListingInfo } from "../../core/session.ts";
@@ -21,6 +23,7 @@ export function rememberedEra({ facts, now }: BoardSnapshot): Era | undefined {
 /** What other plans gain from a listing: the server's era, an end to its backoff, and the listing if it is shared. */
 export function recordSuccess(
   { request, tenant }: PlanContext,
+  { server }: KeyedServer,
   board: BoardSnapshot,
   listed: ListingInfo,
   era: Era | undefined,
@@ -33,6 +36,7 @@ export function recordSuccess(
     era: isConfirmed ? { ...era, unsure: false } : era,
     probedAt: (skippedProbe && known?.probedAt) || msOf(rank),
     isPublic: listed.cacheScope === "public",
+    tookMs: listed.tookMs,
   };
   const shared: SharedListing = { listed, marks: request.scopeMarks };
   const widest = keys.shared.find(({ group }) => admits(group, listed));
@@ -40,20 +44,42 @@ export function recordSuccess(
     { key: keys.facts[0], rank, body: facts, ttlMs: 2 * ERA_MS },
     { key: keys.backoff, rank, body: null, ttlMs: 0 },
     { key: keys.credentialBackoff, rank, body: null, ttlMs: 0 },
-    // It is kept for the maximum age whatever its TTL, since another plan's `minTtlMs` may stretch that.
-    ...(widest ? [{ key: widest.key, rank, body: shared, ttlMs: tenant.maxAgeMs }] : []),
+    // What the server once called public must not be served on, as stale, when it no longer says so.
+    ...keys.shared
+      .filter(({ group }) => !listed.confined && !admits(group, listed))
+      .map(({ key }) => ({ key, rank, body: null, ttlMs: 0 })),
+    ...(widest
+      ? [{ key: widest.key, rank, body: shared, ttlMs: sharedForMs(server.optimistic, tenant.maxAgeMs) }]
+      : []),
   ];
 }
 
+/** A shared listing is kept whatever its TTL, since another plan's `minTtlMs` may stretch that. */
+export function sharedForMs(optimistic: boolean, maxAgeMs: number): number {
+  return Math.max(maxAgeMs, optimistic ? LIMITS.optimisticAgeMs : 0);
+}
+
+/** Takes shared listings off the board. */
+export function withdrawals(board: BoardSnapshot, isWrong: (listed: ListingInfo) => boolean): Posting[] {
+  const wrong = board.sharedListings({ withUploads: true }).filter(({ listed }) => isWrong(listed));
+  return wrong.map(({ key }) => ({ key, rank: board.now, body: null, ttlMs: 0 }));
+}
+
 /** The backoff that a failure starts, and the failure with the length of that backoff added. */
-export function recordFailure(board: BoardSnapshot, failure: Failure): { failure: Failure; records: Posting[] } {
+export function recordFailure(
+  { request }: PlanContext,
+  board: BoardSnapshot,
+  failure: Failure,
+): { failure: Failure; records: Posting[] } {
   if (!startsBackoff(failure)) return { failure, records: [] };
   const key = isAuthFailure(failure) ? board.keys.credentialBackoff : board.keys.backoff;
   const failures = (board.valid(key)?.body.failures ?? 0) + 1;
   const waitMs = backoffMs(failures, failure.retryAfterMs, Math.random());
   const body: Backoff = { failure, failures, waitMs };
+  // A new session of a scope that the server has refused must not start from that scope's shared listing.
+  const refused = isAuthFailure(failure) && !request.confined ? withdrawals(board, () => true) : [];
   return {
     failure: { ...failure, retryAfterMs: waitMs },
-    records: [{ key, rank: board.now, body, ttlMs: waitMs + FAILURE_MEMORY_MS }],
+    records: [{ key, rank: board.now, body, ttlMs: waitMs + FAILURE_MEMORY_MS }, ...refused],
   };
 }

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { LRUCache } from "lru-cache";
-import { type Marks, markLifeMs, msOf, type Stamp } from "../../core/marks.ts";
+import { type Marks, msOf, type Stamp } from "../../core/marks.ts";
 import type { Session } from "../../core/session.ts";
 import {
   type Board,
@@ -60,7 +60,7 @@ export class MemoryTenant implements TenantStore {
   async mark(name: string): Promise<void> {
     const now = this.#stamp();
     this.#marks.use(name, now, msOf(now));
-    const horizon = msOf(now) - markLifeMs(this.limits.maxAgeMs);
+    const horizon = msOf(now) - this.limits.markLifeMs;
     const pruned = this.#marks.shed((usedAt) => usedAt < horizon || this.#marks.size > MOST_MARKS);
     this.#bornAt = pruned.at(-1) ?? this.#bornAt;
   }

@@ -1,5 +1,5 @@
 import type { LRUCache } from "lru-cache";
-import { type Marks, markLifeMs, type Stamp } from "../../core/marks.ts";
+import type { Marks, Stamp } from "../../core/marks.ts";
 import type { Session } from "../../core/session.ts";
 import {
   type Board,
@@ -32,7 +32,7 @@ export class RedisTenant implements TenantStore {
     private readonly limits: StoreLimits,
     hot: LRUCache<string, Buffer>,
   ) {
-    this.#shardTtlMs = Math.max(limits.idleMs, markLifeMs(limits.maxAgeMs)) + 2_000;
+    this.#shardTtlMs = Math.max(limits.idleMs, limits.markLifeMs) + 2_000;
     this.content = new RedisContent(connection, keys.home, limits, this.#shardTtlMs, hot);
   }
 
@@ -58,7 +58,7 @@ export class RedisTenant implements TenantStore {
 
   async mark(name: string, session?: string): Promise<void> {
     const { home, shards } = this.keys;
-    const args = [this.#shardTtlMs, name, markLifeMs(this.limits.maxAgeMs), MOST_MARKS];
+    const args = [this.#shardTtlMs, name, this.limits.markLifeMs, MOST_MARKS];
     const markIn = (shard: Shard): Promise<unknown> => this.connection.run("mark", [shard.marks], args);
     // The board's shard first. Otherwise a plan could read its session just after that shard's mark, find an old
     // shared listing not yet marked, and hold it as checked.

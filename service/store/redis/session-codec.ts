@@ -2,7 +2,8 @@ import { randomBytes } from "node:crypto";
 import type { DropReason, ErrorCode, Reason } from "../../core/codes.ts";
 import type { HeldListing, Session } from "../../core/session.ts";
 
-// The stored format. Rows without field names keep a session small; new fields go at the end of a row.
+// The stored format. Rows without field names keep a session small; new fields go at the end of a row,
+// where an older release passes over them.
 type HeldRow = [
   name: string,
   key: string,
@@ -18,6 +19,8 @@ type HeldRow = [
   confined: number,
   reason: Reason,
   droppedAt: number | null,
+  keyParts?: string | null,
+  uploaded?: number,
 ];
 type SessionRow = [
   generation: string,
@@ -25,18 +28,31 @@ type SessionRow = [
   scopeMarks: string[],
   listings: HeldRow[],
   drops: [name: string, reason: DropReason, at: number][],
-  failures: [name: string, code: ErrorCode, at: number][],
+  failures: [name: string, code: ErrorCode, at: number, lastAt?: number | null, key?: string | null][],
+  parked?: [scopeHash: string, listings: HeldRow[]][] | null,
+  called?: string[] | null,
 ];
 
 /** A new revision, a space, and the session as JSON. */
-export function encodeSession({ generation, scopeHash, scopeMarks, listings, drops, failures }: Session): string {
+export function encodeSession({
+  generation,
+  scopeHash,
+  scopeMarks,
+  listings,
+  drops,
+  failures,
+  parked,
+  called,
+}: Session): string {
   const row: SessionRow = [
     generation,
     scopeHash,
     scopeMarks,
     listings.map(rowOf),
     drops.map(({ name, reason, at }) => [name, reason, at]),
-    failures.map(({ name, code, at }) => [name, code, at]),
+    failures.map(({ name, code, at, lastAt, key }) => [name, code, at, lastAt, key]),
+    parked?.map((scope) => [scope.scopeHash, scope.listings.map(rowOf)]),
+    called,
   ];
   return `${randomBytes(9).toString("base64url")} ${JSON.stringify(row)}`;
 }
@@ -46,7 +62,7 @@ export function decodeSession(value: string | null): { session: Session | undefi
   const revision = /^\S*/.exec(value ?? "")?.[0] ?? "";
   if (value === null) return { session: undefined, revision };
   try {
-    const [generation, scopeHash, scopeMarks, listings, drops, failures] = JSON.parse(
+    const [generation, scopeHash, scopeMarks, listings, drops, failures, parked, called] = JSON.parse(
       value.slice(revision.length),
     ) as SessionRow;
     const session: Session = {
@@ -55,7 +71,15 @@ export function decodeSession(value: string | null): { session: Session | undefi
       scopeMarks,
       listings: listings.map(heldOf),
       drops: drops.map(([name, reason, at]) => ({ name, reason, at })),
-      failures: failures.map(([name, code, at]) => ({ name, code, at })),
+      failures: failures.map(([name, code, at, lastAt, key]) => ({
+        name,
+        code,
+        at,
+        lastAt: lastAt ?? undefined,
+        key: key ?? undefined,
+      })),
+      parked: parked?.map(([hash, rows]) => ({ scopeHash: hash, listings: rows.map(heldOf) })),
+      called: called ?? undefined,
     };
     return { session, revision };
   } catch {
@@ -93,6 +117,8 @@ function rowOf(held: HeldListing): HeldRow {
     confined,
     reason,
     held.droppedAt ?? null,
+    held.keyParts,
+    Number(held.uploaded === true),
   ];
 }
 
@@ -112,6 +138,8 @@ function heldOf(row: HeldRow): HeldListing {
     confined,
     reason,
     droppedAt,
+    keyParts,
+    uploaded,
   ] = row;
   return {
     name,
@@ -128,5 +156,7 @@ function heldOf(row: HeldRow): HeldListing {
     confined: confined === 1,
     reason,
     droppedAt: droppedAt ?? undefined,
+    keyParts: keyParts ?? undefined,
+    uploaded: uploaded === 1 || undefined,
   };
 }

@@ -1,0 +1,56 @@
+import { type Decision, optimisticUse } from "../core/reuse.ts";
+import { contentKey, heldOf, isOf } from "../core/session.ts";
+import type { PlanContext } from "./context.ts";
+import { commitListing } from "./session/commit.ts";
+import { storeContent } from "./session/content.ts";
+import type { Fence, OpenedSession } from "./session/open.ts";
+import { BoardSnapshot, boardKeysOf } from "./single-flight/board.ts";
+
+type Lacking = Extract<Decision, { action: "list" }>;
+
+/** For each optimistic server that the session lacks, takes the last listing that its scope knows, expired or not. */
+export async function adoptKnown(context: PlanContext, opened: OpenedSession): Promise<OpenedSession> {
+  const { fence } = opened;
+  if (!fence || !opened.decisions.some(mayAdopt)) return opened;
+  const content = new Map(opened.content);
+  const decide = async (decision: Decision): Promise<Decision> => {
+    const adopted = mayAdopt(decision) ? await adopt(context, fence, decision) : undefined;
+    if (adopted) content.set(adopted.decision.held, adopted.bytes);
+    return adopted?.decision ?? decision;
+  };
+  return { ...opened, decisions: await Promise.all(opened.decisions.map(decide)), content };
+}
+
+function mayAdopt(decision: Decision): decision is Lacking {
+  const { optimistic, refresh, share } = decision.keyed.server;
+  return decision.action === "list" && optimistic && !refresh && share !== "never";
+}
+
+async function adopt(
+  context: PlanContext,
+  fence: Fence,
+  { keyed, previous, reason }: Lacking,
+): Promise<{ decision: Extract<Decision, { held: unknown }>; bytes: Buffer } | undefined> {
+  const { request, tenant } = context;
+  const board = await context.tryStoreBriefly((store) => BoardSnapshot.read(store, keyed, boardKeysOf(request, keyed)));
+  const [latest] = board?.sharedListings({ withUploads: true }) ?? [];
+  if (!board || !latest) return undefined;
+  const { listed, source, uploader } = latest;
+  // The session may have lost this very listing because the server refused it.
+  if (previous && isOf(previous, keyed) && listed.begunAt <= (previous.droppedAt ?? previous.begunAt)) return undefined;
+  const use = optimisticUse(listed, keyed, board.now, tenant.maxAgeMs);
+  if (use === "too_old") return undefined;
+
+  const key = contentKey(listed, uploader ?? request.sessionHash);
+  const [found] = (await context.tryStoreBriefly((store) => store.getContent([key]))) ?? [];
+  if (!found) return undefined;
+  const held = heldOf(listed, keyed, request, fence.checkedAt, reason);
+  const keep = async (): Promise<Buffer> => {
+    const bytes = uploader ? await storeContent(context, listed, found) : found;
+    await commitListing(context, fence, held);
+    return bytes;
+  };
+  const bytes = (await context.tryStoreBriefly(keep)) ?? found;
+  if (use === "fresh") return { decision: { keyed, action: "reuse", held, source }, bytes };
+  return { decision: { keyed, action: "revalidate", held, reason: use, serve: "at_once" }, bytes };
+}
