@@ -27,7 +27,7 @@ export async function* httpLines(call: Call): AsyncGenerator<JsonObject> {
   let calledOff: { reason: unknown } | undefined;
   const callOff = (reason: unknown): void => {
     calledOff ??= { reason };
-    sent?.destroy(new Error("called off"));
+    sent?.destroy();
   };
   const onAbort = (): void => callOff(signal?.reason);
   const timer = setTimeout(

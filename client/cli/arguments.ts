@@ -16,7 +16,16 @@ export const TURN_OPTIONS = {
   scope: { type: "string", multiple: true },
   "deadline-ms": { type: "string" },
   unattended: { type: "boolean" },
+  optimistic: { type: "boolean" },
 } as const;
+
+export const PRECONNECT_OPTIONS = { preconnect: { type: "boolean" }, "no-preconnect": { type: "boolean" } } as const;
+
+export function preconnectOf(flags: { preconnect?: boolean; "no-preconnect"?: boolean }): boolean | undefined {
+  if (flags.preconnect && flags["no-preconnect"])
+    throw new UsageError("Choose --preconnect or --no-preconnect, not both.");
+  return flags["no-preconnect"] ? false : flags.preconnect;
+}
 
 export function parse<const Given extends Options>(args: string[], options: Given, mostPositionals = 0): Parsed<Given> {
   let parsed: Parsed<Given>;

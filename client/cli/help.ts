@@ -9,6 +9,7 @@ const TURN_FLAGS = `  --config FILE         an mcp.json, as Pi, Claude, Cursor o
   --session ID          the conversation
   --scope KEY=VALUE     whose permissions apply; repeat for more. Without one, nothing is reused
   --deadline-ms N       wait this long for servers (default 10000)
+  --optimistic          start from the scope's last listings, up to 24 h old, and check them beside the turn
   --unattended          nobody can approve a tool, so askTools are withheld`;
 
 const OVERVIEW = `Keeps each session's MCP listings, so that an agent's turn starts without MCP handshakes.
@@ -61,20 +62,22 @@ Examples:
     "run",
     `Usage: mcp-tool-store run --config FILE --session ID [--scope KEY=VALUE]... [options] -- COMMAND [ARG]...
 
-Seeds Pi, runs the command with the arguments that Pi needs added, and exits as it does.
+Runs the command with the arguments that Pi needs added, and exits as it does. Pi itself boots while the plan is made.
+Any other command, such as a sandbox around Pi, starts once the seed is complete.
 
 ${TURN_FLAGS} (implied by Pi's -p)
   --agent-dir DIR       Pi's agent directory (default PI_CODING_AGENT_DIR, or ~/.pi/agent)
   --adapter DIR         the pi-mcp-adapter that Pi loads, where it cannot be found
   --builtin             seed Pi's built-in MCP (the default where no adapter is found)
-  --preconnect          with built-in MCP, connect while the model is thinking
-  --verbose             also tell, on stderr, of the servers that were seeded
+  --preconnect          connect to all servers while the model thinks (default: to those called before)
+  --no-preconnect       connect to none before it is called
+  --verbose             tell, on stderr, whether each server was warm, why not, and how long it took
 
 ${TURN_ENVIRONMENT}
 
 Examples:
   mcp-tool-store run --config mcp.json --session chat-1 --scope speaker=u1 -- pi -p "hi"
-  mcp-tool-store run --config mcp.json --session chat-1 --scope speaker=u1 --builtin --preconnect -- pi -p "hi"`,
+  mcp-tool-store run --config mcp.json --session chat-1 --scope speaker=u1 --optimistic --verbose -- pi -p "hi"`,
   ],
   [
     "inspect",

@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import { isatty } from "node:tty";
 import { adapterAmong } from "../pi/find-adapter.ts";
-import type { PrepareOptions } from "../pi/prepare-turn.ts";
+import type { PrepareOptions } from "../pi/set-up.ts";
 
 type Implied = Pick<PrepareOptions, "adapter" | "builtin" | "trustProject" | "unattended" | "piMode">;
 
@@ -20,4 +20,10 @@ export function impliedBy(flags: string[]): Implied {
     unattended: piMode === "print" && has("-p", "--print", "--mode"),
     piMode,
   };
+}
+
+/** Ours go last, but ahead of Pi's first `-e`: that may load the adapter, and our extension must come before it. */
+export function withOurArguments(flags: string[], ours: string[], isPi: boolean): string[] {
+  const at = isPi ? flags.findIndex((flag) => flag === "-e" || flag === "--extension") : -1;
+  return flags.toSpliced(at < 0 ? flags.length : at, 0, ...ours);
 }

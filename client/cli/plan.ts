@@ -2,9 +2,10 @@ import type { Plan, PlannedServer } from "../../service/core/schemas/replies.ts"
 import { PLAIN } from "../config/dialect.ts";
 import { readConfig } from "../config/read-config.ts";
 import { type ToolStoreError, ToolStoreHttpError } from "../errors.ts";
-import { planConfig } from "../runner/plan-config.ts";
+import { Deadline } from "../runner/deadline.ts";
 import { defaultCacheDir } from "../runner/private-files.ts";
-import { Deadline } from "../runner/turn-request.ts";
+import { targetsOf } from "../runner/targets.ts";
+import { Turn } from "../runner/turn.ts";
 import { parse, TURN_OPTIONS } from "./arguments.ts";
 import { complain, printable, printJson, table } from "./terminal.ts";
 import { withTurnInputs } from "./turn-command.ts";
@@ -18,14 +19,27 @@ export async function planCommand(args: string[]): Promise<number> {
     notes.push(`${error.message} Went on without it.`);
   };
 
-  const { plan } = await withTurnInputs(values, async ({ config, deadlineMs, ...inputs }) => {
+  const plan = await withTurnInputs(values, async ({ config, deadlineMs, onProgress, ...inputs }) => {
     const deadline = new Deadline(deadlineMs);
     const context = { env: process.env, cwd: process.cwd(), dialect: PLAIN };
     const { servers } = await readConfig(config, context);
-    const turn = { ...inputs, deadline, onStoreError, unattended: values.unattended ?? false, clientCapabilities: {} };
-    const planned = await planConfig(servers, context, { ...turn, cacheDir: defaultCacheDir(process.env) });
-    for (const { name, agentOnly } of servers)
+    const turn = new Turn({
+      ...inputs,
+      targets: await targetsOf(servers, context, { ...inputs, deadline }),
+      deadline,
+      env: process.env,
+      unattended: values.unattended ?? false,
+      clientCapabilities: {},
+      cacheDir: defaultCacheDir(process.env),
+      onChange: (latest) => onProgress(latest.waitingFor),
+      onStoreError,
+    });
+    const planned = await turn.ready;
+    // There is no turn for a stale listing to be checked beside, so the command waits for that itself.
+    await turn.finish(deadline.leftMs());
+    for (const { name, agentOnly } of servers) {
       if (agentOnly) notes.push(`${name} is left out: only Pi can list it, because of ${agentOnly}.`);
+    }
     return planned;
   });
 
@@ -52,6 +66,7 @@ function notesOn(server: PlannedServer, listings: Plan["listings"]): string {
   const warnings = ("digest" in server && listings[server.digest]?.warnings) || [];
   const notes = [
     ...error,
+    ...(("changedParts" in server && server.changedParts) || []).map((part) => `its ${part} changed`),
     ...changes.map(([kind, tools]) => `${tools.length} ${kind}`),
     ...warnings.map(({ code, tool }) => (tool === undefined ? code : `${code} (${tool})`)),
   ];

@@ -1,18 +1,21 @@
 import { spawn } from "node:child_process";
 import { isatty } from "node:tty";
-import { prepareTurn } from "../pi/prepare-turn.ts";
-import { parse, TURN_OPTIONS, UsageError } from "./arguments.ts";
-import { impliedBy } from "./pi-flags.ts";
+import { isPi } from "../pi/find-pi.ts";
+import { type PreparedTurn, prepareTurn } from "../pi/prepare-turn.ts";
+import type { ServerReport } from "../pi/report.ts";
+import { type StartedTurn, startTurn } from "../pi/start-turn.ts";
+import { PRECONNECT_OPTIONS, parse, preconnectOf, TURN_OPTIONS, UsageError } from "./arguments.ts";
+import { impliedBy, withOurArguments } from "./pi-flags.ts";
 import { dieBy, onSignals } from "./signals.ts";
-import { complain } from "./terminal.ts";
+import { complain, describeTiming } from "./terminal.ts";
 import { withTurnInputs } from "./turn-command.ts";
 
 const OPTIONS = {
   ...TURN_OPTIONS,
+  ...PRECONNECT_OPTIONS,
   "agent-dir": { type: "string" },
   adapter: { type: "string" },
   builtin: { type: "boolean" },
-  preconnect: { type: "boolean" },
   verbose: { type: "boolean" },
 } as const;
 
@@ -25,34 +28,55 @@ export async function runCommand(args: string[]): Promise<number> {
   const [flags, operands] = splitAtDashes(given);
   const implied = impliedBy(flags);
   const { adapter, builtin } = values.adapter !== undefined || values.builtin ? values : implied;
+  const isBeside = isPi(command, flags);
 
-  const turn = await withTurnInputs(values, (inputs) =>
-    prepareTurn({
+  const turn = await withTurnInputs<PreparedTurn | StartedTurn>(values, (inputs) =>
+    (isBeside ? startTurn : prepareTurn)({
       ...inputs,
       ...implied,
       adapter,
       builtin,
       agentDir: values["agent-dir"],
-      preconnect: values.preconnect,
+      preconnect: preconnectOf(values),
       unattended: values.unattended ?? implied.unattended,
     }),
   );
-  for (const error of turn.storeErrors.splice(0)) complain(`${error.message} Went on without it.`);
-  for (const server of turn.report) {
-    if (server.status === "seeded") {
-      if (values.verbose) complain(`${server.name}: seeded with ${server.tools} tool${server.tools === 1 ? "" : "s"}`);
-    } else if (server.reason !== "disabled") {
-      complain(
-        `${server.name}: ${server.status.replaceAll("_", " ").replace("pi", "Pi")} (${server.reason}). ${server.message}`,
-      );
+  const told = new Set<string>();
+  const tell = (isOver: boolean): void => {
+    for (const error of turn.storeErrors.splice(0)) complain(`${error.message} Went on without it.`);
+    for (const server of turn.report) {
+      const isPis = server.status === "left_to_pi" && server.reason === "cold";
+      // How long Pi took over a server is known only later.
+      if (told.has(server.name) || (isPis && !isOver)) continue;
+      told.add(server.name);
+      const isNormal = server.status === "seeded" || isPis;
+      if (isNormal ? values.verbose : server.reason !== "disabled") complain(lineFor(server, values.verbose));
     }
-  }
+  };
 
-  const end = await runToEnd(command, [...flags, ...turn.args, ...operands], turn.env);
-  for (const name of await turn.finish())
-    complain(`${name}: its listing has changed, so the next turn lists it again.`);
-  for (const error of turn.storeErrors) complain(error.message);
+  if (!("ready" in turn)) tell(false);
+  // Pi's interactive screen is not to be written over.
+  else if (implied.piMode !== "tui")
+    turn.ready.then(
+      () => tell(false),
+      () => {},
+    );
+  const end = await runToEnd(command, [...withOurArguments(flags, turn.args, isBeside), ...operands], turn.env);
+  const wrong = await turn.finish();
+  tell(true);
+  for (const name of wrong) complain(`${name}: its listing has changed, so the next turn lists it again.`);
   return typeof end === "number" ? end : dieBy(end);
+}
+
+function lineFor(server: ServerReport, isVerbose = false): string {
+  const { name } = server;
+  if (server.status === "seeded") {
+    return `${name}: seeded with ${server.tools} tool${server.tools === 1 ? "" : "s"}; ${describeTiming(server)}`;
+  }
+  if (server.reason === "cold") return `${name}: listed by Pi's own connection; ${describeTiming(server)}`;
+  const status = server.status === "left_to_pi" ? "left to Pi" : "switched off";
+  const timing = isVerbose && server.coldReason ? ` It was ${describeTiming(server)}.` : "";
+  return `${name}: ${status} (${server.reason}). ${server.message}${timing}`;
 }
 
 function runToEnd(command: string, args: string[], env: NodeJS.ProcessEnv): Promise<number | NodeJS.Signals> {

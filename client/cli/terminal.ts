@@ -1,4 +1,5 @@
 import { fstatSync } from "node:fs";
+import type { Timing } from "../runner/turn-server.ts";
 
 /** Control characters, line separators, and the marks that reorder text. */
 // biome-ignore lint/suspicious/noControlCharactersInRegex: finding them is the point
@@ -11,6 +12,12 @@ export function printable(text: string): string {
 
 export function complain(message: string): void {
   process.stderr.write(`mcp-tool-store: ${printable(message)}\n`);
+}
+
+/** Such as `warm, 4 ms` or `cold (server_changed: headers), 930 ms`. */
+export function describeTiming({ warm, stale, coldReason, changedParts, ms }: Timing): string {
+  const cause = changedParts?.length ? `${coldReason}: ${changedParts.join(", ")}` : coldReason;
+  return `${warm ? (stale ? "warm but stale" : "warm") : `cold (${cause})`}, ${ms} ms`;
 }
 
 export function printJson(value: unknown): void {

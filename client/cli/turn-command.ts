@@ -9,6 +9,7 @@ interface TurnFlags {
   session?: string;
   scope?: string[];
   "deadline-ms"?: string;
+  optimistic?: boolean;
 }
 
 interface TurnInputs {
@@ -17,6 +18,7 @@ interface TurnInputs {
   scope: Record<string, string> | undefined;
   config: Buffer;
   deadlineMs: number | undefined;
+  optimistic: boolean | undefined;
   signal: AbortSignal;
   onProgress(waitingFor: string[]): void;
 }
@@ -28,6 +30,7 @@ export function withTurnInputs<T>(flags: TurnFlags, work: (inputs: TurnInputs) =
     sessionId: required(flags.session, "--session"),
     scope: scopeOf(flags.scope),
     deadlineMs: milliseconds(flags["deadline-ms"], "--deadline-ms"),
+    optimistic: flags.optimistic,
     store: storeFromEnv(),
     config: readConfigFile(file),
   };

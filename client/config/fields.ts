@@ -31,12 +31,17 @@ export class Fields {
     return Object.hasOwn(this.raw, key);
   }
 
+  /** The top level's own place is empty. */
+  placeOf(key: string): string {
+    return this.place === "" ? key : `${this.place}.${key}`;
+  }
+
   error(key: string, complaint: string): ConfigError {
-    return new ConfigError(`${this.place}.${key}`, complaint);
+    return new ConfigError(this.placeOf(key), complaint);
   }
 
   object(key: string): Fields {
-    return new Fields(this.raw[key] ?? {}, `${this.place}.${key}`);
+    return new Fields(this.raw[key] ?? {}, this.placeOf(key));
   }
 
   /** Trimmed; an empty one counts as absent. */

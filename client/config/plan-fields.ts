@@ -12,13 +12,38 @@ export interface StoreFields {
   inheritEnv: boolean | undefined;
 }
 
-/** An unknown or misplaced field is an error: a policy that is silently ignored would offer every tool. */
-export function readStoreFields(entry: Fields): StoreFields {
-  for (const key of entry.keys) {
-    if (key !== "toolStore" && /^tool[-_]?store$/i.test(key)) throw entry.error(key, 'must be spelt "toolStore"');
-    if (/^(allowed|denied|ask)Tools$/.test(key)) throw entry.error(key, 'belongs under "toolStore"');
+/** A server's own fields, over the file's defaults. The defaults' `deniedTools` and `askTools` add to its own. */
+export function readServerFields(entry: Fields, defaults: StoreFields): StoreFields {
+  const own = readStoreFields(entry);
+  const given = Object.entries(own.plan).filter(([, value]) => value !== undefined);
+  const plan: PlanFields = { ...defaults.plan, ...Object.fromEntries(given) };
+  for (const list of ["deniedTools", "askTools"] as const) {
+    const [ours, theirs] = [own.plan[list], defaults.plan[list]];
+    if (ours && theirs) plan[list] = [...theirs, ...ours];
   }
-  const fields = entry.object("toolStore");
+  // `service` is the default already, and as one it must not fail the file's commands.
+  if (own.plan.listBy === undefined && plan.listBy === "service") plan.listBy = undefined;
+  return {
+    plan,
+    volatileEnv: own.volatileEnv ?? defaults.volatileEnv,
+    inheritEnv: entry.flag("inheritEnv") ?? own.inheritEnv ?? defaults.inheritEnv,
+  };
+}
+
+/** What the file's top-level `toolStore` gives every server. */
+export function readDefaults(top: Fields): StoreFields {
+  const defaults = readStoreFields(top);
+  if (defaults.plan.connectUrl) throw top.error("toolStore.connectUrl", "belongs to one server");
+  return defaults;
+}
+
+/** An unknown or misplaced field is an error: a policy that is silently ignored would offer every tool. */
+function readStoreFields(holder: Fields): StoreFields {
+  for (const key of holder.keys) {
+    if (key !== "toolStore" && /^tool[-_]?store$/i.test(key)) throw holder.error(key, 'must be spelt "toolStore"');
+    if (/^(allowed|denied|ask)Tools$/.test(key)) throw holder.error(key, 'belongs under "toolStore"');
+  }
+  const fields = holder.object("toolStore");
   const plan: PlanFields = {
     allowedTools: fields.names("allowedTools"),
     deniedTools: fields.names("deniedTools"),
@@ -29,6 +54,7 @@ export function readStoreFields(entry: Fields): StoreFields {
     disabled: fields.flag("disabled"),
     refresh: fields.flag("refresh"),
     share: fields.choice("share", ["never", "auto", "scope"]),
+    optimistic: fields.flag("optimistic"),
     minTtlMs: fields.whole("minTtlMs", Number.MAX_SAFE_INTEGER),
     staleWhileRevalidateMs: fields.whole("staleWhileRevalidateMs", LIMITS.staleWindowMs),
     staleIfErrorMs: fields.whole("staleIfErrorMs", LIMITS.staleWindowMs),
@@ -38,9 +64,5 @@ export function readStoreFields(entry: Fields): StoreFields {
   const known = [...Object.keys(plan), "volatileEnv", "inheritEnv"];
   const unknown = fields.keys.find((key) => !known.includes(key));
   if (unknown !== undefined) throw fields.error(unknown, `is not a known field. These are: ${known.join(", ")}`);
-  return {
-    plan,
-    volatileEnv: fields.names("volatileEnv"),
-    inheritEnv: entry.flag("inheritEnv") ?? fields.flag("inheritEnv"),
-  };
+  return { plan, volatileEnv: fields.names("volatileEnv"), inheritEnv: fields.flag("inheritEnv") };
 }

@@ -3,6 +3,7 @@ import { LIMITS } from "../../service/core/limits.ts";
 import { ConfigError } from "./config-error.ts";
 import { Fields } from "./fields.ts";
 import { type ConfigSource, parseDocument } from "./parse-document.ts";
+import { readDefaults } from "./plan-fields.ts";
 import { type ConfiguredServer, readServer } from "./read-server.ts";
 import type { Context } from "./variables.ts";
 
@@ -29,10 +30,12 @@ export async function readConfig(source: ConfigSource, context: Context): Promis
   if (entries.keys.some((name) => name === "" || name.length > 256)) {
     throw new ConfigError(entries.place, "a server's name must be 1 to 256 characters");
   }
+  // VS Code's `settings.json` may have it beside the servers, or at the very top.
+  const defaults = readDefaults(nested?.toolStore ? new Fields(nested, "mcp") : new Fields(document, ""));
   return {
-    servers: entries.keys.map((name) => readServer(name, entries.object(name), context)),
+    servers: entries.keys.map((name) => readServer(name, entries.object(name), defaults, context)),
     rest: nested
       ? {}
-      : Object.fromEntries(Object.entries(document).filter(([field]) => field !== key && field !== "inputs")),
+      : Object.fromEntries(Object.entries(document).filter(([field]) => ![key, "inputs", "toolStore"].includes(field))),
   };
 }

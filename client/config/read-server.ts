@@ -7,7 +7,7 @@ import { HEADER_NAME, HEADER_VALUE } from "../../service/core/headers.ts";
 import type { JsonObject } from "../../service/core/json.ts";
 import { ConfigError } from "./config-error.ts";
 import type { Fields } from "./fields.ts";
-import { readStoreFields, type StoreFields } from "./plan-fields.ts";
+import { readServerFields, type StoreFields } from "./plan-fields.ts";
 import { type Context, expand, expandSecret, literal, type Value, variable } from "./variables.ts";
 
 const URL_KEYS = ["url", "serverUrl", "httpUrl"] as const;
@@ -60,8 +60,8 @@ export interface ConfiguredServer extends StoreFields {
   rest: JsonObject;
 }
 
-export function readServer(name: string, entry: Fields, context: Context): ConfiguredServer {
-  const fields = readStoreFields(entry);
+export function readServer(name: string, entry: Fields, defaults: StoreFields, context: Context): ConfiguredServer {
+  const fields = readServerFields(entry, defaults);
   const { plan } = fields;
   if (entry.flag("disabled") || entry.flag("enabled") === false) plan.disabled = true;
   const rest = Object.fromEntries(Object.entries(entry.raw).filter(([key]) => !READ_HERE.includes(key)));

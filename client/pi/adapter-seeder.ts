@@ -1,12 +1,14 @@
 import { pathToFileURL } from "node:url";
 import { isObject, type JsonObject } from "../../service/core/json.ts";
 import type { Listing } from "../../service/core/schemas/replies.ts";
-import { readPrivateJson, writePrivate } from "../runner/private-files.ts";
+import { readPrivateJson } from "../runner/private-files.ts";
+import { hasDrifted, listingIn } from "./adapter-cache.ts";
 import { adapterFilters } from "./adapter-policy.ts";
-import { type CacheEntry, hasDrifted } from "./drift.ts";
+import type { CacheEntry } from "./extension/seed-file.ts";
 import { metadataCacheModule } from "./find-adapter.ts";
-import type { Seed, Seeder } from "./seeder.ts";
+import type { Seeder } from "./seeder.ts";
 
+const NO_LISTING: Listing = { tools: [], resources: [], prompts: [], capabilities: {}, warnings: [] };
 const UI_EXTENSION = { "io.modelcontextprotocol/ui": { mimeTypes: ["text/html;profile=mcp-app"] } };
 
 /** The installed adapter's own functions. Its hash recipe changes between versions, so it is never copied here. */
@@ -25,59 +27,73 @@ interface AdapterTurn {
   rest: JsonObject;
   unattended: boolean;
   piMode: "print" | "rpc" | "tui";
+  /** Our extension is there to have the adapter connect to what is not seeded. */
+  isBeside: boolean;
 }
 
 /** Seeds pi-mcp-adapter, through its `mcp-cache.json`. */
-export function adapterSeeder({ adapterDir, configFile, cacheFile, rest, unattended, piMode }: AdapterTurn): Seeder {
+export function adapterSeeder({
+  adapterDir,
+  configFile,
+  cacheFile,
+  rest,
+  unattended,
+  piMode,
+  isBeside,
+}: AdapterTurn): Seeder {
   const settings = isObject(rest.settings) ? rest.settings : {};
-  const seeded = new Map<Seed, CacheEntry>();
-  const load = async (): Promise<MetadataCache> => import(pathToFileURL(metadataCacheModule(adapterDir)).href);
-  // Begun now, since it is slow, and a cold plan leaves time for it.
-  const loading = load().catch(() => undefined);
+  // It is the same in all of the turn's entries, so that one which Pi has written back stands out.
+  const cachedAt = Date.now() - 1;
+  const seeded = new Map<string, CacheEntry>();
+  let adapter: MetadataCache | undefined;
 
   return {
     capabilities: capabilitiesOf(settings, piMode),
     args: ["--mcp-config", configFile],
-    env: {},
+    adapter: { configFile, cacheFile },
     refuses: () => undefined,
 
-    async write(seeds, env) {
-      const adapter = await loading;
-      const definitions = seeds.map((seed): [string, JsonObject] => {
-        const { server, entry, listing, report } = seed;
-        if (report.status === "switched_off") return [server.name, { ...entry, disabled: true }];
-        const definition: JsonObject = {
-          ...entry,
-          ...adapterFilters(server, settings, unattended),
-          inheritEnv: server.inheritEnv,
-        };
-        if (!listing) return [server.name, definition];
-        if (listing.protocolVersion === "2026-07-28") definition.protocolVersion ??= "auto";
-
-        const leave = (reason: string, message: string): void => {
-          seed.report = { name: server.name, status: "left_to_pi", reason, message };
-        };
-        const cached = adapter && entryOf(adapter, definition, listing, env);
-        if (cached) seeded.set(seed, cached);
-        else leave("adapter_failed", "The installed pi-mcp-adapter could not make a cache entry for it.");
-        if (definition.lifecycle === "eager" || definition.lifecycle === "keep-alive") {
-          leave("lifecycle", `Its lifecycle is ${definition.lifecycle}, so Pi connects at the start.`);
-        }
-        return [server.name, definition];
-      });
-      writePrivate(configFile, JSON.stringify({ ...rest, mcpServers: Object.fromEntries(definitions) }, null, 2));
-      const servers = Object.fromEntries([...seeded].map(([seed, entry]) => [seed.server.name, entry]));
-      // Written even when empty: with no file at all, the adapter connects to every server.
-      writePrivate(cacheFile, JSON.stringify({ version: 1, servers }));
+    async load() {
+      const load = async (): Promise<MetadataCache> => import(pathToFileURL(metadataCacheModule(adapterDir)).href);
+      adapter = await load().catch(() => undefined);
     },
 
-    drifted() {
+    describe({ server, entry, state, listing }, env) {
+      if (state === "off") return { config: { ...entry, disabled: true } };
+      const config: JsonObject = {
+        ...entry,
+        ...adapterFilters(server, settings, unattended),
+        inheritEnv: server.inheritEnv,
+      };
+      if (listing?.protocolVersion === "2026-07-28") config.protocolVersion ??= "auto";
+      // In these two cases the tools could not be added later, so the adapter has to wait for the server by itself.
+      const canConnectLater = isBeside && settings.freezeDirectTools !== true && !/\s/.test(server.name);
+      const source = listing ?? (canConnectLater ? NO_LISTING : undefined);
+      const cacheEntry = adapter && source && entryOf(adapter, config, source, env, cachedAt);
+      if (!listing) return { config, cacheEntry };
+      if (!cacheEntry) {
+        const message = "The installed pi-mcp-adapter could not make a cache entry for it.";
+        return { config, connects: { reason: "adapter_failed", message } };
+      }
+      seeded.set(server.name, cacheEntry);
+      if (config.lifecycle !== "eager" && config.lifecycle !== "keep-alive") return { config, cacheEntry };
+      const message = `Its lifecycle is ${config.lifecycle}, so Pi connects at the start.`;
+      return { config, cacheEntry, connects: { reason: "lifecycle", message } };
+    },
+
+    collect(turn, listed) {
       const cache = readPrivateJson(cacheFile);
-      const found = isObject(cache) && isObject(cache.servers) ? cache.servers : {};
-      const changed = [...seeded].filter(([seed, entry]) =>
-        hasDrifted(seed, entry, found[seed.server.name], unattended),
-      );
-      return changed.map(([seed]) => seed.server.name);
+      const entries = isObject(cache) && isObject(cache.servers) ? cache.servers : {};
+      for (const server of turn.servers.filter(({ name }) => !listed || name === listed.server)) {
+        const [written, seed] = [entries[server.name], seeded.get(server.name)];
+        if (!isObject(written) || written.cachedAt === cachedAt || !Array.isArray(written.tools)) continue;
+        if (server.lister === "agent") {
+          const { listing, hints } = listingIn(written);
+          turn.supply(server, listing, hints, listed?.ms ?? 0);
+        } else if (seed && seed.configHash === written.configHash && hasDrifted(server, seed, written, unattended)) {
+          server.noteSign("changed");
+        }
+      }
     },
   };
 }
@@ -88,6 +104,7 @@ function entryOf(
   definition: JsonObject,
   listing: Listing,
   env: NodeJS.ProcessEnv,
+  cachedAt: number,
 ): CacheEntry | undefined {
   // The adapter trusts its cache, and exits on a name or description that is not a string.
   const sound = (items: JsonObject[]): JsonObject[] =>
@@ -97,7 +114,7 @@ function entryOf(
   try {
     return {
       configHash: adapter.computeServerHash(definition, env),
-      cachedAt: Date.now(),
+      cachedAt,
       tools: adapter.serializeTools(sound(listing.tools)),
       resources: definition.exposeResources === false ? [] : adapter.serializeResources(sound(listing.resources)),
       prompts: adapter.serializePrompts(sound(listing.prompts)),

@@ -68,7 +68,7 @@ export function metadataCacheModule(adapterDir: string): string {
   return join(adapterDir, path);
 }
 
-function readJson(file: string): JsonObject | undefined {
+export function readJson(file: string): JsonObject | undefined {
   try {
     const found: unknown = JSON.parse(readFileSync(file, "utf8").replace(/^\uFEFF/, ""));
     return isObject(found) ? found : undefined;

@@ -1,21 +1,16 @@
 import { setMaxListeners } from "node:events";
-import { cleanListing } from "../../service/core/clean-listing.ts";
-import { contentOf } from "../../service/core/content.ts";
 import { failureOf, ListingError } from "../../service/core/failure.ts";
-import type { Hints } from "../../service/core/freshness.ts";
 import type { JsonObject } from "../../service/core/json.ts";
-import { policyOf } from "../../service/core/policy.ts";
-import type { Failure, Listing } from "../../service/core/schemas/replies.ts";
-import type { RawListing } from "../../service/core/schemas/requests.ts";
-import { redactor } from "../../service/core/secrets.ts";
+import type { Failure } from "../../service/core/schemas/replies.ts";
 import type { Era } from "../../service/preflight/connect.ts";
 import { Dialer } from "../../service/preflight/dialer.ts";
 import { httpConnector } from "../../service/preflight/http-connector.ts";
 import { listServer, type Preflighted } from "../../service/preflight/list-server.ts";
 import { withTimeLimit } from "../../service/timing/time-limit.ts";
+import { type OwnListing, ownListingOf } from "./own-listing.ts";
 import { throughGate } from "./start-gate.ts";
 import { stdioConnector } from "./stdio-connector.ts";
-import { secretsOfTarget, type Target } from "./targets.ts";
+import type { Target } from "./targets.ts";
 
 const TOO_SLOW = {
   url: "The server was not listed by the deadline.",
@@ -31,17 +26,8 @@ interface HereOptions {
   signal: AbortSignal | undefined;
 }
 
-interface ListedHere {
-  /** For the upload: unfiltered, so that the service can name what it withholds, but with no secret in it. */
-  raw: RawListing;
-  /** For this turn, should the upload fail. */
-  listing: Listing;
-  digest: string;
-  hints: Hints;
-}
-
 /** Lists one server on the runner. Only a cold turn loads this module, and with it the MCP SDK. */
-export async function listHere(target: Target, options: HereOptions): Promise<ListedHere | { failure: Failure }> {
+export async function listHere(target: Target, options: HereOptions): Promise<OwnListing | { failure: Failure }> {
   const limit = {
     ms: options.timeoutMs,
     message: target.launch ? TOO_SLOW.command : TOO_SLOW.url,
@@ -49,10 +35,8 @@ export async function listHere(target: Target, options: HereOptions): Promise<Li
     stopError: new ListingError("timeout", "The turn was called off."),
   };
   try {
-    const { listing: sent, hints } = await withTimeLimit(limit, (signal) => preflight(target, options, signal));
-    const secrets = secretsOfTarget(target);
-    const listing = cleanListing(sent, policyOf(target.server, options.unattended), secrets);
-    return { raw: redactor(secrets)(sent), listing, digest: contentOf(listing).digest, hints };
+    const found = await withTimeLimit(limit, (signal) => preflight(target, options, signal));
+    return ownListingOf(target, found, options.unattended);
   } catch (error) {
     return { failure: failureOf(error) };
   }

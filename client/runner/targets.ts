@@ -3,6 +3,7 @@ import type { Server } from "../../service/core/schemas/requests.ts";
 import { secretsOf } from "../../service/core/secrets.ts";
 import type { ConfiguredServer, Remote } from "../config/read-server.ts";
 import type { Context, Value } from "../config/variables.ts";
+import type { Deadline } from "./deadline.ts";
 import { type Launch, launchOf } from "./launch.ts";
 
 /** A server as it is planned, and as the runner would list it. */
@@ -11,6 +12,19 @@ export interface Target {
   launch?: Launch;
   /** Its configuration asks for the 2026 era, so that is tried first. */
   prefersModern: boolean;
+}
+
+/** The servers of an `mcp.json` that can be planned, once their `!command` values have been run. */
+export async function targetsOf(
+  servers: ConfiguredServer[],
+  context: Context,
+  { deadline, signal, optimistic }: { deadline: Deadline; signal?: AbortSignal; optimistic?: boolean },
+): Promise<Target[]> {
+  await Promise.all(servers.map((server) => runValueCommands(server, context, deadline.leftMs() / 2, signal)));
+  const targets = servers.flatMap((server) => targetOf(server, context) ?? []);
+  // It is sent only where it is true, since an older service refuses the field.
+  for (const { server } of targets) server.optimistic = (server.optimistic ?? optimistic) || undefined;
+  return targets;
 }
 
 /** `undefined` for a server that only the agent can list. */
@@ -41,7 +55,7 @@ function headersOf({ headers, bearerToken }: Remote): Record<string, string> {
 }
 
 /** Runs a server's `!command` values, as the agent will. If one fails, the server is left to the agent. */
-export async function runValueCommands(
+async function runValueCommands(
   server: ConfiguredServer,
   context: Context,
   timeoutMs: number,

@@ -2,6 +2,7 @@ import type { KeyedRequest } from "../core/keyed-request.ts";
 import type { Drop } from "../core/session.ts";
 import { StoreUnavailableError, type TenantStore } from "../store/store.ts";
 import { settleWithin } from "../timing/settle-within.ts";
+import type { BackgroundWork } from "./background-work.ts";
 import type { Caller, Listener } from "./events.ts";
 import type { Lister } from "./listing/lister.ts";
 import type { SessionWriter } from "./session/update.ts";
@@ -21,8 +22,7 @@ export interface Tenant {
   maxAgeMs: number;
   /** Aborted when the replica shuts down. */
   stop: AbortSignal;
-  /** Keeps track of work that may outlast its plan, and reports a fault in it in place of throwing. */
-  track(work: Promise<void>, caller: Caller): Promise<void>;
+  work: BackgroundWork;
 }
 
 /** One plan or upload: who asks for what, by when, and whether the store has failed it. */

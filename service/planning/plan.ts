@@ -78,7 +78,7 @@ function begin(context: PlanContext, opened: OpenedSession, decision: Decision):
   const follow = async (miss: Miss): Promise<void> => {
     for await (const answer of relist(context, opened, miss)) if (!isServedAtOnce(miss)) entry.answer = answer;
   };
-  const listing = context.tenant.track(follow(decision), context.caller);
+  const listing = context.tenant.work.track(follow(decision), context.caller);
   if (isServedAtOnce(decision)) return entry;
   entry.listing = listing.then(() => {
     entry.listing = undefined;

@@ -10,6 +10,7 @@ import type {
 } from "../core/schemas/requests.ts";
 import type { Ticket } from "../core/ticket.ts";
 import type { Store } from "../store/store.ts";
+import { BackgroundWork } from "./background-work.ts";
 import { PlanContext, type Tenant } from "./context.ts";
 import type { Caller, Listener } from "./events.ts";
 import type { Lister } from "./listing/lister.ts";
@@ -31,10 +32,11 @@ interface PlannerParts {
 /** What the service does, apart from HTTP. Only plans and uploads outlast a `StoreUnavailableError`. */
 export class Planner {
   readonly #tenants = new Map<string, Tenant>();
-  readonly #work = new Set<Promise<void>>();
+  readonly #work: BackgroundWork;
   readonly #stop = new AbortController();
 
   constructor(private readonly parts: PlannerParts) {
+    this.#work = new BackgroundWork(parts.emit);
     // Every listing under way listens to it.
     setMaxListeners(0, this.#stop.signal);
   }
@@ -79,8 +81,8 @@ export class Planner {
   }
 
   /** Resolves when no listing is under way. */
-  async idle(): Promise<void> {
-    while (this.#work.size > 0) await Promise.all(this.#work);
+  idle(): Promise<void> {
+    return this.#work.idle();
   }
 
   /** Ends the listings under way and frees their leases, so that another replica need not wait them out. */
@@ -98,25 +100,16 @@ export class Planner {
     if (!tenant) {
       const store = this.parts.store.tenant(name);
       const stop = this.#stop.signal;
-      const track = this.#track.bind(this);
       tenant = {
         ...this.parts,
         store,
         stop,
-        track,
+        work: this.#work,
         writer: new SessionWriter(store),
         flights: new Flights(store, stop),
       };
       this.#tenants.set(name, tenant);
     }
     return tenant;
-  }
-
-  #track(work: Promise<void>, { requestId }: Caller): Promise<void> {
-    const tracked = work
-      .catch((error: unknown) => this.parts.emit({ type: "fault", requestId, error }))
-      .finally(() => this.#work.delete(tracked));
-    this.#work.add(tracked);
-    return tracked;
   }
 }

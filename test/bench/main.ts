@@ -1,21 +1,30 @@
-// `npm run bench -- [NAME]... [--catalogues FOLDER] [--rounds N] [--seconds N] [--minutes N]`
+// `npm run bench -- [NAME]... [--catalogues FOLDER] [--trace FILE] [--only TEXT] [--rounds N] [--seconds N] [--minutes N]`
 import { cpus } from "node:os";
 import { parseArgs } from "node:util";
 import { endAll } from "../support/cleanup.ts";
 import { catalogue } from "./catalogue.ts";
+import { conversations } from "./conversations.ts";
 import { latency } from "./latency.ts";
-import { pi, run } from "./runner.ts";
+import { pi } from "./pi.ts";
+import { run } from "./runner.ts";
 import { memory, sessions } from "./sessions.ts";
 import { growth, intake } from "./size.ts";
 import { soak } from "./soak.ts";
 import { large, warm } from "./throughput.ts";
 
-const USUAL = { warm, large, latency, sessions, memory, growth, intake, run, pi };
+const USUAL = { warm, large, latency, sessions, memory, growth, intake, run, pi, conversations };
 const ALL = { ...USUAL, soak };
 
 const number = (fallback) => ({ type: "string", default: String(fallback) });
 const { values, positionals } = parseArgs({
-  options: { catalogues: { type: "string" }, rounds: number(7), seconds: number(3), minutes: number(10) },
+  options: {
+    catalogues: { type: "string" },
+    trace: { type: "string" },
+    only: { type: "string" },
+    rounds: number(7),
+    seconds: number(3),
+    minutes: number(10),
+  },
   allowPositionals: true,
 });
 const unknown = positionals.find((name) => !Object.hasOwn(ALL, name));
@@ -25,7 +34,14 @@ if (unknown) {
 }
 
 const [rounds, seconds, minutes] = [values.rounds, values.seconds, values.minutes].map(Number);
-const options = { lists: catalogue(values.catalogues), rounds, seconds, minutes };
+const options = {
+  lists: catalogue(values.catalogues),
+  rounds,
+  seconds,
+  minutes,
+  trace: values.trace,
+  only: values.only,
+};
 console.log(`Node ${process.versions.node} on ${cpus().length} cores of ${cpus()[0].model}. Medians, with quartiles.`);
 for (const name of positionals.length > 0 ? positionals : Object.keys(USUAL)) {
   console.log(`\n${name}`);

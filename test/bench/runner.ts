@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { PI_COMMAND, piHarness } from "../pi/harness.ts";
+import { piHarness } from "../pi/harness.ts";
 import installPi from "../pi/install.ts";
 import { CLI, launch } from "../support/processes.ts";
 import { runner } from "../support/runner.ts";
@@ -7,8 +7,7 @@ import { KEYS } from "../support/world.ts";
 import { interleaved, show, showRatio, timed } from "./figures.ts";
 import { stage, upstreamsOf } from "./stage.ts";
 
-const SLOW_MS = 300;
-const WAYS = { adapter: "the adapter", builtin: "built-in MCP" };
+export const WAYS = { adapter: "the adapter", builtin: "built-in MCP" };
 
 /** A warm `run -- true`, as a fresh process. */
 export async function run({ lists, rounds }) {
@@ -31,42 +30,6 @@ export async function run({ lists, rounds }) {
   }
 }
 
-/** From the start of a warm turn, each with a new token, to the model's getting the first prompt. */
-export async function pi({ lists, rounds }) {
-  const [ours, upstreams] = [await stage(), await upstreamsOf(lists, SLOW_MS)];
-  for (const [way, label] of Object.entries(WAYS)) {
-    const { harness, mcpServers, command, env, prepare } = await turnOf(way, ours, upstreams);
-    const offered = new Set();
-    const toPrompt = async (setUp) => {
-      const begun = performance.now();
-      const [{ at, names }] = await harness.run(...(await setUp({ ...env, TOKEN: randomUUID() })));
-      if (offered.add(names.length).size > 1) throw new Error("The sides offered different tools.");
-      return at - begun;
-    };
-    const viaLibrary = async (given) => {
-      const turn = await prepare(mcpServers, {
-        sessionId: way,
-        agentDir: harness.agentDir(),
-        cwd: harness.home,
-        env: given,
-      });
-      return [[...PI_COMMAND, ...turn.args], turn.env];
-    };
-    const sides = {
-      alone: () => toPrompt((given) => [PI_COMMAND, { ...given, PI_CODING_AGENT_DIR: harness.agentDir(mcpServers) }]),
-      prepareTurn: () => toPrompt(viaLibrary),
-      run: () => toPrompt((given) => [[...command, ...PI_COMMAND], given]),
-    };
-    await interleaved(2, sides);
-    const ms = await ours.allWarm(() => interleaved(rounds * 3, sides));
-    show(`Pi alone, with ${label}`, ms.alone, "ms");
-    for (const side of ["prepareTurn", "run"]) {
-      show(`Pi seeded by ${side}`, ms[side], "ms");
-      showRatio("  beside Pi alone", ms[side], ms.alone);
-    }
-  }
-}
-
 async function turnOf(way, ours, upstreams) {
   installPi();
   const harness = await piHarness(way);
@@ -75,12 +38,9 @@ async function turnOf(way, ours, upstreams) {
     { url, headers: { Authorization: `Bearer \${TOKEN}` }, ...harness.direct },
   ];
   const mcpServers = Object.fromEntries(upstreams.map(entry));
-  const { env, flags, prepare } = runner(ours.url, KEYS.runner);
+  const { env, flags } = runner(ours.url, KEYS.runner);
   const own = [...flags(mcpServers), "--session", way, "--agent-dir", harness.agentDir()];
   return {
-    prepare,
-    harness,
-    mcpServers,
     command: [process.execPath, CLI, "run", ...own, "--"],
     env: { ...env, ...harness.env },
   };

@@ -16,6 +16,7 @@ export async function startLoad(replicas) {
   const upstreams = [
     await mcpServer({ tools, delayMs: 20, cacheScope: "public" }),
     await legacyServer({ tools, delayMs: 20 }),
+    await mcpServer({ tools, delayMs: 20, ttlMs: 1000 }),
   ];
   const hung = await legacyServer({ refuse: () => new Promise(() => {}) });
   const [plans, invalidations] = [[], []];
@@ -28,6 +29,8 @@ export async function startLoad(replicas) {
       url,
       headers: bearer(speaker),
       share: "scope",
+      // So its listings are served stale, parked and shared.
+      optimistic: i === 2,
     }));
     if (random.chance(0.01)) servers.push({ name: "hung", url: hung.url, refresh: true });
     const made = { session: `s${session}`, speaker, replica, begun: performance.now(), listings: [] };

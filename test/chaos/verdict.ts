@@ -37,6 +37,7 @@ export function verdictOn({ plans, invalidations }, episodes) {
     ["plans", plans.length],
     ["invalidations acknowledged", invalidations.length],
     ["listings reused", count(served, ({ listing }) => listing.status === "reused")],
+    ["listings served stale", count(served, ({ listing }) => listing.status === "stale")],
     ["listings taken without the store", count(served, ({ listing }) => listing.reason === "store_unavailable")],
     [
       "healthy servers unavailable, bar on a frozen replica",

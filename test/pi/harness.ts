@@ -37,15 +37,22 @@ export async function piHarness(way) {
       names: tools.map((each) => each.function.name),
       results,
       system: messages[0].content,
+      said: messages.filter(({ role }) => role === "user").length,
     };
     response.writeHead(200, { "content-type": "text/event-stream" });
     model.prompts.push(prompt);
     prompt.noted = await model.onPrompt?.(response);
-    const name = model.calls.shift();
+    // A call is a tool's name, or that and its arguments.
+    const [name, args = {}] = [model.calls.shift()].flat();
     const delta = name
       ? {
           tool_calls: [
-            { index: 0, id: `c${model.prompts.length}`, type: "function", function: { name, arguments: "{}" } },
+            {
+              index: 0,
+              id: `c${model.prompts.length}`,
+              type: "function",
+              function: { name, arguments: JSON.stringify(args) },
+            },
           ],
         }
       : { content: "done" };

@@ -4,51 +4,10 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { U2 } from "../support/api.ts";
 import { everythingServer, legacyServer, mcpServer, tool } from "../support/mcp-servers.ts";
-import { freePort, until } from "../support/net.ts";
-import { CLI } from "../support/processes.ts";
-import { runner, stdioServer } from "../support/runner.ts";
-import { world } from "../support/world.ts";
-import { PI_COMMAND, piHarness } from "./harness.ts";
-
-async function setUp(way, storeUrl) {
-  const [pi, { a }] = [await piHarness(way), await world()];
-  const { prepare, flags } = runner(storeUrl ?? a.url);
-  const direct = (servers) =>
-    Object.fromEntries(Object.entries(servers).map(([name, entry]) => [name, { ...pi.direct, ...entry }]));
-  return {
-    ...pi,
-    a,
-    direct,
-    async turn(servers, { calls, env, ...options } = {}) {
-      const turn = await prepare(direct(servers), {
-        agentDir: pi.agentDir(),
-        cwd: pi.home,
-        env: { ...pi.env, ...env },
-        ...options,
-      });
-      return Object.assign(await pi.run([...PI_COMMAND, ...turn.args], turn.env, calls), { turn });
-    },
-    viaRun: (servers, calls, more = [], forPi = []) =>
-      pi.run(
-        [
-          process.execPath,
-          CLI,
-          "run",
-          ...flags(direct(servers)),
-          "--agent-dir",
-          pi.agentDir(),
-          ...more,
-          "--",
-          ...PI_COMMAND,
-          ...forPi,
-        ],
-        { ...pi.env, TOOL_STORE_URL: a.url },
-        calls,
-      ),
-  };
-}
-const offered = ({ names }, server) =>
-  names.filter((name) => name.includes(`${server}_`)).map((name) => name.replace(new RegExp(`^.*${server}_+`), ""));
+import { freePort } from "../support/net.ts";
+import { stdioServer } from "../support/runner.ts";
+import { PI_COMMAND } from "./harness.ts";
+import { offered, setUp } from "./turns.ts";
 
 describe.each(["adapter", "builtin"])("with %s MCP", { timeout: 120_000 }, (way) => {
   test("a warm turn sends no MCP request before the prompt, offers what Pi alone does, and its tools work", async () => {
@@ -216,19 +175,19 @@ describe.each(["adapter", "builtin"])("with %s MCP", { timeout: 120_000 }, (way)
   });
 });
 
-test("run invalidates a server that the adapter found changed, and not one that only shuffled", {
+test("finish invalidates a server that the adapter found changed, and not one that only shuffled", {
   timeout: 120_000,
 }, async () => {
   const [pi, changing, shuffling] = [await setUp("adapter"), await legacyServer(), await legacyServer()];
   const servers = { changing: { url: changing.url }, shuffling: { url: shuffling.url } };
-  await pi.viaRun(servers);
+  await pi.turn(servers);
   changing.tools = ["alpha", "gamma"];
   shuffling.tools = ["beta", "alpha"];
-  const { stderr } = await pi.viaRun(servers, ["changing_alpha", "shuffling_alpha"]);
-  expect(stderr).toContain("changing: its listing has changed");
+  const { turn } = await pi.turn(servers, { calls: ["changing_alpha", "shuffling_alpha"] });
+  expect(await turn.finish()).toEqual(["changing"]);
   const states = Object.fromEntries((await pi.a.inspect("s")).servers.map(({ name, state }) => [name, state]));
   expect([states, shuffling.listings]).toEqual([{ changing: "invalidated", shuffling: "fresh" }, 2]);
-  expect(offered((await pi.viaRun(servers))[0], "changing")).toEqual(["alpha", "gamma"]);
+  expect(offered((await pi.turn(servers))[0], "changing")).toEqual(["alpha", "gamma"]);
 });
 
 test("an eager server is reported as one that Pi will connect to", async () => {
@@ -236,23 +195,6 @@ test("an eager server is reported as one that Pi will connect to", async () => {
   expect((await pi.turn({ crm: { url, lifecycle: "eager" } })).turn.report).toMatchObject([
     { status: "left_to_pi", reason: "lifecycle" },
   ]);
-});
-
-test("with --preconnect, built-in MCP connects while the model is thinking, and not before", async () => {
-  const [pi, server] = [await setUp("builtin"), await legacyServer()];
-  const byPi = () =>
-    server.requests
-      .filter(({ headers }) => !headers["user-agent"]?.startsWith("mcp-tool-store"))
-      .map(({ method }) => method);
-  pi.model.onPrompt = async (response) => {
-    const atPrompt = byPi();
-    response.flushHeaders();
-    await until(() => byPi().includes("notifications/initialized"));
-    return atPrompt;
-  };
-  const prompts = await pi.viaRun({ crm: { url: server.url } }, ["mcp__crm__alpha"], ["--preconnect"]);
-  expect([prompts[0].noted, prompts[1].results]).toEqual([[], [expect.stringContaining("alpha was called")]]);
-  expect(byPi().filter((method) => method === "initialize")).toHaveLength(1);
 });
 
 test("built-in MCP recovers from a failed first connection and from a lost session", async () => {

@@ -8,7 +8,7 @@ import { connectTo } from "../support/redis.ts";
 import { MAX_AGE_MS, simulation } from "../support/simulation.ts";
 import { STORES } from "../support/world.ts";
 
-const STEPS = Number(process.env.MODEL_STEPS ?? 4000);
+const STEPS = Number(process.env.MODEL_STEPS ?? 8000);
 const STEPS_A_HISTORY = 100;
 const SESSIONS = ["s1", "s2", "s3"];
 const CALLER = { tenant: "t", requestId: "r", confined: false };
@@ -25,7 +25,21 @@ const SERVERS = [
   },
   { name: "consenting", reach: "scope", hints: { cacheScope: "private", ttlMs: 0 }, fields: { share: "scope" } },
   { name: "local", reach: "session", hints: { cacheScope: "public" }, fields: { listBy: "runner" } },
+  { name: "hopeful", reach: "scope", hints: { cacheScope: "private", ttlMs: 2000 }, fields: { optimistic: true } },
+  {
+    name: "hopeful-and-unshared",
+    reach: "session",
+    hints: { cacheScope: "private", ttlMs: 0 },
+    fields: { optimistic: true, share: "never" },
+  },
+  {
+    name: "hopeful-and-local",
+    reach: "scope",
+    hints: { cacheScope: "public", ttlMs: 2000 },
+    fields: { optimistic: true, listBy: "runner" },
+  },
 ];
+const DAY_MS = 86_400_000;
 const urlOf = ({ name }) => `https://${name}.example/mcp`;
 
 const session = fc.constantFrom(...SESSIONS);
@@ -47,12 +61,13 @@ const histories = fc.constantFrom(...SERVERS).chain((server) => {
       session,
       speaker: fc.option(speaker, { freq: 20 }),
       slow: rarely,
+      hasToken: fc.nat(7).map((n) => n === 0),
       refresh: fc.nat(15).map((n) => n === 0),
     }),
     step(4, "finish", { replica, pick: fc.nat(20) }),
     step(2, "invalidate", { replica, target: targetOf(server) }),
     step(1, "delete", { replica, session }),
-    step(2, "pass", { ms: fc.constantFrom(500, 1990, MAX_AGE_MS) }),
+    step(2, "pass", { ms: fc.constantFrom(500, 1990, MAX_AGE_MS, ...(server.fields?.optimistic ? [DAY_MS / 2] : [])) }),
     step(1, "lose", { pick: fc.nat(1000) }),
   );
   return fc.tuple(fc.constant(server), fc.array(steps, { minLength: STEPS_A_HISTORY, maxLength: STEPS_A_HISTORY }));
@@ -62,8 +77,12 @@ async function play(redis, server, steps, seen) {
   const listings = [];
   const invalidations = [];
   const tickets = [];
-  /** By session: the step of its last change of scope, and the listing that it must now reuse, where that is certain. */
-  const sessions = new Map(SESSIONS.map((id) => [id, { speaker: undefined, changedAt: -1, sure: undefined }]));
+  /** By session: the step of its last change of scope, the listing that it must now reuse, and the one that each speaker last had. */
+  const sessions = new Map(
+    SESSIONS.map((id) => [id, { speaker: undefined, changedAt: -1, sure: undefined, known: new Map() }]),
+  );
+  const isOptimistic = server.fields?.optimistic === true;
+  const callerOf = ({ hasToken }) => ({ ...CALLER, confined: hasToken });
   const life = server.hints.ttlMs ?? MAX_AGE_MS;
   let [now, lostAt] = [0, -1];
 
@@ -90,20 +109,27 @@ async function play(redis, server, steps, seen) {
     const [{ status }] = reply.servers;
     plan.endedAt = now;
     seen[status] = (seen[status] ?? 0) + 1;
+    if (plan.mustNotWait) expect(["reused", "stale"], "needless wait").toContain(status);
     if (plan.mustReuse) expect([status, servedBy(reply)], "needless relist").toEqual(["reused", plan.mustReuse]);
     if (status === "relist") return tickets.push({ plan, ticket: reply.ticket });
+    if (reply.ticket) tickets.push({ plan, ticket: reply.ticket });
     const listing = servedBy(reply);
     if (server.reach !== "anyone" || plan.speaker === null)
       expect(listing.plan.speaker, "crossed scopes").toBe(plan.speaker);
-    if (server.reach === "session") expect(listing.plan.session, "crossed sessions").toBe(plan.session);
+    if (server.reach === "session" || listing.plan.hasToken)
+      expect(listing.plan.session, "crossed sessions").toBe(plan.session);
     if (plan.refresh || plan.speaker === null) expect(listing.plan, "not its own").toBe(plan);
     if (status === "reused") expect(plan.at, "overstayed").toBeLessThan(listing.at + life);
+    else if (status === "stale") expect(plan.at, "too old").toBeLessThan(listing.at + (isOptimistic ? DAY_MS : 0));
     else expect(listing.plan.endedAt ?? now, "from an earlier turn").toBeGreaterThanOrEqual(plan.step);
     expect(
       invalidatedSince(listing.step, plan).filter(({ step }) => step < plan.step),
       "outlived an invalidation",
     ).toEqual([]);
-    if (plan.step === now && sim.running.size === 1 && plan.speaker !== null) sessions.get(plan.session).sure = listing;
+    if (plan.step !== now || sim.running.size > 1 || plan.speaker === null) return;
+    const state = sessions.get(plan.session);
+    state.known.set(plan.speaker, listing);
+    if (status !== "stale") state.sure = listing;
   };
 
   const act = {
@@ -113,15 +139,26 @@ async function play(redis, server, steps, seen) {
       const { sure } = state;
       const isGood = sure && state.speaker === plan.speaker && !plan.refresh && plan.at < sure.at + life;
       if (isGood && invalidatedSince(sure.step, plan).length === 0 && lostAt < sure.step) plan.mustReuse = sure;
+      const known = isOptimistic && !plan.refresh && state.known.get(plan.speaker);
+      plan.mustNotWait =
+        known && plan.at < known.at + DAY_MS && invalidatedSince(known.step, plan).length === 0 && lostAt < known.step;
+      seen.returned += Number(Boolean(plan.mustNotWait) && state.speaker !== plan.speaker);
+      if (plan.speaker === null) state.known.clear();
+      else if (plan.refresh) state.known.delete(plan.speaker);
       seen.certain += Number(Boolean(plan.mustReuse));
       Object.assign(
         state,
         { sure: undefined, speaker: plan.speaker },
         state.speaker !== plan.speaker && { changedAt: now },
       );
-      sim.start(plan, async () =>
-        check(plan, await sim.planners[plan.replica].plan(CALLER, plan.session, PlanRequest.parse(requestOf(plan)))),
-      );
+      sim.start(plan, async () => {
+        check(
+          plan,
+          await sim.planners[plan.replica].plan(callerOf(plan), plan.session, PlanRequest.parse(requestOf(plan))),
+        );
+        // A stale listing is checked in the background, and the plan is at rest only with that.
+        await Promise.all(plan.work ?? []);
+      });
     },
     async finish({ replica, pick }) {
       const held = sim.held();
@@ -134,7 +171,7 @@ async function play(redis, server, steps, seen) {
         listings: [{ name: server.name, listing: take(plan, plan.step, plan.at).listing, ...server.hints }],
       };
       const reply = await sim.planners[replica].upload(
-        CALLER,
+        callerOf(plan),
         plan.session,
         UploadRequest.parse(upload),
         readTicket(ticket),
@@ -142,7 +179,8 @@ async function play(redis, server, steps, seen) {
       const state = Object.assign(sessions.get(plan.session), { sure: undefined });
       const isStale =
         plan.speaker !== null && (state.changedAt > plan.step || invalidatedSince(plan.step, plan).length > 0);
-      if (isStale || lostAt < plan.step) expect(reply === "stale_ticket", "the ticket's staleness").toBe(isStale);
+      if (isStale || (lostAt < plan.step && sim.clock.now < plan.at + DAY_MS))
+        expect(reply === "stale_ticket", "the ticket's staleness").toBe(isStale);
       seen[isStale ? "refused" : "uploaded"]++;
     },
     async invalidate({ replica, target }) {
@@ -176,7 +214,7 @@ async function play(redis, server, steps, seen) {
 
 test.each(STORES)("random histories keep the promises on %s", { timeout: 60_000 + STEPS * 20 }, async (store) => {
   const redis = store === "redis" ? connectTo(process.env.TEST_REDIS_URL) : undefined;
-  const seen = { certain: 0, uploaded: 0, refused: 0 };
+  const seen = { certain: 0, returned: 0, uploaded: 0, refused: 0 };
   const property = fc.asyncProperty(histories, ([server, steps]) => play(redis, server, steps, seen));
   await fc.assert(property, {
     seed: Number(process.env.MODEL_SEED ?? 7),
@@ -185,6 +223,6 @@ test.each(STORES)("random histories keep the promises on %s", { timeout: 60_000 
     endOnFailure: true,
   });
   if (process.env.MODEL_STEPS) console.log(store, seen);
-  for (const kind of ["reused", "listed", "relist", "certain", "uploaded", "refused"])
+  for (const kind of ["reused", "listed", "stale", "relist", "certain", "returned", "uploaded", "refused"])
     expect(seen[kind], kind).toBeGreaterThan(10);
 });

@@ -177,3 +177,36 @@ test("any file gives servers that the service accepts, or a ConfigError (fuzz)",
   };
   await fc.assert(fc.asyncProperty(fc.oneof(objects, texts, fc.uint8Array()), check), { seed: 8, numRuns: 4000 });
 });
+
+test("the top-level toolStore gives every server's defaults, and its denied and ask lists add to a server's own", async () => {
+  const toolStore = {
+    optimistic: true,
+    minTtlMs: 5,
+    listBy: "service",
+    allowedTools: ["a"],
+    deniedTools: ["rm"],
+    askTools: ["mv"],
+  };
+  const document = {
+    ...crm({ toolStore: { optimistic: false, allowedTools: ["b"], deniedTools: ["drop"] } }),
+    toolStore,
+  };
+  expect(await planned(document)).toMatchObject([
+    { optimistic: false, minTtlMs: 5, allowedTools: ["b"], deniedTools: ["rm", "drop"], askTools: ["mv"] },
+    { optimistic: true, minTtlMs: 5, allowedTools: ["a"], deniedTools: ["rm"], listBy: "runner" },
+  ]);
+  expect((await readConfig(document, CONTEXT)).rest).toEqual({});
+  expect(await planned({ mcp: { servers: CLEAN.mcpServers, toolStore } })).toMatchObject([
+    { minTtlMs: 5 },
+    { minTtlMs: 5 },
+  ]);
+});
+
+test.each([
+  ["toolStore.deniedtools: is not a known field", { toolStore: { deniedtools: ["rm"] } }],
+  ['toolstore: must be spelt "toolStore"', { toolstore: {} }],
+  ['deniedTools: belongs under "toolStore"', { deniedTools: ["rm"] }],
+  ["toolStore.connectUrl: belongs to one server", { toolStore: { connectUrl: CRM } }],
+])("a policy at the top level that would be ignored is refused: %s", async (message, top) => {
+  await expect(read({ ...CLEAN, ...top })).rejects.toThrow(message);
+});

@@ -7,25 +7,12 @@ import { expect, test } from "vitest";
 import { U2 } from "../support/api.ts";
 import { atEnd } from "../support/cleanup.ts";
 import { mcpServer, tool } from "../support/mcp-servers.ts";
-import { freePort, serveHttp, textOf, until } from "../support/net.ts";
+import { freePort, serveHttp, until } from "../support/net.ts";
 import { cli } from "../support/processes.ts";
-import { runner, stdioServer } from "../support/runner.ts";
+import { runner, spyOn, stdioServer } from "../support/runner.ts";
 import { KEYS, WITH_KEYS, world } from "../support/world.ts";
 
 const outcomes = ({ report }) => report.map(({ status, reason }) => (reason ? `${status} ${reason}` : status));
-
-/** Stands between a runner and the service, and notes the calls. `edit` may change a reply. */
-async function spyOn(service, edit = () => {}) {
-  const calls = [];
-  const url = await serveHttp(async (request, response) => {
-    const sent = JSON.parse(await textOf(request));
-    const { status, body } = await service.call("POST", request.url, sent);
-    edit(body, sent);
-    calls.push({ route: request.url.split("/").pop(), sent, status, body });
-    response.writeHead(status).end(JSON.stringify(body));
-  });
-  return { url, calls };
-}
 
 test("each server is seeded, or the report says why not", async () => {
   const [good, hung, locked] = [await mcpServer(), await mcpServer(), await mcpServer({ refuse: () => 401 })];
@@ -56,19 +43,6 @@ test("each server is seeded, or the report says why not", async () => {
     ...["switched_off disabled", "switched_off unsupported", "seeded"],
   ]);
   expect([good.listings, hung.listings, good.requests[0].headers["x-from"]]).toEqual([1, 1, "command"]);
-});
-
-test("a server slower than the first ask is waited for, and nothing is listed twice", async () => {
-  const [{ a }, slow, quick] = [await world(), await mcpServer({ ttlMs: 0 }), await mcpServer({ ttlMs: 0 })];
-  const [spy, held] = [await spyOn(a), slow.hold()];
-  const turn = runner(spy.url).prepare({ slow: { url: slow.url }, quick: { url: quick.url } }, { deadlineMs: 3000 });
-  await until(() => spy.calls.length === 1);
-  held.release();
-  expect((await turn).plan).toMatchObject({
-    servers: [{ status: "listed", reason: "first_seen" }, { status: "listed" }],
-    dropped: [],
-  });
-  expect([slow.listings, quick.listings]).toEqual([1, 1]);
 });
 
 test("what the service may not dial is listed here, uploaded, and then reused", async () => {
@@ -126,16 +100,10 @@ test.each(harms)("a kept listing that is %s is not trusted", async (_, harm) => 
   expect([(await prepare({ crm: { url } })).plan.listings, spy.calls[1].sent.known]).toEqual([cold.plan.listings, []]);
 });
 
-test.each([
-  [1, "seeded"],
-  [99, "left_to_pi incomplete"],
-])("content that is missing from %i replies is asked for again, once", async (times, outcome) => {
-  let left = times;
-  const spy = await spyOn((await world()).a, (body) => left-- > 0 && Object.assign(body, { listings: {} }));
-  expect([
-    outcomes(await runner(spy.url).prepare({ crm: { url: (await mcpServer()).url } })),
-    spy.calls.length,
-  ]).toEqual([[outcome], 2]);
+test("a listing that the service names and does not send is taken here", async () => {
+  const spy = await spyOn((await world()).a, (body) => Object.assign(body, { listings: {} }));
+  const turn = await runner(spy.url).prepare({ crm: { url: (await mcpServer()).url } });
+  expect([outcomes(turn), spy.calls.length]).toEqual([["seeded"], 1]);
 });
 
 test("after a 409 the turn has its own listing, and nothing is sent again", async () => {

@@ -40,7 +40,10 @@ function stateOf(options) {
       await held?.release.opened;
       return result;
     },
-    callTool: ({ params }) => ({ content: [{ type: "text", text: `${params.name} was called` }] }),
+    callTool: ({ params: { name } }) =>
+      state.knowsNoTool
+        ? { isError: true, content: [{ type: "text", text: `Tool ${name} not found` }] }
+        : { content: [{ type: "text", text: `${name} was called` }] },
   };
   return state;
 }

@@ -6,5 +6,5 @@ export function seeded(seed) {
     return state / 2 ** 32;
   };
   const below = (count) => Math.floor(next() * count);
-  return { below, chance: (share) => next() < share, pick: (items) => items[below(items.length)] };
+  return { next, below, chance: (share) => next() < share, pick: (items) => items[below(items.length)] };
 }

@@ -2,11 +2,12 @@ import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { U1 } from "./api.ts";
 import { tempDir } from "./cleanup.ts";
+import { serveHttp, textOf } from "./net.ts";
 import { bareEnv } from "./processes.ts";
 import { ROOT } from "./programs.ts";
 
 // The built package, since a turn points Pi at files in it.
-export const { prepareTurn } = await import("../../dist/client/pi/index.js");
+export const { prepareTurn, startTurn } = await import("../../dist/client/pi/index.js");
 export const { ToolStoreClient } = await import("../../dist/client/index.js");
 
 /** An `mcp.json` entry for the fixture server, and what that server has done so far. */
@@ -33,19 +34,21 @@ export function stdioServer(mode = "plain", env = {}) {
 export function runner(url, apiKey) {
   const home = tempDir();
   const env = bareEnv({ HOME: home, TOOL_STORE_URL: url, TOOL_STORE_API_KEY: apiKey ?? "" });
+  const optionsOf = (mcpServers, more = {}) => ({
+    store: new ToolStoreClient({ url, apiKey }),
+    sessionId: "s",
+    scope: U1,
+    config: { mcpServers },
+    cwd: home,
+    ...more,
+    env: { ...env, ...more.env },
+  });
   return {
     home,
     env,
-    prepare: (mcpServers, more = {}) =>
-      prepareTurn({
-        store: new ToolStoreClient({ url, apiKey }),
-        sessionId: "s",
-        scope: U1,
-        config: { mcpServers },
-        cwd: home,
-        ...more,
-        env: { ...env, ...more.env },
-      }),
+    optionsOf,
+    prepare: (mcpServers, more) => prepareTurn(optionsOf(mcpServers, more)),
+    start: (mcpServers, more) => startTurn(optionsOf(mcpServers, more)),
     /** The arguments that name a config file with these servers, a session and a scope. */
     flags(mcpServers) {
       const file = join(tempDir(), "mcp.json");
@@ -67,4 +70,21 @@ export function isRunning(pid) {
   } catch {
     return false;
   }
+}
+
+/**
+ * Stands between a runner and the service, and notes the calls. Like the first release, it does not stream. `edit` may
+ * change a reply, and `refuse` may give a problem in place of one.
+ */
+export async function spyOn(service, edit = () => {}, refuse = () => undefined) {
+  const calls = [];
+  const url = await serveHttp(async (request, response) => {
+    const [route, sent] = [request.url.split("/").pop(), JSON.parse(await textOf(request))];
+    const problem = refuse(route, sent);
+    const { status, body } = problem ? { ...problem, body: problem } : await service.call("POST", request.url, sent);
+    edit(body, sent);
+    calls.push({ route, sent, status, body });
+    response.writeHead(status).end(JSON.stringify(body));
+  });
+  return { url, calls };
 }

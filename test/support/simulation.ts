@@ -4,6 +4,7 @@ import { randomUUID } from "node:crypto";
 import { setImmediate as tick } from "node:timers/promises";
 import { contentOf } from "../../service/core/content.ts";
 import { markLifeMs } from "../../service/core/marks.ts";
+import { BackgroundWork } from "../../service/planning/background-work.ts";
 import { Planner } from "../../service/planning/planner.ts";
 import { Flights } from "../../service/planning/single-flight/flights.ts";
 import { MemoryStore } from "../../service/store/memory/memory-store.ts";
@@ -14,7 +15,7 @@ export const MAX_AGE_MS = 5000;
 const LIMITS = {
   maxAgeMs: MAX_AGE_MS,
   markLifeMs: markLifeMs(MAX_AGE_MS),
-  idleMs: 86_400_000,
+  idleMs: 365 * 86_400_000,
   maxSessions: 100,
   maxBytes: 2 ** 20,
 };
@@ -29,6 +30,15 @@ Flights.prototype.begin = function (flight) {
 Flights.prototype.waitFor = function (flight, leaseKey) {
   const plan = Object.assign(current.getStore(), { awaits: flight });
   return waitFor.call(this, flight, leaseKey).finally(() => Object.assign(plan, { awaits: undefined }));
+};
+
+// It also notes the work that outlasts its answer.
+const { track } = BackgroundWork.prototype;
+BackgroundWork.prototype.track = function (...args) {
+  const work = track.apply(this, args);
+  const plan = current.getStore();
+  plan.work = [...(plan.work ?? []), work];
+  return work;
 };
 
 /** `take(plan)` is a server being listed: it gives the listing's id and hints. */

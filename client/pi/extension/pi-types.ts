@@ -6,7 +6,7 @@ export interface Message {
   method?: string;
   params?: JsonObject;
   result?: JsonObject;
-  error?: { message?: string };
+  error?: { code?: number; message?: string };
 }
 
 export interface Transport {
@@ -28,9 +28,26 @@ interface Entry {
 
 export type CreateTransport = (entry: Entry, cwd: string, authProvider: unknown) => Transport;
 
+type Source = { sourceInfo: { path: string } };
+type Handler<Event, Result = undefined> = (event: Event) => Result | undefined | Promise<Result | undefined>;
+
 export interface ExtensionApi {
-  getCommands(): { name: string }[];
-  on(event: "session_start" | "before_provider_request" | "after_provider_response", handler: () => void): void;
+  events: { on(channel: string, handler: (data: unknown) => void): void };
+  getCommands(): ({ name: string } & Source)[];
+  getAllTools(): ({ name: string } & Source)[];
+  registerMcpServer(name: string, config: JsonObject): void;
+  sendUserMessage(text: string, options: { expandPromptTemplates: boolean }): void;
+  on(
+    event:
+      | "session_start"
+      | "session_shutdown"
+      | "resources_discover"
+      | "before_provider_request"
+      | "after_provider_response",
+    handler: () => void | Promise<void>,
+  ): void;
+  on(event: "input", handler: Handler<{ text: string; source: string }, { action: "handled" }>): void;
+  on(event: "tool_result", handler: Handler<{ details: unknown; content: { text?: string }[] }>): void;
   on(
     event: "tool_call",
     handler: (
@@ -44,7 +61,8 @@ export interface Pi {
   getPackageDir(): string;
   createMcpExtension(options: {
     loadConfig(): { servers: Entry[]; errors: string[]; autoEnableCodemode?: boolean };
-    createTransport: CreateTransport;
-    updateConfig(): void;
+    createTransport?: CreateTransport;
+    updateConfig?(): void;
+    startupWaitMs?: number;
   }): (api: ExtensionApi) => void | Promise<void>;
 }

@@ -1,61 +1,75 @@
 import { EventEmitter } from "node:events";
+import { setTimeout as pause } from "node:timers/promises";
 import type { JsonObject } from "../../../service/core/json.ts";
 import type { Listing } from "../../../service/core/schemas/replies.ts";
+import { answerFromSeed, MODERN_VERSION } from "../../runner/seeded-answers.ts";
 import type { Message, Transport } from "./pi-types.ts";
 
 const HANDSHAKE_ID = "tool-store-handshake";
-const LEGACY_VERSIONS = ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"];
+const UNSUPPORTED_VERSION = { code: -32022, message: "Unsupported protocol version" };
+/** Pi's own waits before it tries an HTTP server again. */
+const RETRY_MS = [250, 1_000];
 
-/** Answers Pi's handshake and `tools/list` from a seed, and connects for real on the first request that needs it. */
+interface Parts {
+  isHttp: boolean;
+  /** Pi's own transport to the server. */
+  open(): Promise<Transport>;
+  /** Gives the listing, or nothing where Pi is to connect by itself. */
+  seed(signal: AbortSignal): Promise<Listing | undefined>;
+  /** Whether to connect at once, beside a listing that the service is still making. */
+  racesSeed(): boolean;
+  /** Resolves to whether to connect ahead of the first call. */
+  preconnects(): Promise<boolean>;
+}
+
+/**
+ * Answers Pi's handshake and `tools/list` from a seed, and connects for real on the first request that needs it. Where
+ * no seed comes, it only passes messages on.
+ */
 export class SeededTransport implements Transport {
+  readonly sendsHeaders: boolean;
   readonly #events = new EventEmitter();
+  readonly #closing = new AbortController();
+  #listing: Listing | undefined;
+  #hasBegun = false;
   /** What Pi said while nobody was listening, to be said again. */
   #initialize: Message | undefined;
   readonly #held: Parameters<Transport["send"]>[] = [];
   #version: string | undefined;
   #real: Transport | undefined;
-  #connecting: Promise<Transport> | undefined;
-  #closed = false;
+  #connecting: Promise<{ real: Transport; greeting?: JsonObject }> | undefined;
+  /** Until Pi has had the seeded list, its handshake is answered here even if a connection is there. */
+  #isSeeding = false;
+  #hasRelisted = false;
 
-  constructor(
-    private readonly listing: Listing,
-    readonly sendsHeaders: boolean,
-    private readonly open: () => Transport,
-  ) {}
+  constructor(private readonly parts: Parts) {
+    this.sendsHeaders = parts.isHttp;
+  }
 
   async start(): Promise<void> {}
 
   async send(message: Message, options?: { signal?: AbortSignal }): Promise<void> {
-    if (this.#connecting === undefined) {
-      const result = this.#fromSeed(message);
-      if (result)
-        return void queueMicrotask(() => this.#events.emit("message", { jsonrpc: "2.0", id: message.id, result }));
+    if (!this.#hasBegun && (await this.#begin(message))) return;
+    if (this.#listing && (this.#isSeeding || this.#connecting === undefined)) {
+      if (this.#answerFromSeed(this.#listing, message)) return;
       if (message.method === "subscriptions/listen") return void this.#held.push([message, options]);
       if (message.id === undefined) return;
     }
-    const real = await this.connect();
+    // The server has had this one, as part of the handshake that was made for Pi.
+    if (message.method === "notifications/initialized" && this.#initialize) return;
+    const { real } = await this.#connect();
     if (!options?.signal?.aborted) await real.send(message, options);
   }
 
-  /** A failure is thrown to the request that needed the connection, and the next one tries again. */
-  connect(): Promise<Transport> {
-    this.#connecting ??= this.#connect().catch(async (error: unknown) => {
-      const failed = this.#real;
-      this.#real = this.#connecting = undefined;
-      await failed?.close().catch(() => {});
-      throw error;
-    });
-    return this.#connecting;
-  }
-
   async close(): Promise<void> {
-    this.#closed = true;
+    this.#closing.abort();
     await this.#real?.close();
     this.#events.emit("close");
   }
 
   setProtocolVersion(version: string): void {
     this.#version = version;
+    if (!this.#initialize) this.#real?.setProtocolVersion?.(version);
   }
 
   onMessage(listener: (message: Message) => void): () => void {
@@ -70,58 +84,129 @@ export class SeededTransport implements Transport {
     return this.#on("close", listener);
   }
 
-  #fromSeed(message: Message): JsonObject | undefined {
-    const { tools, instructions, protocolVersion = "" } = this.listing;
-    const capabilities = { ...(tools.length > 0 && { tools: {} }), ...this.listing.capabilities };
-    const serverInfo = {
-      name: String(this.listing.serverInfo?.name ?? ""),
-      version: String(this.listing.serverInfo?.version ?? ""),
-    };
-    if (message.method === "tools/list") return { tools };
-    if (message.method === "server/discover") {
-      return {
-        supportedVersions: [this.#version],
-        capabilities,
-        instructions,
-        _meta: { "io.modelcontextprotocol/serverInfo": serverInfo },
-      };
-    }
-    if (message.method !== "initialize") return undefined;
-    this.#initialize = message;
-    const version = LEGACY_VERSIONS.includes(protocolVersion) ? protocolVersion : message.params?.protocolVersion;
-    return { protocolVersion: version, capabilities, serverInfo, instructions };
+  /**
+   * Waits for the seed. If the service is still listing, Pi's handshake is made meanwhile, so that a slow server is
+   * ready no later than with Pi alone. It gives whether the server's own greeting has answered Pi's first message.
+   */
+  async #begin(first: Message): Promise<boolean> {
+    this.#hasBegun = true;
+    const seed = this.parts.seed(this.#closing.signal);
+    if (first.method === "initialize" && this.parts.racesSeed()) {
+      this.#initialize = first;
+      const greeted = this.#connect().catch(() => undefined);
+      const wins = await Promise.race([
+        greeted.then((open) => (open ? true : seed.then(() => false))),
+        seed.then(async (listing) => !listing && (await greeted) !== undefined),
+      ]);
+      if (wins) return this.#reply(first, { result: (await greeted)?.greeting });
+      this.#listing = await seed;
+      if (!this.#listing || this.#listing.protocolVersion === MODERN_VERSION) this.#forgetConnection();
+    } else this.#listing = await seed;
+    this.#isSeeding = this.#listing !== undefined;
+    return false;
   }
 
-  async #connect(): Promise<Transport> {
-    if (this.#closed) throw new Error("The MCP connection is closed.");
-    const real = this.open();
-    this.#real = real;
+  #answerFromSeed(listing: Listing, message: Message): boolean {
+    const { method = "", params } = message;
+    // Pi then asks with `server/discover`, as it does of any server that speaks only the new era.
+    if (method === "initialize" && listing.protocolVersion === MODERN_VERSION) {
+      return this.#reply(message, { error: UNSUPPORTED_VERSION });
+    }
+    if (method === "initialize") this.#initialize = message;
+    const result =
+      ["initialize", "server/discover", "tools/list"].includes(method) && answerFromSeed(listing, method, params);
+    if (!result) return false;
+    if (method === "tools/list" || !(result.capabilities as JsonObject).tools) void this.#afterSeeding();
+    return this.#reply(message, { result });
+  }
+
+  async #afterSeeding(): Promise<void> {
+    if (!this.#isSeeding) return;
+    await pause(0);
+    this.#isSeeding = false;
+    if (this.#connecting || (await this.parts.preconnects())) {
+      await this.#connect().then(
+        () => this.#askToRelist(),
+        () => {},
+      );
+    }
+  }
+
+  /** A failure is thrown to the request that needed the connection, and the next one tries again. */
+  #connect(): Promise<{ real: Transport; greeting?: JsonObject }> {
+    if (this.#connecting) return this.#connecting;
+    const connecting = this.#connectWithRetries(() => this.#connecting === connecting);
+    this.#connecting = connecting;
+    connecting.catch(() => {
+      if (this.#connecting === connecting) this.#connecting = undefined;
+    });
+    return connecting;
+  }
+
+  async #connectWithRetries(isWanted: () => boolean): Promise<{ real: Transport; greeting?: JsonObject }> {
+    for (let attempt = 0; ; attempt++) {
+      const real = await this.parts.open();
+      try {
+        if (this.#closing.signal.aborted || !isWanted()) throw new Error("The MCP connection is closed.");
+        this.#real = real;
+        return { real, greeting: await this.#shakeHands(real) };
+      } catch (error) {
+        if (this.#real === real) this.#real = undefined;
+        await real.close().catch(() => {});
+        const waitMs = RETRY_MS[attempt];
+        if (waitMs === undefined || !this.#listing || !this.parts.isHttp || !isTransient(error)) throw error;
+        await pause(waitMs, undefined, { signal: this.#closing.signal });
+      }
+    }
+  }
+
+  async #shakeHands(real: Transport): Promise<JsonObject | undefined> {
     let isOpen = false;
     const greeted = new Promise<Message>((resolve, reject) => {
       real.onMessage((message) =>
         message.id === HANDSHAKE_ID ? resolve(message) : this.#events.emit("message", message),
       );
-      real.onClose(() =>
-        isOpen ? this.#events.emit("close") : reject(new Error("The MCP server closed the connection.")),
-      );
+      real.onClose(() => {
+        if (isOpen && this.#real === real) this.#events.emit("close");
+        else reject(new Error("The MCP server closed the connection."));
+      });
     });
     greeted.catch(() => {});
     real.onError((error) => this.#events.emit("fault", error));
     await real.start();
 
+    let greeting: JsonObject | undefined;
     if (this.#initialize) {
       const [{ result, error }] = await Promise.all([greeted, real.send({ ...this.#initialize, id: HANDSHAKE_ID })]);
       if (!result) throw new Error(`The MCP server refused the handshake: ${error?.message}`);
       real.setProtocolVersion?.(String(result.protocolVersion));
       await real.send({ jsonrpc: "2.0", method: "notifications/initialized" });
+      greeting = result;
     } else if (this.#version) real.setProtocolVersion?.(this.#version);
     isOpen = true;
+    if (!this.#isSeeding) this.#askToRelist();
+    return greeting;
+  }
 
-    for (const [message, options] of this.#held.splice(0)) real.send(message, options).catch(() => {});
-    // Pi then lists beside the call, and a seed that is out of date corrects itself within the turn.
-    if (this.listing.capabilities.tools)
-      this.#events.emit("message", { jsonrpc: "2.0", method: "notifications/tools/list_changed" });
-    return real;
+  /** Pi then lists beside the call, so a seed that is out of date corrects itself within the turn. */
+  #askToRelist(): void {
+    if (!this.#listing || this.#hasRelisted) return;
+    this.#hasRelisted = true;
+    for (const [message, options] of this.#held.splice(0)) this.#real?.send(message, options).catch(() => {});
+    if (this.#listing.capabilities.tools || this.#listing.tools.length > 0) {
+      setImmediate(() => this.#events.emit("message", { jsonrpc: "2.0", method: "notifications/tools/list_changed" }));
+    }
+  }
+
+  #forgetConnection(): void {
+    const real = this.#real;
+    this.#real = this.#connecting = this.#initialize = undefined;
+    void real?.close().catch(() => {});
+  }
+
+  #reply({ id }: Message, answer: Pick<Message, "result" | "error">): true {
+    queueMicrotask(() => this.#events.emit("message", { jsonrpc: "2.0", id, ...answer }));
+    return true;
   }
 
   #on<Args extends unknown[]>(event: string, listener: (...args: Args) => void): () => void {
@@ -129,4 +214,10 @@ export class SeededTransport implements Transport {
     this.#events.on(event, untyped);
     return () => void this.#events.off(event, untyped);
   }
+}
+
+/** As Pi judges it: a network error, which `fetch` throws as a `TypeError`, or a server that is busy or restarting. */
+function isTransient(error: unknown): boolean {
+  const { status = 0 } = error as { status?: number };
+  return error instanceof TypeError || status === 408 || status === 429 || (status >= 500 && status !== 501);
 }

@@ -1,0 +1,14 @@
+import { rmSync } from "node:fs";
+import { writePrivate } from "../../runner/private-files.ts";
+import type { SeedFile } from "./seed-file.ts";
+
+/** Writes the two files that pi-mcp-adapter reads as it loads. */
+export function writeAdapterFiles({ adapter, rest, servers, isPlanned }: SeedFile): void {
+  if (!adapter) return;
+  const mcpServers = Object.fromEntries(servers.map(({ name, config }) => [name, config]));
+  writePrivate(adapter.configFile, JSON.stringify({ ...rest, mcpServers }, null, 2));
+  const entries = servers.flatMap(({ name, cacheEntry }) => (cacheEntry ? [[name, cacheEntry]] : []));
+  // With no cache at all the adapter connects to every server, which is right only where nothing is known of any.
+  if (!isPlanned && entries.length === 0) rmSync(adapter.cacheFile, { force: true });
+  else writePrivate(adapter.cacheFile, JSON.stringify({ version: 1, servers: Object.fromEntries(entries) }));
+}

@@ -1,0 +1,89 @@
+import { isObject, type JsonObject } from "../../../service/core/json.ts";
+import { askBeforeCalls } from "./approvals.ts";
+import { defaultTransportOf } from "./pi-runtime.ts";
+import type { CreateTransport, ExtensionApi, Pi } from "./pi-types.ts";
+import { filledIn, type SeededServer, type SeedFile, type TurnLink } from "./seed-file.ts";
+import { SeededTransport } from "./seeded-transport.ts";
+import { afterFirstPrompt, SuppliedListings } from "./turn-events.ts";
+import { watchConnection } from "./watch-connection.ts";
+
+/** How long Pi alone holds the first prompt for servers with `direct` tools. */
+const STARTUP_WAIT_MS = 10_000;
+const SOURCE = "mcp-tool-store";
+
+/** Runs Pi's built-in MCP on the turn's servers, with those that have a listing answered from it. */
+export async function runBuiltinMcp(api: ExtensionApi, pi: Pi, link: TurnLink): Promise<void> {
+  // Pi holds the prompt for all such servers or for none, so it must be known by now which of them hang.
+  await link.until(({ isPlanned, servers }) => isPlanned || !servers.some(holdsPrompt));
+  const { servers: all, rest, holdUntil = Number.POSITIVE_INFINITY } = link.seed;
+  const servers = all.filter(({ state }) => state !== "off");
+  const late = servers.filter((server) => server.hung && server.state !== "seeded" && holdsPrompt(server));
+  const prompted = afterFirstPrompt(api);
+  const createTransport = await transportFactory(pi, link, new SuppliedListings(api, link), prompted);
+
+  await pi.createMcpExtension({
+    loadConfig: () => ({
+      servers: servers
+        .filter((server) => !late.includes(server))
+        .map(({ name, config }) => ({ name, config: expanded(config, link.env), source: SOURCE })),
+      autoEnableCodemode: rest.autoEnableCodemode !== false,
+      errors: [],
+    }),
+    createTransport,
+    // A change made in `/mcp` holds for this turn; the seed file is no place to save it.
+    updateConfig: () => {},
+    startupWaitMs: Math.max(0, Math.min(STARTUP_WAIT_MS, holdUntil - Date.now())),
+  })(api);
+  askBeforeCalls(api, servers);
+  link.note({ type: "watching" });
+
+  // A server that is added after the first prompt connects beside the turn.
+  void prompted
+    .then(() => {
+      for (const { name, config } of late) api.registerMcpServer(name, expanded(config, link.env));
+    })
+    .catch(() => {});
+}
+
+async function transportFactory(
+  pi: Pi,
+  link: TurnLink,
+  supplied: SuppliedListings,
+  prompted: Promise<void>,
+): Promise<CreateTransport> {
+  const createDefault = await defaultTransportOf(pi.getPackageDir());
+  const used = new Set<string>();
+  return (entry, cwd, authProvider) => {
+    const ours = ({ servers }: SeedFile): SeededServer | undefined => servers.find(({ name }) => name === entry.name);
+    const first = ours(link.seed);
+    // Another extension has registered it.
+    if (!first || first.state === "off") return createDefault(entry, cwd, authProvider);
+    const latest = (): SeededServer => ours(link.seed) ?? first;
+    const open = (): ReturnType<CreateTransport> => {
+      supplied.begin(latest(), latest().state !== "seeded" && holdsPrompt(first));
+      return watchConnection(createDefault(entry, cwd, authProvider), latest, link, supplied);
+    };
+    // A seed serves once. When Pi connects again it has a reason to ask the server.
+    if (used.has(entry.name) || first.state === "unseeded") return open();
+    used.add(entry.name);
+    const isHttp = "url" in entry.config;
+    return new SeededTransport({
+      isHttp,
+      open: async () => open(),
+      seed: (signal) => link.until((seed) => ours(seed)?.state !== "pending", signal).then(() => latest().listing),
+      racesSeed: () => isHttp && link.seed.isPlanned && latest().state === "pending",
+      preconnects: () => prompted.then(() => latest().preconnect),
+    });
+  };
+}
+
+function holdsPrompt({ config: { exposure, toolExposure } }: SeededServer): boolean {
+  return [exposure, ...Object.values(isObject(toolExposure) ? toolExposure : {})].includes("direct");
+}
+
+/** Pi fills in variables in `headers` and `env` only. */
+function expanded(config: JsonObject, env: NodeJS.ProcessEnv): JsonObject {
+  const fill = (value: unknown): unknown => (Array.isArray(value) ? value.map(fill) : filledIn(String(value), env));
+  const filled = ["url", "args", "cwd"].filter((field) => field in config).map((field) => [field, fill(config[field])]);
+  return { ...config, ...Object.fromEntries(filled) };
+}

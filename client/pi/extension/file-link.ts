@@ -1,0 +1,57 @@
+import { appendFileSync, constants, statSync } from "node:fs";
+import { setTimeout as pause } from "node:timers/promises";
+import { isObject } from "../../../service/core/json.ts";
+import { readPrivateJson } from "../../runner/private-files.ts";
+import { type Note, notesFileOf, type SeedFile, type TurnLink } from "./seed-file.ts";
+
+const POLL_MS = 10;
+const APPEND = constants.O_WRONLY | constants.O_APPEND | constants.O_CREAT | constants.O_NOFOLLOW;
+
+/** The link to a runner in another process. It goes through the agent directory, which may be all that the two share. */
+export class FileLink implements TurnLink {
+  readonly env = process.env;
+  #seed: SeedFile;
+  #version = "";
+
+  /** There is none where the file is missing, or not to be trusted. */
+  static open(file: string): FileLink | undefined {
+    const seed = read(file);
+    return seed && new FileLink(file, seed);
+  }
+
+  private constructor(
+    private readonly file: string,
+    seed: SeedFile,
+  ) {
+    this.#seed = seed;
+    if (seed.holdUntil === undefined) this.#version = "final";
+  }
+
+  get seed(): SeedFile {
+    if (this.#version === "final") return this.#seed;
+    const stats = statSync(this.file, { throwIfNoEntry: false });
+    const version = `${stats?.ino} ${stats?.mtimeMs} ${stats?.size}`;
+    if (version !== this.#version) this.#seed = read(this.file) ?? this.#seed;
+    this.#version = version;
+    return this.#seed;
+  }
+
+  async until(isMet: (seed: SeedFile) => boolean, signal?: AbortSignal): Promise<void> {
+    while (!isMet(this.seed) && Date.now() < (this.#seed.holdUntil ?? 0) && !signal?.aborted) await pause(POLL_MS);
+  }
+
+  note(note: Note): void {
+    try {
+      appendFileSync(notesFileOf(this.file), `${JSON.stringify(note)}\n`, { flag: APPEND as never, mode: 0o600 });
+    } catch {
+      // A read-only agent directory costs what the turn would have learnt, and no more.
+    }
+  }
+}
+
+function read(file: string): SeedFile | undefined {
+  const found = readPrivateJson(file);
+  return isObject(found) && found.version === 2 && Array.isArray(found.servers)
+    ? (found as unknown as SeedFile)
+    : undefined;
+}

@@ -1,0 +1,21 @@
+import { existsSync, realpathSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { readJson } from "./find-adapter.ts";
+
+/** Whether a command line starts Pi itself, and not something that may put it in a sandbox. */
+export function isPi(command: string, args: string[]): boolean {
+  const program = basename(command).replace(/\.(exe|cmd)$/i, "");
+  if (program === "pi") return true;
+  const script = args.find((arg) => !arg.startsWith("-"));
+  return /^node(js)?$/.test(program) && script !== undefined && piPackageOf(script) !== undefined;
+}
+
+/** The folder of the Pi package that a file belongs to. */
+function piPackageOf(file: string): string | undefined {
+  if (!existsSync(file)) return undefined;
+  for (let folder = dirname(realpathSync(file)); folder !== dirname(folder); folder = dirname(folder)) {
+    const name = readJson(join(folder, "package.json"))?.name;
+    if (typeof name === "string") return name.endsWith("/pi-coding-agent") ? folder : undefined;
+  }
+  return undefined;
+}

@@ -1,0 +1,21 @@
+import type { Caller, Listener } from "./events.ts";
+
+/** The work that may outlast its plan, so that a shutdown can wait for it. */
+export class BackgroundWork {
+  readonly #underWay = new Set<Promise<void>>();
+
+  constructor(private readonly emit: Listener) {}
+
+  /** A fault in the work is reported, and not thrown. */
+  track(work: Promise<void>, { requestId }: Caller): Promise<void> {
+    const tracked = work
+      .catch((error: unknown) => this.emit({ type: "fault", requestId, error }))
+      .finally(() => this.#underWay.delete(tracked));
+    this.#underWay.add(tracked);
+    return tracked;
+  }
+
+  async idle(): Promise<void> {
+    while (this.#underWay.size > 0) await Promise.all(this.#underWay);
+  }
+}

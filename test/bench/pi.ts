@@ -1,0 +1,121 @@
+// Whole turns of real Pi under `run`, beside Pi alone. The model thinks, and then calls a legacy server's tool.
+import { randomUUID } from "node:crypto";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as pause } from "node:timers/promises";
+import { PI_COMMAND, piHarness } from "../pi/harness.ts";
+import installPi from "../pi/install.ts";
+import { tempDir } from "../support/cleanup.ts";
+import { legacyServer, mcpServer } from "../support/mcp-servers.ts";
+import { CLI } from "../support/processes.ts";
+import { runner, stdioServer } from "../support/runner.ts";
+import { KEYS } from "../support/world.ts";
+import { interleaved, show, showRatio } from "./figures.ts";
+import { WAYS } from "./runner.ts";
+import { stage } from "./stage.ts";
+
+const REQUEST_MS = 300;
+const THINK_MS = 2000;
+
+export async function pi({ lists, rounds, only = "" }) {
+  installPi();
+  const [usual, expiring] = [await stage(), await stage({ TOOL_STORE_MAX_AGE_MS: "1" })];
+  const [servers, unkept] = [await fiveServers(lists, 3_600_000), await fiveServers(lists, 0)];
+  const { files: _, ...httpOnly } = servers;
+  const turns = {
+    cold: { store: usual, servers, isNew: true, expected: /^(.*; cold \(first_seen.*\n){5}$/ },
+    warm: { store: usual, servers, expected: /^(.*; warm, .*\n){5}$/ },
+    "optimistic and stale": { store: expiring, servers, flags: ["--optimistic"], expected: /^(.*but stale.*\n){5}$/ },
+    "warm but for ttlMs: 0": { store: usual, servers: unkept, expected: /server_ttl.*\n.*server_ttl/ },
+  };
+  const groups = Object.entries(WAYS).flatMap(([way, label]) => [
+    { way, label, servers, turns },
+    {
+      way,
+      label: `${label}, no stdio server`,
+      servers: httpOnly,
+      turns: { cold: { ...turns.cold, servers: httpOnly, expected: /cold/ } },
+    },
+  ]);
+  groups.push({
+    way: "builtin",
+    label: "built-in MCP's default exposure",
+    servers,
+    turns: { cold: turns.cold },
+    viaScript: true,
+  });
+  for (const group of groups) if (group.label.match(only)) await compare(group, rounds);
+}
+
+async function compare({ way, label, servers, turns, viaScript }, rounds) {
+  const harness = await piHarness(way);
+  const exposed = (entries, query = "") =>
+    Object.fromEntries(
+      Object.entries(entries).map(([name, entry]) => [
+        name,
+        { ...entry, ...(entry.url && { url: entry.url + query }), ...(!viaScript && harness.direct) },
+      ]),
+    );
+  const name = harness.nameOf("legacy1", "ping");
+  const call = viaScript ? ["codemode", { code: `return await tools.${name}({})` }] : name;
+  const offered = new Set();
+  harness.model.onPrompt = () => harness.model.calls.length > 0 && pause(THINK_MS);
+
+  const timeOf = async (command, env, expected = /^$/) => {
+    const begun = performance.now();
+    const prompts = await harness.run(command, { ...env, ...harness.env, TOKEN: randomUUID() }, [call]);
+    const said = prompts.stderr.replace(/^(?!mcp-tool-store: ).*\n/gm, "");
+    if (!prompts[1].results[0].includes("ping was called")) throw new Error(`The call failed: ${prompts[1].results}`);
+    if (offered.add(prompts[0].names.toSorted().join()).size > 1) throw new Error("The sides offered different tools.");
+    return { prompt: prompts[0].at - begun, result: prompts[1].at - begun, isAsExpected: expected.test(said), said };
+  };
+  const sides = { alone: () => timeOf(PI_COMMAND, { PI_CODING_AGENT_DIR: harness.agentDir(exposed(servers)) }) };
+  for (const [kind, turn] of Object.entries(turns)) {
+    const [{ env, flags }, session] = [runner(turn.store.url, KEYS.runner), randomUUID()];
+    sides[kind] = () => {
+      // A cold turn is of a new session, on servers that the service has never seen.
+      const own = flags(exposed(turn.servers, turn.isNew ? `?n=${Math.floor(Math.random() * 1e9)}` : ""));
+      const more = [
+        "--session",
+        turn.isNew ? randomUUID() : session,
+        "--scope",
+        `bench=${session}`,
+        ...(turn.flags ?? []),
+      ];
+      const command = [process.execPath, CLI, "run", ...own, ...more, "--verbose", "--agent-dir", harness.agentDir()];
+      return timeOf([...command, "--", ...PI_COMMAND], env, turn.expected);
+    };
+  }
+
+  await interleaved(1, sides);
+  const results = await interleaved(rounds, sides);
+  const odd = Object.values(results)
+    .flat()
+    .find(({ isAsExpected }) => !isAsExpected);
+  if (odd) throw new Error(`A turn was not of the kind that it is measured as:\n${odd.said}`);
+  console.log(`  With ${label}`);
+  for (const [moment, text] of Object.entries({ prompt: "first prompt", result: "first tool result" })) {
+    const times = (side) => results[side].map((each) => each[moment]);
+    show(`  ${text}: Pi alone`, times("alone"), "ms");
+    for (const kind of Object.keys(turns)) showRatio(`    ${kind}`, times(kind), times("alone"));
+  }
+}
+
+/** Two legacy servers, two that speak only 2026-07-28, and a stdio one. */
+async function fiveServers(lists, ttlMs) {
+  const toolsOf = (i) => lists[i % lists.length];
+  const remote = async (start, tools, more) => ({
+    url: (await start({ tools, delayMs: REQUEST_MS, ttlMs, ...more })).url,
+    headers: { Authorization: `Bearer \${TOKEN}` },
+    ...(more && { protocolVersion: "auto" }),
+  });
+  const TOOLS_FILE = join(tempDir(), "tools.json");
+  writeFileSync(TOOLS_FILE, JSON.stringify(toolsOf(4)));
+  return {
+    legacy1: await remote(legacyServer, ["ping", ...toolsOf(0)]),
+    legacy2: await remote(legacyServer, toolsOf(1)),
+    modern1: await remote(mcpServer, toolsOf(2), { only2026: true }),
+    modern2: await remote(mcpServer, toolsOf(3), { only2026: true }),
+    files: stdioServer("plain", { TOOLS_FILE, DELAY_MS: String(REQUEST_MS) }).entry,
+  };
+}
