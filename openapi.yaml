@@ -800,6 +800,7 @@ components:
                   - policy
                   - capabilities
                   - headers
+                  - roots
             digest:
               type: string
               description: Opaque name of the content, and its key in `listings`.
@@ -889,6 +890,7 @@ components:
                   - policy
                   - capabilities
                   - headers
+                  - roots
           required:
             - name
             - status
@@ -914,6 +916,7 @@ components:
                   - policy
                   - capabilities
                   - headers
+                  - roots
             error:
               $ref: "#/components/schemas/Failure"
           required:
@@ -992,6 +995,7 @@ components:
               - policy
               - capabilities
               - headers
+              - roots
         queued:
           type: boolean
           description: Its listing has not begun, since the service is full. The runner may do better itself.
@@ -1318,6 +1322,16 @@ components:
           enum:
             - service
             - runner
+        lists:
+          description: "The lists that the agent reads. Default: all three. The others are not asked for, and are empty."
+          maxItems: 3
+          type: array
+          items:
+            type: string
+            enum:
+              - tools
+              - resources
+              - prompts
         disabled:
           default: false
           description: Leased, but not configured for this turn.
@@ -1379,6 +1393,22 @@ components:
           propertyNames:
             type: string
           additionalProperties: {}
+        roots:
+          description: What a server is told if it asks for the client's roots. Its listing is then reused only with the same ones.
+          maxItems: 64
+          type: array
+          items:
+            type: object
+            properties:
+              uri:
+                type: string
+                maxLength: 8192
+              name:
+                type: string
+                maxLength: 1024
+            required:
+              - uri
+            additionalProperties: false
         unattended:
           default: false
           description: Nobody can answer an approval on this turn.
@@ -1475,6 +1505,22 @@ components:
           propertyNames:
             type: string
           additionalProperties: {}
+        roots:
+          description: What a server is told if it asks for the client's roots. Its listing is then reused only with the same ones.
+          maxItems: 64
+          type: array
+          items:
+            type: object
+            properties:
+              uri:
+                type: string
+                maxLength: 8192
+              name:
+                type: string
+                maxLength: 1024
+            required:
+              - uri
+            additionalProperties: false
         unattended:
           default: false
           description: Nobody can answer an approval on this turn.
@@ -1513,6 +1559,9 @@ components:
               ttlMs:
                 description: The server's hint, if it gave one.
                 type: number
+              usedRoots:
+                description: The server asked for `roots`, so the listing holds only for those.
+                type: boolean
               cacheScope:
                 description: The server's hint. It does not decide how far an upload is shared.
                 type: string
@@ -1597,6 +1646,22 @@ components:
           propertyNames:
             type: string
           additionalProperties: {}
+        roots:
+          description: What a server is told if it asks for the client's roots. Its listing is then reused only with the same ones.
+          maxItems: 64
+          type: array
+          items:
+            type: object
+            properties:
+              uri:
+                type: string
+                maxLength: 8192
+              name:
+                type: string
+                maxLength: 1024
+            required:
+              - uri
+            additionalProperties: false
         unattended:
           default: false
           description: Nobody can answer an approval on this turn.

@@ -18,6 +18,7 @@ export default defineConfig({
     projects: [
       project("main", ["test/{core,preflight,plans,promises,store,access,runner}/*.test.ts"]),
       project("pi", ["test/pi/*.test.ts"], { globalSetup: ["test/support/global-redis.ts", "test/pi/install.ts"] }),
+      project("interop", ["test/interop/*.test.ts"], { testTimeout: 120_000, hookTimeout: 900_000 }),
       project("stores", ["test/store/topologies/*.test.ts"], { globalSetup: [] }),
       project("ops", ["test/ops/*.test.ts"], { testTimeout: 900_000, hookTimeout: 900_000, fileParallelism: false }),
     ],

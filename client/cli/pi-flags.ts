@@ -1,21 +1,25 @@
 import { resolve } from "node:path";
 import { isatty } from "node:tty";
 import { adapterAmong } from "../pi/find-adapter.ts";
-import type { PrepareOptions } from "../pi/set-up.ts";
+import type { PrepareOptions } from "../pi/options.ts";
 
-type Implied = Pick<PrepareOptions, "adapter" | "builtin" | "trustProject" | "unattended" | "piMode">;
+type Implied = Pick<PrepareOptions, "adapter" | "builtin" | "noMcp" | "trustProject" | "unattended" | "piMode">;
 
 /** What Pi's own flags say about the turn. */
-export function impliedBy(flags: string[]): Implied {
+export function impliedBy(flags: string[], wantsBuiltin: boolean): Implied {
   const has = (...names: string[]): boolean => names.some((name) => flags.includes(name));
   const valuesOf = (...names: string[]): string[] => flags.filter((_, i) => names.includes(flags[i - 1] ?? ""));
-  const adapter = adapterAmong(valuesOf("-e", "--extension").map((path) => resolve(path)));
+  const extensions = valuesOf("-e", "--extension");
+  const adapter = adapterAmong(extensions.map((path) => resolve(path)));
+  const [loadsNone, loadsBuiltin] = [has("--no-extensions", "-ne"), extensions.includes("builtin:mcp")];
   const [mode] = valuesOf("--mode");
   const prints = mode === "json" || has("-p", "--print") || !isatty(0) || !isatty(1);
   const piMode = mode === "rpc" ? "rpc" : prints ? "print" : "tui";
   return {
     adapter,
-    builtin: adapter === undefined && has("--no-extensions", "-ne"),
+    builtin: adapter === undefined && loadsNone,
+    // `--builtin` says that the user wants MCP in spite of `--no-extensions`, which also keeps an adapter out.
+    noMcp: has("--no-mcp") || (loadsNone && !loadsBuiltin && !wantsBuiltin),
     trustProject: has("--no-approve", "-na") ? false : has("--approve", "-a") || undefined,
     unattended: piMode === "print" && has("-p", "--print", "--mode"),
     piMode,

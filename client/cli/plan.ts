@@ -13,6 +13,7 @@ import { withTurnInputs } from "./turn-command.ts";
 export async function planCommand(args: string[]): Promise<number> {
   const { values } = parse(args, { ...TURN_OPTIONS, json: { type: "boolean" } });
   const notes: string[] = [];
+  let exitCode = 0;
   const onStoreError = (error: ToolStoreError): void => {
     // A wrong key or request is for the user to mend; an outage is not.
     if (error instanceof ToolStoreHttpError && [400, 401, 403, 404].includes(error.status)) throw error;
@@ -30,6 +31,7 @@ export async function planCommand(args: string[]): Promise<number> {
       env: process.env,
       unattended: values.unattended ?? false,
       clientCapabilities: {},
+      roots: undefined,
       cacheDir: defaultCacheDir(process.env),
       onChange: (latest) => onProgress(latest.waitingFor),
       onStoreError,
@@ -37,7 +39,9 @@ export async function planCommand(args: string[]): Promise<number> {
     const planned = await turn.ready;
     // There is no turn for a stale listing to be checked beside, so the command waits for that itself.
     await turn.finish(deadline.leftMs());
-    for (const { name, agentOnly } of servers) {
+    for (const { name, agentOnly, invalid } of servers) {
+      if (invalid) notes.push(`${name} is switched off: ${values.config}: ${invalid.message}`);
+      if (invalid) exitCode = 1;
       if (agentOnly) notes.push(`${name} is left out: only Pi can list it, because of ${agentOnly}.`);
     }
     return planned;
@@ -46,7 +50,7 @@ export async function planCommand(args: string[]): Promise<number> {
   for (const note of notes) complain(note);
   if (values.json) printJson(plan);
   else printPlan(plan);
-  return 0;
+  return exitCode;
 }
 
 function printPlan({ servers, dropped, listings }: Plan): void {

@@ -1,7 +1,8 @@
 import { spawn } from "node:child_process";
 import { isatty } from "node:tty";
 import { isPi } from "../pi/find-pi.ts";
-import { type PreparedTurn, prepareTurn } from "../pi/prepare-turn.ts";
+import type { PrepareOptions } from "../pi/options.ts";
+import { type PreparedTurn, prepare } from "../pi/prepare-turn.ts";
 import type { ServerReport } from "../pi/report.ts";
 import { type StartedTurn, startTurn } from "../pi/start-turn.ts";
 import { PRECONNECT_OPTIONS, parse, preconnectOf, TURN_OPTIONS, UsageError } from "./arguments.ts";
@@ -26,12 +27,12 @@ export async function runCommand(args: string[]): Promise<number> {
   const { values } = parse(own, OPTIONS);
   if (values.adapter !== undefined && values.builtin) throw new UsageError("Choose --adapter or --builtin, not both.");
   const [flags, operands] = splitAtDashes(given);
-  const implied = impliedBy(flags);
+  const implied = impliedBy(flags, values.builtin === true);
   const { adapter, builtin } = values.adapter !== undefined || values.builtin ? values : implied;
   const isBeside = isPi(command, flags);
 
   const turn = await withTurnInputs<PreparedTurn | StartedTurn>(values, (inputs) =>
-    (isBeside ? startTurn : prepareTurn)({
+    (isBeside ? startTurn : (options: PrepareOptions) => prepare(options, true))({
       ...inputs,
       ...implied,
       adapter,
@@ -47,9 +48,10 @@ export async function runCommand(args: string[]): Promise<number> {
     for (const server of turn.report) {
       const isPis = server.status === "left_to_pi" && server.reason === "cold";
       // How long Pi took over a server is known only later.
-      if (told.has(server.name) || (isPis && !isOver)) continue;
-      told.add(server.name);
-      const isNormal = server.status === "seeded" || isPis;
+      const news = `${server.status} ${server.name}`;
+      if (told.has(news) || (isPis && !isOver)) continue;
+      told.add(news);
+      const isNormal = server.status === "seeded" || isPis || server.reason === "mcp_off";
       if (isNormal ? values.verbose : server.reason !== "disabled") complain(lineFor(server, values.verbose));
     }
   };

@@ -15,7 +15,7 @@ export class Fields {
     );
     this.raw = Object.fromEntries(members.map(([key, value]) => [key.trim(), value]));
     if (Object.keys(this.raw).length < members.length)
-      throw new ConfigError(place, "has two keys that differ only in spaces");
+      throw new ConfigError(place || "the top level", "has two keys that differ only in spaces");
   }
 
   get keys(): string[] {
@@ -81,12 +81,12 @@ export class Fields {
     return names;
   }
 
-  /** An object of strings, trimmed. */
+  /** An object of strings, as they are. */
   map(key: string): Record<string, string> {
     const inner = this.object(key);
     const wrong = inner.keys.find((name) => !isScalar(inner.raw[name]));
     if (wrong !== undefined) throw inner.error(wrong, "must be a string");
-    return Object.fromEntries(inner.keys.map((name) => [name, String(inner.raw[name]).trim()]));
+    return Object.fromEntries(inner.keys.map((name) => [name, String(inner.raw[name])]));
   }
 
   #read<T>(key: string, complaint: string, convert: (value: unknown) => T | undefined): T | undefined {

@@ -11,20 +11,29 @@ export type ConfigSource = string | Uint8Array | object;
 /** A string or a comment, which stay as they are, or a space that JSON does not know, as web pages leave them. */
 const STRAY_SPACE = /("(?:[^"\\\r\n]|\\.)*"|\/\/.*)|[\u00a0\u2000-\u200b\u202f\u3000\ufeff]/g;
 
-export async function parseDocument(source: ConfigSource): Promise<JsonObject> {
-  const text = source instanceof Uint8Array ? decodeText(Buffer.from(source)) : source;
-  const document = typeof text === "string" ? await parseText(text) : text;
-  if (!isObject(document)) throw new ConfigError("the top level", 'must be an object with "mcpServers"');
-  if (nestsDeeperThan(document, LIMITS.depth)) throw tooMuch();
-  return document;
+/** A table's header, such as Codex's `[mcp_servers.crm]`, or an assignment. */
+const TOML_LINE = /^\s*(\[[A-Za-z_][\w."' -]*\]\s*(#.*)?|[\w.-]+\s*=.*)$/m;
+
+interface Parsed<Document> {
+  document: Document;
+  /** The keys that are given twice, each with the keys that lead to it. */
+  repeats: { path: string[]; error: ConfigError }[];
 }
 
-async function parseText(given: string): Promise<unknown> {
+export async function parseDocument(source: ConfigSource): Promise<Parsed<JsonObject>> {
+  const text = source instanceof Uint8Array ? decodeText(Buffer.from(source)) : source;
+  const { document, repeats } = typeof text === "string" ? await parseText(text) : { document: text, repeats: [] };
+  if (!isObject(document)) throw new ConfigError("the top level", 'must be an object with "mcpServers"');
+  if (nestsDeeperThan(document, LIMITS.depth)) throw tooMuch();
+  return { document, repeats };
+}
+
+async function parseText(given: string): Promise<Parsed<unknown>> {
   if (new JsonMeter(LIMITS.uploadBytes, LIMITS.depth).body()(Buffer.from(given))) throw tooMuch();
   try {
     const document: unknown = JSON.parse(given);
     // A key that is there twice is lost in parsing, and with it a server or its policy.
-    if (countKeys(given) === countKeys(JSON.stringify(document))) return document;
+    if (countKeys(given) === countKeys(JSON.stringify(document))) return { document, repeats: [] };
   } catch {
     // Only a file with comments or a fault pays for loading the lenient parser.
   }
@@ -32,6 +41,11 @@ async function parseText(given: string): Promise<unknown> {
   const text = given.replace(STRAY_SPACE, (_, kept?: string) => kept ?? " ");
   if (text.trim() === "") throw new ConfigError("line 1, column 1", "the file is empty");
 
+  if (!/^\s*[{/]/.test(text) && TOML_LINE.test(text)) {
+    throw new ConfigError("the top level", "is TOML, which is not read. Give its servers in an mcp.json");
+  }
+
+  const repeats: Parsed<unknown>["repeats"] = [];
   const open: Set<string>[] = [];
   const enter = (): void => {
     if (open.push(new Set()) > LIMITS.depth) throw tooMuch();
@@ -39,9 +53,12 @@ async function parseText(given: string): Promise<unknown> {
   const at = (line: number, column: number): string => `line ${line + 1}, column ${column + 1}`;
   const visitor: JSONVisitor = {
     ...{ onObjectBegin: enter, onArrayBegin: enter, onObjectEnd: () => open.pop(), onArrayEnd: () => open.pop() },
-    onObjectProperty(key, _offset, _length, line, column) {
+    onObjectProperty(key, _offset, _length, line, column, pathOf) {
       // "//" is how people write comments where JSON has none.
-      if (open.at(-1)?.has(key) && key !== "//") throw new ConfigError(at(line, column), `"${key}" is given twice`);
+      if (open.at(-1)?.has(key) && key !== "//") {
+        const path = [...pathOf(), key].map((step) => String(step).trim());
+        repeats.push({ path, error: new ConfigError(at(line, column), `"${key}" is given twice`) });
+      }
       open.at(-1)?.add(key);
     },
     onError(code, offset, _length, line, column) {
@@ -53,7 +70,7 @@ async function parseText(given: string): Promise<unknown> {
     },
   };
   visit(text, visitor, { allowTrailingComma: true });
-  return parse(text, [], { allowTrailingComma: true });
+  return { document: parse(text, [], { allowTrailingComma: true }), repeats };
 }
 
 /** In valid JSON. */

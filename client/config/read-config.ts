@@ -5,37 +5,49 @@ import { Fields } from "./fields.ts";
 import { type ConfigSource, parseDocument } from "./parse-document.ts";
 import { readDefaults } from "./plan-fields.ts";
 import { type ConfiguredServer, readServer } from "./read-server.ts";
+import { findServers } from "./shapes.ts";
 import type { Context } from "./variables.ts";
-
-/** Pi, Claude and Cursor use the first; VS Code the second, which in its `settings.json` stands under `mcp`. */
-const SERVERS_KEYS = ["mcpServers", "servers", "mcp-servers", "mcp_servers"];
 
 export interface Config {
   servers: ConfiguredServer[];
   /** The top-level fields that are the agent's own business, such as `settings`. */
   rest: JsonObject;
+  /** Whether the top-level `toolStore` restricts tools, and so any server that the agent may add to the file's. */
+  hasCommonPolicy: boolean;
 }
 
-/** Reads an `mcp.json` in any of the shapes that people save. It throws `ConfigError`, and runs nothing. */
+/**
+ * Reads an `mcp.json` in any of the shapes that people save, and runs nothing. It throws `ConfigError` only where the
+ * file as a whole cannot be used. A server with a fault of its own is switched off, and has it under `invalid`.
+ */
 export async function readConfig(source: ConfigSource, context: Context): Promise<Config> {
-  const document = new Fields(await parseDocument(source), "the top level").raw;
-  const nested = isObject(document.mcp) && !SERVERS_KEYS.some((key) => key in document) ? document.mcp : undefined;
-  const [key, second] = SERVERS_KEYS.filter((each) => each in (nested ?? document));
-  if (key === undefined) throw new ConfigError("the top level", 'has no "mcpServers" (or, from VS Code, "servers")');
-  if (second !== undefined) throw new ConfigError("the top level", `has both "${key}" and "${second}". Keep one`);
+  const { document, repeats } = await parseDocument(source);
+  const { path, entries, holder, rest, entryOf } = findServers(new Fields(document, "").raw);
+  const isInServer = (repeat: string[]): boolean =>
+    repeat.length > path.length && path.every((key, i) => repeat[i] === key);
+  const stray = repeats.find(
+    (repeat) => !isInServer(repeat.path) || !Object.hasOwn(entries.raw, repeat.path[path.length] ?? ""),
+  );
+  if (stray) throw stray.error;
+  const defaults = readDefaults(holder);
 
-  const entries = new Fields((nested ?? document)[key], nested ? `mcp.${key}` : key);
-  if (entries.keys.length > LIMITS.servers)
-    throw new ConfigError(entries.place, `has more than ${LIMITS.servers} servers`);
-  if (entries.keys.some((name) => name === "" || name.length > 256)) {
-    throw new ConfigError(entries.place, "a server's name must be 1 to 256 characters");
-  }
-  // VS Code's `settings.json` may have it beside the servers, or at the very top.
-  const defaults = readDefaults(nested?.toolStore ? new Fields(nested, "mcp") : new Fields(document, ""));
-  return {
-    servers: entries.keys.map((name) => readServer(name, entries.object(name), defaults, context)),
-    rest: nested
-      ? {}
-      : Object.fromEntries(Object.entries(document).filter(([field]) => ![key, "inputs", "toolStore"].includes(field))),
-  };
+  const servers = entries.keys.map((name, i) => {
+    const read = (): Fields => {
+      // Of two keys only the last would count, and a policy may be in the first.
+      const repeat = repeats.find((each) => each.path[path.length] === name);
+      if (repeat) throw repeat.error;
+      if (i >= LIMITS.servers)
+        throw new ConfigError(entries.placeOf(name), `is past the limit of ${LIMITS.servers} servers`);
+      if (name === "" || name.length > 256)
+        throw new ConfigError(entries.place, "a server's name must be 1 to 256 characters");
+      const given = entries.raw[name];
+      return new Fields(isObject(given) ? entryOf(given) : given, entries.placeOf(name));
+    };
+    return readServer(name, read, defaults, context);
+  });
+  return { servers, rest, hasCommonPolicy: hasPolicy(defaults) };
+}
+
+export function hasPolicy({ plan }: Pick<ConfiguredServer, "plan">): boolean {
+  return Boolean(plan.allowedTools || plan.deniedTools?.length || plan.askTools?.length);
 }

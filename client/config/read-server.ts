@@ -1,5 +1,4 @@
 import { readFileSync } from "node:fs";
-import { homedir } from "node:os";
 import { resolve } from "node:path";
 import { parseEnv } from "node:util";
 import { decodeText } from "../../service/core/decode-text.ts";
@@ -8,7 +7,7 @@ import type { JsonObject } from "../../service/core/json.ts";
 import { ConfigError } from "./config-error.ts";
 import type { Fields } from "./fields.ts";
 import { readServerFields, type StoreFields } from "./plan-fields.ts";
-import { type Context, expand, expandSecret, literal, type Value, variable } from "./variables.ts";
+import { type Context, expand, expandSecret, homeOf, literal, type Value, variable } from "./variables.ts";
 
 const URL_KEYS = ["url", "serverUrl", "httpUrl"] as const;
 const TYPE_KEYS = ["type", "transport", "transportType", "httpTransport"] as const;
@@ -54,29 +53,55 @@ export interface ConfiguredServer extends StoreFields {
   name: string;
   /** Absent for a disabled server whose variables are unset, and for one on a `socket`. */
   reach: Remote | Local | undefined;
+  /** The fault for which it is switched off. */
+  invalid?: ConfigError;
   /** Why only the agent can list it, if so. */
   agentOnly?: string;
   /** The fields that are the agent's own business, such as `directTools`. */
   rest: JsonObject;
 }
 
-export function readServer(name: string, entry: Fields, defaults: StoreFields, context: Context): ConfiguredServer {
-  const fields = readServerFields(entry, defaults);
-  const { plan } = fields;
-  if (entry.flag("disabled") || entry.flag("enabled") === false) plan.disabled = true;
-  const rest = Object.fromEntries(Object.entries(entry.raw).filter(([key]) => !READ_HERE.includes(key)));
-  const server = { ...fields, name, rest, agentOnly: whyAgentOnly(entry) };
+/** A fault in one entry costs only that server. */
+export function readServer(
+  name: string,
+  read: () => Fields,
+  defaults: StoreFields,
+  context: Context,
+): ConfiguredServer {
+  let server: ConfiguredServer = {
+    name,
+    plan: {},
+    volatileEnv: undefined,
+    inheritEnv: undefined,
+    reach: undefined,
+    rest: {},
+  };
   try {
+    const entry = read();
+    const fields = readServerFields(entry, defaults);
+    const { plan } = fields;
+    if (entry.flag("disabled") || entry.flag("enabled") === false) plan.disabled = true;
+    else if (entry.has("disabled") || entry.has("enabled")) plan.disabled ??= false;
+    const rest = Object.fromEntries(Object.entries(entry.raw).filter(([key]) => !READ_HERE.includes(key)));
+    server = { ...server, ...fields, rest, agentOnly: whyAgentOnly(entry) };
+
     const reach = entry.has("socket") ? undefined : readReach(entry, context);
     if (plan.connectUrl)
-      plan.connectUrl = httpUrl(plan.connectUrl, `${entry.place}.toolStore.connectUrl`, context).text;
-    if (reach?.type === "stdio" && plan.listBy === "service")
+      plan.connectUrl = httpUrl(plan.connectUrl, entry.placeOf("toolStore.connectUrl"), context).text;
+    if (reach?.type === "stdio" && plan.listBy === "service") {
       throw entry.error("toolStore.listBy", 'must be "runner" for a command');
+    }
+    // What the server lists with half a credential must not be kept for the turns that have all of it.
+    const credentials =
+      reach?.type === "stdio" ? Object.values(reach.env) : [...Object.values(reach?.headers ?? {}), reach?.bearerToken];
+    if (credentials.some((value) => value?.hasGap)) server.agentOnly ??= "an unset variable";
     return { ...server, reach };
   } catch (error) {
+    if (!(error instanceof ConfigError)) throw error;
     // A server is often switched off just because its token is missing.
-    if (plan.disabled && error instanceof ConfigError) return { ...server, reach: undefined };
-    throw error;
+    return server.plan.disabled
+      ? server
+      : { ...server, agentOnly: undefined, plan: { disabled: true }, invalid: error };
   }
 }
 
@@ -105,7 +130,7 @@ function readReach(entry: Fields, context: Context): Remote | Local {
 }
 
 function httpUrl(given: string, place: string, context: Context): Value {
-  const url = expand(given, place, context);
+  const url = expand(given, "url", place, context);
   if (!/^https?:\/\//i.test(url.text) || !URL.canParse(url.text))
     throw new ConfigError(place, "must be an http or https URL");
   return url;
@@ -143,24 +168,35 @@ function readCredentials(entry: Fields, context: Context): Pick<Remote, "headers
 }
 
 function readLocal(entry: Fields, command: string, context: Context): Local {
-  const path = (given: string, key: string): Value => {
-    const value = expand(given, `${entry.place}.${key}`, context);
-    return /^~($|[/\\])/.test(value.text) ? literal(homedir() + value.text.slice(1)) : value;
-  };
+  const atHome = (value: Value): Value =>
+    /^~($|[/\\])/.test(value.text) ? literal(homeOf(context) + value.text.slice(1)) : value;
+  const path = (given: string, key: string): Value => atHome(expand(given, "path", entry.placeOf(key), context));
   const [cwd, envFile] = [entry.text("cwd"), entry.text("envFile")];
   const fromFile = envFile ? readEnvFile(resolve(context.cwd, path(envFile, "envFile").text), entry) : {};
+  const env = { ...fromFile, ...readValues(entry, "env", context, entry.raw.literalEnv === true) };
+
+  // A variable that only the entry's own `env` sets is one that the program is to fill in, as `mcp-remote` does.
+  const ownOnly =
+    context.dialect.unset === "error" ? Object.keys(env).filter((name) => context.env[name] === undefined) : [];
+  const argument = (given: string, i: number): Value => {
+    if (ownOnly.some((name) => given.includes(`\${${name}}`))) return literal(given);
+    const value = expand(given, "argument", entry.placeOf(`args[${i}]`), context);
+    return context.dialect.args.home ? atHome(value) : value;
+  };
   return {
     type: "stdio",
     command: path(command, "command").text,
-    args: (entry.list("args") ?? []).map((arg, i) => path(arg, `args[${i}]`)),
-    env: { ...fromFile, ...readValues(entry, "env", context, entry.raw.literalEnv === true) },
+    args: (entry.list("args") ?? []).map(argument),
+    env,
     cwd: cwd ? path(cwd, "cwd") : undefined,
   };
 }
 
 function readValues(entry: Fields, key: string, context: Context, isLiteral = false): Record<string, Value> {
   const read = (name: string, given: string): Value =>
-    isLiteral ? literal(given) : expandSecret(given, `${entry.place}.${key}.${name}`, context);
+    isLiteral
+      ? literal(given)
+      : expandSecret(key === "headers" ? given.trim() : given, `${entry.place}.${key}.${name}`, context);
   return Object.fromEntries(Object.entries(entry.map(key)).map(([name, given]) => [name, read(name, given)]));
 }
 

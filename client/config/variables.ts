@@ -3,8 +3,11 @@ import { basename, sep } from "node:path";
 import { ConfigError } from "./config-error.ts";
 import type { Dialect } from "./dialect.ts";
 
-/** The spellings of a variable: `${…}`, `$env:X`, `{env:X}` and `$X`. */
-const PLACEHOLDER = /\$\{([^{}]{1,1000})\}|\$env:(\w+)|\{env:(\w+)\}|\$([A-Za-z_]\w*)|\$\$/g;
+/** The spellings of a variable: `${…}`, `$env:X`, `{env:X}` and `$X`; and the two escapes. */
+const PLACEHOLDER = /\$\{([^{}]{1,1000})\}|\$env:(\w+)|\{env:(\w+)\}|\$([A-Za-z_]\w*)|\$[$!]|\{file:[^{}]*\}/g;
+
+/** Where a string stands decides what is filled in. A `secret` is a header, a token or a variable of `env`. */
+type Kind = "url" | "path" | "argument" | "secret";
 
 export interface Context {
   env: NodeJS.ProcessEnv;
@@ -21,62 +24,91 @@ export interface Value {
   template?: string;
   /** Present where the value is the output of a shell command, written `!command`. */
   command?: string;
+  /** An unset variable in it stands for nothing. */
+  hasGap?: boolean;
 }
 
 export function literal(text: string): Value {
   return { text, template: /\$|\{env:/.test(text) ? undefined : text };
 }
 
-/** For a header, a token or a variable: these may also be commands, and hold a bare `$NAME`. */
+/** A secret may also be a command's output. */
 export function expandSecret(given: string, place: string, context: Context): Value {
-  if (given.startsWith("!") && !given.startsWith("!!")) return { text: "", command: given.slice(1) };
-  return expand(given.replace(/^!!|^\$!/, "!"), place, context, true);
+  const isEscaped = given.startsWith("!!") && context.dialect.dollar !== "shell";
+  if (given.startsWith("!") && !isEscaped) return { text: "", command: given.slice(1) };
+  return expand(isEscaped ? given.slice(1) : given, "secret", place, context);
 }
 
-export function expand(given: string, place: string, context: Context, withBare = false): Value {
+export function expand(given: string, kind: Kind, place: string, context: Context): Value {
+  const { dollar, args, unset } = context.dialect;
+  const hasVariables = kind !== "argument" || args.variables;
+  const hasDollars = kind === "secret" && dollar !== "braces";
+  const fill = (name: string): Value =>
+    variable(name, place, context, kind === "url" && unset === "empty" ? "error" : unset);
+
+  const partFor = ({
+    0: whole,
+    1: braced,
+    2: afterDollar,
+    3: afterBrace,
+    4: bare,
+    index,
+  }: RegExpExecArray): Value | undefined => {
+    if (braced !== undefined) return expandBraced(braced.trim(), kind, place, context, fill);
+    if (whole.startsWith("{file:") && kind === "secret")
+      throw new ConfigError(place, "{file:…} is filled in by OpenCode alone. Use {env:NAME}");
+    const name = afterDollar ?? afterBrace;
+    if (name !== undefined) return hasVariables ? fill(name) : undefined;
+    if (!hasDollars || whole.startsWith("{")) return undefined;
+    if (bare === undefined)
+      return dollar === "shell" || whole === "$$" || index === 0 ? literal(whole.slice(1)) : undefined;
+    if (dollar === "guess") return looksLikeVariable(bare, given.slice(0, index), context) ? fill(bare) : undefined;
+    // What follows the `$` may be the rest of a password, which an error must not quote.
+    if (context.env[bare] || looksLikeVariable(bare, given.slice(0, index), context)) return fill(bare);
+    throw new ConfigError(place, "has a $ before a word that is no variable. Write $$ for a plain $");
+  };
   const parts: Value[] = [];
   let end = 0;
   for (const match of given.matchAll(PLACEHOLDER)) {
-    const [whole, braced, afterDollar, afterBrace, bare] = match;
-    const name = afterDollar ?? afterBrace;
-    let part = literal(whole);
-    if (braced !== undefined) part = expandBraced(braced.trim(), place, context) ?? part;
-    else if (name !== undefined) part = variable(name, place, context);
-    else if (withBare && bare === undefined) part = literal(context.dialect.shellVariables ? "$" : "$$");
-    else if (withBare && bare && isVariable(bare, given.slice(0, match.index), context))
-      part = variable(bare, place, context);
-    parts.push(literal(given.slice(end, match.index)), part);
-    end = match.index + whole.length;
+    parts.push(literal(given.slice(end, match.index)), partFor(match) ?? literal(match[0]));
+    end = match.index + match[0].length;
   }
-  parts.push(literal(given.slice(end)));
-  return joined(parts);
+  return joined([...parts, literal(given.slice(end))]);
 }
 
-/** In a password, `$` before letters is likelier to be just that, and an error must not quote the rest. */
-function isVariable(name: string, before: string, context: Context): boolean {
-  if (/\S$/.test(before)) return context.dialect.shellVariables && isSet(name, context);
-  return isSet(name, context) || /^[A-Z][A-Z0-9_]{2,}$/.test(name);
+/** In a password, `$` before letters is likelier to be just that. */
+function looksLikeVariable(name: string, before: string, context: Context): boolean {
+  return isSet(name, context) || (!/\S$/.test(before) && /^[A-Z][A-Z0-9_]{2,}$/.test(name));
 }
 
 export function joined(parts: Value[]): Value {
   const text = parts.map((part) => part.text).join("");
+  const hasGap = parts.some((part) => part.hasGap) || undefined;
   return parts.every((part) => part.template !== undefined)
-    ? { text, template: parts.map((part) => part.template).join("") }
-    : { text };
+    ? { text, hasGap, template: parts.map((part) => part.template).join("") }
+    : { text, hasGap };
 }
 
-export function variable(name: string, place: string, context: Context): Value {
-  if (!isSet(name, context)) throw new ConfigError(place, `the variable ${name} is not set`);
-  const text = context.env[name] ?? "";
-  // Some agents take an empty variable for an unset one.
-  return { text, template: text === "" ? "" : `\${${name}}` };
+export function variable(name: string, place: string, context: Context, unset = context.dialect.unset): Value {
+  const text = isSet(name, context) ? context.env[name] : undefined;
+  if (text) return { text, template: `\${${name}}` };
+  if (text === undefined ? unset !== "empty" : unset === "unusable") {
+    throw new ConfigError(place, `the variable ${name} is ${text === undefined ? "not set" : "empty"}`);
+  }
+  return { text: "", template: "", hasGap: text === undefined };
 }
 
-function expandBraced(inside: string, place: string, context: Context): Value | undefined {
+function expandBraced(
+  inside: string,
+  kind: Kind,
+  place: string,
+  context: Context,
+  fill: (name: string) => Value,
+): Value | undefined {
   const editors = new Map([
     ["workspaceFolder", context.cwd],
     ["workspaceFolderBasename", basename(context.cwd)],
-    ["userHome", homedir()],
+    ["userHome", homeOf(context)],
     ["pathSeparator", sep],
     ["/", sep],
   ]);
@@ -85,11 +117,17 @@ function expandBraced(inside: string, place: string, context: Context): Value | 
   if (/^(input|command|config):[\w.-]+$/.test(inside)) {
     throw new ConfigError(place, `\${${inside}} is filled in by VS Code alone. Use \${env:NAME}`);
   }
-  const [, name, fallback] = /^(?:env:)?(\w+)(?::-(.*))?$/s.exec(inside) ?? [];
+  const [, editor, name, fallback] = /^(env:)?(\w+)(?::-(.*))?$/s.exec(inside) ?? [];
   if (name === undefined) return undefined;
-  return fallback !== undefined && !(isSet(name, context) && context.env[name])
-    ? { text: fallback }
-    : variable(name, place, context);
+  // An argument may be a script, or be meant for a program that fills it in itself.
+  const { dollar, args } = context.dialect;
+  const isAgents = args.variables && (fallback === undefined || dollar === "guess");
+  if (kind === "argument" && !editor && !isAgents) return undefined;
+  return fallback !== undefined && !(isSet(name, context) && context.env[name]) ? { text: fallback } : fill(name);
+}
+
+export function homeOf({ env }: Context): string {
+  return env.HOME || homedir();
 }
 
 function isSet(name: string, { env }: Context): boolean {

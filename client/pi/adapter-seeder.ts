@@ -1,11 +1,14 @@
 import { pathToFileURL } from "node:url";
 import { isObject, type JsonObject } from "../../service/core/json.ts";
 import type { Listing } from "../../service/core/schemas/replies.ts";
+import { MODERN_VERSION } from "../../service/core/version.ts";
 import { readPrivateJson } from "../runner/private-files.ts";
 import { hasDrifted, listingIn } from "./adapter-cache.ts";
 import { adapterFilters } from "./adapter-policy.ts";
+import type { TurnFiles } from "./agent-dir.ts";
 import type { CacheEntry } from "./extension/seed-file.ts";
 import { metadataCacheModule } from "./find-adapter.ts";
+import { stringsIn } from "./globs.ts";
 import type { Seeder } from "./seeder.ts";
 
 const NO_LISTING: Listing = { tools: [], resources: [], prompts: [], capabilities: {}, warnings: [] };
@@ -21,8 +24,7 @@ interface MetadataCache {
 
 interface AdapterTurn {
   adapterDir: string;
-  configFile: string;
-  cacheFile: string;
+  files: TurnFiles;
   /** The top level of the user's file, less its servers. */
   rest: JsonObject;
   unattended: boolean;
@@ -34,8 +36,7 @@ interface AdapterTurn {
 /** Seeds pi-mcp-adapter, through its `mcp-cache.json`. */
 export function adapterSeeder({
   adapterDir,
-  configFile,
-  cacheFile,
+  files: { id, config: configFile, cache: cacheFile },
   rest,
   unattended,
   piMode,
@@ -52,6 +53,7 @@ export function adapterSeeder({
     args: ["--mcp-config", configFile],
     adapter: { configFile, cacheFile },
     refuses: () => undefined,
+    listsOf: ({ rest: entry }) => (entry.exposeResources === false ? ["tools", "prompts"] : undefined),
 
     async load() {
       const load = async (): Promise<MetadataCache> => import(pathToFileURL(metadataCacheModule(adapterDir)).href);
@@ -59,13 +61,15 @@ export function adapterSeeder({
     },
 
     describe({ server, entry, state, listing }, env) {
-      if (state === "off") return { config: { ...entry, disabled: true } };
+      if (state === "off") return { config: {} };
       const config: JsonObject = {
         ...entry,
         ...adapterFilters(server, settings, unattended),
         inheritEnv: server.inheritEnv,
       };
-      if (listing?.protocolVersion === "2026-07-28") config.protocolVersion ??= "auto";
+      // It is part of the entry's hash, so no turn ever takes another's entry from the one cache. No tool has this name.
+      config.excludeTools = [...stringsIn(config.excludeTools), `tool-store-turn:${id}`];
+      if (listing?.protocolVersion === MODERN_VERSION) config.protocolVersion ??= "auto";
       // In these two cases the tools could not be added later, so the adapter has to wait for the server by itself.
       const canConnectLater = isBeside && settings.freezeDirectTools !== true && !/\s/.test(server.name);
       const source = listing ?? (canConnectLater ? NO_LISTING : undefined);

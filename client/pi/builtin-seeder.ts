@@ -1,3 +1,5 @@
+import { basename } from "node:path";
+import { pathToFileURL } from "node:url";
 import { isObject, type JsonObject } from "../../service/core/json.ts";
 import { policyOf } from "../../service/core/policy.ts";
 import type { ConfiguredServer } from "../config/read-server.ts";
@@ -5,9 +7,12 @@ import { fits, isPlainName } from "./globs.ts";
 import type { Seeder } from "./seeder.ts";
 
 /** Seeds Pi's built-in MCP, through our extension. */
-export function builtinSeeder(unattended: boolean): Seeder {
+export function builtinSeeder(cwd: string, unattended: boolean): Seeder {
   return {
     capabilities: { roots: {} },
+    roots: [{ uri: pathToFileURL(cwd).href, name: basename(cwd) }],
+    // It reads resources only when the model asks for them, and prompts never.
+    listsOf: () => ["tools"],
     args: [],
     load: async () => {},
     refuses({ name, reach }) {

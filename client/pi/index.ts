@@ -1,5 +1,5 @@
 export { ConfigError } from "../config/config-error.ts";
+export type { PrepareOptions } from "./options.ts";
 export { type PreparedTurn, prepareTurn } from "./prepare-turn.ts";
 export type { ServerReport } from "./report.ts";
-export type { PrepareOptions } from "./set-up.ts";
 export { type StartedTurn, startTurn } from "./start-turn.ts";

@@ -17,7 +17,8 @@ export function applyNote(turn: Turn, seeder: Seeder, note: Note): void {
     const ms = Math.min(Math.max(Math.round(note.ms) || 0, 0), 3_600_000);
     if (!isObject(note.listing)) seeder.collect(turn, { server: note.server, ms });
     else if (Array.isArray(note.listing.tools)) {
-      turn.supply(server, note.listing, hintsOf({ items: [], pages: [{ ...note.hints }] }, []), ms);
+      const hints = hintsOf({ items: [], pages: [{ ...note.hints }] }, []);
+      turn.supply(server, note.listing, { ...hints, usedRoots: note.hints?.usedRoots ? true : undefined }, ms);
     }
   }
 }

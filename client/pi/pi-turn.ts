@@ -1,3 +1,4 @@
+import { fingerprint } from "../../service/core/fingerprint.ts";
 import type { JsonObject } from "../../service/core/json.ts";
 import { policyOf } from "../../service/core/policy.ts";
 import type { Plan } from "../../service/core/schemas/replies.ts";
@@ -23,6 +24,8 @@ export interface PiTurnParts {
   options: CommonOptions;
   deadline: Deadline;
   config: Config;
+  /** Servers that Pi alone would have had from its other files. */
+  leftOut: { name: string; path: string }[];
   /** Each server's entry in the turn's own configuration, in the file's order. */
   entries: JsonObject[];
   seeder: Seeder;
@@ -42,6 +45,7 @@ export class PiTurn {
   #turn: Turn | undefined;
   #isLoaded = false;
   #lingeredMs = 0;
+  readonly #refusedByPi = new Map<string, string>();
   readonly #early: Note[] = [];
   readonly #holdUntil: number | undefined;
 
@@ -53,8 +57,14 @@ export class PiTurn {
   async plan(): Promise<Plan> {
     const { options, deadline, config, seeder, context, isBeside, onSeed } = this.parts;
     const { store, sessionId, scope, signal, optimistic, unattended = false, onProgress } = options;
+    if (seeder.bypass)
+      return { fingerprint: fingerprint({ scope, servers: [] }), servers: [], dropped: [], listings: {} };
     const usable = config.servers.filter((server) => server.plan.disabled || !seeder.refuses(server));
     const targets = await targetsOf(usable, context, { deadline, signal, optimistic });
+    for (const server of usable) {
+      const target = targets.find((each) => each.server.name === server.name);
+      if (target) target.server.lists = seeder.listsOf(server);
+    }
     const onChange = ({ waitingFor }: Turn): void => {
       onProgress?.(waitingFor);
       onSeed?.();
@@ -63,6 +73,7 @@ export class PiTurn {
       ...{ store, sessionId, scope, targets, unattended, deadline, signal, onChange },
       env: context.env,
       clientCapabilities: seeder.capabilities,
+      roots: seeder.roots,
       cacheDir: options.cacheDir ?? defaultCacheDir(options.env ?? process.env),
       leavesToAgent: isBeside ? (target, occasion) => this.#leavesToPi(target, occasion) : undefined,
       onStoreError: (error) => this.storeErrors.push(error),
@@ -90,15 +101,22 @@ export class PiTurn {
   }
 
   get report(): ServerReport[] {
-    return this.parts.config.servers.flatMap((server, i) => {
+    const { config, leftOut } = this.parts;
+    const own = config.servers.flatMap((server, i): ServerReport | [] => {
       const { outcome } = this.#describe(server, i);
       const timing = server.plan.disabled ? undefined : this.#turn?.server(server.name)?.timing;
       return outcome ? { name: server.name, ...outcome, ...(timing ?? { warm: false, ms: 0 }) } : [];
     });
+    const others = leftOut.map(({ name, path }): ServerReport => {
+      const message = `It is only in ${path}, and a turn has the servers of its own file.`;
+      return { name, status: "switched_off", reason: "other_file", message, warm: false, ms: 0 };
+    });
+    return [...own, ...others];
   }
 
   take(note: Note): void {
     if (note.type === "lingered") this.#lingeredMs += Number(note.ms) || 0;
+    else if (note.type === "invalid") this.#refusedByPi.set(note.server, String(note.message).slice(0, 500));
     else if (this.#turn) applyNote(this.#turn, this.parts.seeder, note);
     else this.#early.push(note);
   }
@@ -122,9 +140,15 @@ export class PiTurn {
     const { options, seeder, entries, env, isBeside } = this.parts;
     const { name, plan } = server;
     const planned = this.#turn?.server(name);
-    const outcome = outcomeOf(server, seeder.refuses(server), planned, isBeside);
+    const refusal = this.#refusedByPi.get(name) ?? seeder.refuses(server);
+    const outcome = (!plan.disabled && seeder.bypass) || outcomeOf(server, refusal, planned, isBeside);
     const state = outcome ? STATES[outcome.status] : "pending";
-    const seed = { server, entry: entries[i] ?? {}, state, listing: planned?.listing } as const;
+    const seed = {
+      server,
+      entry: entries[i] ?? {},
+      state,
+      listing: state === "seeded" ? planned?.listing : undefined,
+    } as const;
     const { connects, ...described } = seeder.describe(seed, env);
     const seeded: SeededServer = {
       name,
@@ -141,11 +165,14 @@ export class PiTurn {
     return { seeded, outcome: connects ? { status: "left_to_pi", ...connects } : outcome };
   }
 
-  #preconnects({ name, lister }: TurnServer): boolean {
+  #preconnects({ name, lister, listing }: TurnServer): boolean {
     const { options, isBeside } = this.parts;
     // Ahead of its start, Pi may be bound for a sandbox that the caller has not opened for this.
     if (options.preconnect !== undefined || !isBeside) return options.preconnect === true;
-    return lister === "agent" || (this.#turn?.called?.includes(name) ?? true);
+    // A server with no tools is never called, so only a connection can find that it has some by now.
+    const isEmpty =
+      listing?.tools.length === 0 && listing.warnings.length === 0 && listing.capabilities.tools !== undefined;
+    return lister === "agent" || isEmpty || (this.#turn?.called?.includes(name) ?? true);
   }
 }
 

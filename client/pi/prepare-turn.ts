@@ -1,7 +1,8 @@
 import type { Plan } from "../../service/core/schemas/replies.ts";
 import type { ToolStoreError } from "../errors.ts";
+import type { PrepareOptions } from "./options.ts";
 import type { ServerReport } from "./report.ts";
-import { type PrepareOptions, setUp } from "./set-up.ts";
+import { setUp } from "./set-up.ts";
 
 export interface PreparedTurn {
   /** Add these to Pi's arguments. */
@@ -22,7 +23,7 @@ export interface PreparedTurn {
 
 /**
  * Plans a turn, lists what the runner must, and seeds Pi ahead of its start. That suits a Pi in a sandbox that sees only
- * the agent directory; otherwise `startTurn` is faster. It throws `ConfigError` for a bad `mcp.json`; a store that is
+ * the agent directory; otherwise `startTurn` is faster. It throws `ConfigError` for an `mcp.json` that cannot be parsed; a store that is
  * down or slow never fails it.
  *
  * @example
@@ -30,9 +31,20 @@ export interface PreparedTurn {
  * await once(spawn("pi", ["-p", prompt, ...turn.args], { env: turn.env, stdio: "inherit" }), "exit");
  * await turn.finish();
  */
-export async function prepareTurn(options: PrepareOptions): Promise<PreparedTurn> {
-  const { turn, args, env, write, finish } = await setUp(options, false);
-  const plan = await turn.plan();
-  write(true);
-  return { args, env, report: turn.report, plan, storeErrors: turn.storeErrors, finish };
+export function prepareTurn(options: PrepareOptions): Promise<PreparedTurn> {
+  return prepare(options, false);
+}
+
+/** With `willFinish`, the agent directory stays claimed until `finish`, which a caller of `prepareTurn` may never call. */
+export async function prepare(options: PrepareOptions, willFinish: boolean): Promise<PreparedTurn> {
+  const { turn, files, args, env, write, finish } = await setUp(options, false);
+  try {
+    const plan = await turn.plan();
+    write(true);
+    if (!willFinish) files.release();
+    return { args, env, report: turn.report, plan, storeErrors: turn.storeErrors, finish };
+  } catch (error) {
+    files.remove();
+    throw error;
+  }
 }

@@ -1,4 +1,5 @@
 import type { Warning } from "../../service/core/schemas/replies.ts";
+import { REDACTED } from "../../service/core/secrets.ts";
 import type { ConfiguredServer } from "../config/read-server.ts";
 import type { Timing, TurnServer } from "../runner/turn-server.ts";
 
@@ -19,10 +20,18 @@ export function outcomeOf(
   { planned, listing }: Partial<TurnServer> = {},
   isBeside: boolean,
 ): Outcome | undefined {
+  if (server.invalid) return { status: "switched_off", reason: "invalid", message: server.invalid.message };
   if (server.plan.disabled) return { status: "switched_off", reason: "disabled", message: "It is disabled." };
   if (refusal) return { status: "switched_off", reason: "unsupported", message: refusal };
   if (server.agentOnly) {
     return { status: "left_to_pi", reason: "pi_only", message: `Only Pi can list it, because of ${server.agentOnly}.` };
+  }
+  if (listing?.warnings.some(({ tool }) => tool?.includes(REDACTED))) {
+    return {
+      status: "left_to_pi",
+      reason: "redacted",
+      message: "A tool's name holds what looks like a secret, so it cannot be stored.",
+    };
   }
   if (listing) return { status: "seeded", tools: listing.tools.length, warnings: listing.warnings };
   if (!planned) return undefined;

@@ -1,13 +1,16 @@
+import type { ListName } from "../../service/core/codes.ts";
 import type { JsonObject } from "../../service/core/json.ts";
 import type { Listing } from "../../service/core/schemas/replies.ts";
+import type { PlanRequest } from "../../service/core/schemas/requests.ts";
 import type { Dialect } from "../config/dialect.ts";
 import type { ConfiguredServer } from "../config/read-server.ts";
 import type { Turn } from "../runner/turn.ts";
 import type { SeededServer, SeedFile } from "./extension/seed-file.ts";
+import type { Outcome } from "./report.ts";
 
 export const DIALECTS = {
-  adapter: { shellVariables: false, inheritsEnv: "unless_declined" },
-  builtin: { shellVariables: true, inheritsEnv: "always" },
+  adapter: { dollar: "braces", args: { variables: true, home: false }, unset: "empty", inheritsEnv: "unless_declined" },
+  builtin: { dollar: "shell", args: { variables: false, home: true }, unset: "unusable", inheritsEnv: "always" },
 } as const satisfies Record<string, Dialect>;
 
 /** One server of the turn, as far as it is planned. */
@@ -23,6 +26,11 @@ export interface Seed {
 export interface Seeder {
   /** What this Pi will declare to the servers. */
   capabilities: JsonObject;
+  roots?: PlanRequest["roots"];
+  /** Present where this Pi is not seeded at all: what then becomes of every server. */
+  bypass?: Outcome;
+  /** The lists that this Pi reads of a server, where that is not all of them. */
+  listsOf(server: ConfiguredServer): ListName[] | undefined;
   /** Pi's arguments, other than those for our extension. */
   args: string[];
   adapter?: SeedFile["adapter"];

@@ -1,8 +1,9 @@
 import { setImmediate as nextTick } from "node:timers/promises";
 import type { Plan } from "../../service/core/schemas/replies.ts";
+import type { PrepareOptions } from "./options.ts";
 import type { PreparedTurn } from "./prepare-turn.ts";
 import type { ServerReport } from "./report.ts";
-import { type PrepareOptions, setUp } from "./set-up.ts";
+import { setUp } from "./set-up.ts";
 
 const NOTES_POLL_MS = 100;
 
@@ -17,7 +18,7 @@ export interface StartedTurn extends Omit<PreparedTurn, "plan"> {
 
 /**
  * Asks for a turn's plan, and returns without waiting for it: start Pi at once, and our extension picks the plan up
- * while Pi boots. It throws `ConfigError` for a bad `mcp.json`; a store that is down or slow never fails it.
+ * while Pi boots. It throws `ConfigError` for an `mcp.json` that cannot be parsed; a store that is down or slow never fails it.
  *
  * @example
  * const turn = await startTurn({ store, sessionId, scope, config, agentDir });

@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { isObject, type JsonObject } from "../../service/core/json.ts";
 import { SECRET_NAME, secretsInUrl, secretsOf } from "../../service/core/secrets.ts";
 import type { ConfiguredServer, Local, Remote } from "../config/read-server.ts";
@@ -13,6 +14,9 @@ export const STORE_KEY_VARIABLE = "TOOL_STORE_API_KEY";
  */
 export class TurnConfig {
   readonly variables: Record<string, string> = {};
+
+  /** Unique to the turn, so that two turns' variables cannot take each other's place in one environment. */
+  readonly #prefix = `TOOL_STORE_VALUE_${randomUUID().slice(-12).toUpperCase()}_`;
 
   constructor(private readonly reader: "adapter" | "builtin") {}
 
@@ -89,7 +93,7 @@ export class TurnConfig {
   }
 
   #hidden(text: string): string {
-    const name = `TOOL_STORE_VALUE_${Object.keys(this.variables).length + 1}`;
+    const name = `${this.#prefix}${Object.keys(this.variables).length + 1}`;
     this.variables[name] = text;
     return `\${${name}}`;
   }

@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import { sha256 } from "../../service/core/hash.ts";
 import { canonicalJson } from "../../service/core/json.ts";
-import { SECRET_NAME, secretsInUrl } from "../../service/core/secrets.ts";
+import { isNamedSecret, isPlainSetting, SECRET_NAME, secretsInUrl } from "../../service/core/secrets.ts";
 import type { ConfiguredServer, Local } from "../config/read-server.ts";
 import type { Context } from "../config/variables.ts";
 
@@ -40,7 +40,9 @@ export function launchOf(server: ConfiguredServer, local: Local, context: Contex
     ...declared.filter(([name]) => isVolatile(name) || SECRET_NAME.test(name)),
   ];
   const secrets = [
-    ...named.map(([, text = ""]) => text),
+    ...named
+      .filter(([name, text = ""]) => server.volatileEnv?.includes(name) || !isPlainSetting(name, text))
+      .map(([, text = ""]) => text),
     ...declared.flatMap(([, text]) => secretsInUrl(text)),
     ...secretArguments(args),
   ].filter((text) => !ONE_WORD.test(text));
@@ -60,9 +62,9 @@ export function launchOf(server: ConfiguredServer, local: Local, context: Contex
 export function secretArguments(args: string[]): string[] {
   return args.flatMap((arg, i) => {
     const before = args[i - 1] ?? "";
-    if (/^--?[\w-]+$/.test(before) && SECRET_NAME.test(before)) return arg;
+    if (/^--?[\w-]+$/.test(before) && isNamedSecret(before, arg)) return arg;
     const [, name = "", value = ""] = /^([\w-]+)[=:] ?(.*)$/.exec(arg) ?? [];
     const token = /(?:Bearer|Basic) +(\S+)/i.exec(arg)?.[1];
-    return token ?? (SECRET_NAME.test(name) ? value : [arg, value].flatMap(secretsInUrl));
+    return token ?? (isNamedSecret(name, value) ? value : [arg, value].flatMap(secretsInUrl));
   });
 }

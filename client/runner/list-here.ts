@@ -2,6 +2,7 @@ import { setMaxListeners } from "node:events";
 import { failureOf, ListingError } from "../../service/core/failure.ts";
 import type { JsonObject } from "../../service/core/json.ts";
 import type { Failure } from "../../service/core/schemas/replies.ts";
+import type { PlanRequest } from "../../service/core/schemas/requests.ts";
 import type { Era } from "../../service/preflight/connect.ts";
 import { Dialer } from "../../service/preflight/dialer.ts";
 import { httpConnector } from "../../service/preflight/http-connector.ts";
@@ -19,6 +20,7 @@ const TOO_SLOW = {
 
 interface HereOptions {
   clientCapabilities: JsonObject;
+  roots: PlanRequest["roots"];
   unattended: boolean;
   env: NodeJS.ProcessEnv;
   cacheDir: string;
@@ -47,22 +49,21 @@ function preflight(
   options: HereOptions,
   signal: AbortSignal,
 ): Promise<Preflighted> {
-  const { clientCapabilities, env, cacheDir } = options;
+  const { clientCapabilities, roots, env, cacheDir } = options;
+  const asked = { clientCapabilities, roots, lists: server.lists, signal };
   if (!launch) {
     const endpoint = { url: server.connectUrl ?? server.url, headers: server.headers ?? {} };
     const era: Era | undefined = server.type === "sse" ? { name: "sse" } : undefined;
-    return listServer(httpConnector(dialerFor(env, signal), endpoint), { clientCapabilities, era, signal });
+    return listServer(httpConnector(dialerFor(env, signal), endpoint), { ...asked, era });
   }
-  // `initialize` first: a probe makes some older stdio servers exit, and each start is slow.
+  // A server that accepts `initialize` is not probed, since that would take a second process.
   const era: Era = prefersModern ? { name: "modern", lists: [] } : { name: "legacy" };
   return throughGate(
     launch,
     { cacheDir, refresh: server.refresh === true, signal, endsAt: Date.now() + options.timeoutMs },
     () =>
       // A turn that its caller called off is no failure of the server's, and starts no cool-down.
-      listServer(stdioConnector(launch), { clientCapabilities, era, signal }).finally(() =>
-        options.signal?.throwIfAborted(),
-      ),
+      listServer(stdioConnector(launch), { ...asked, era }).finally(() => options.signal?.throwIfAborted()),
   );
 }
 

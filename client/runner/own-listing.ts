@@ -25,7 +25,7 @@ export function ownListingOf(
 ): OwnListing | { failure: Failure } {
   try {
     const secrets = secretsOfTarget(target);
-    const listing = cleanListing(sent, policyOf(target.server, unattended), secrets);
+    const listing = cleanListing(sent, policyOf(target.server, unattended), secrets, !target.launch);
     return { raw: redactor(secrets)(sent), listing, digest: contentOf(listing).digest, hints };
   } catch (error) {
     return { failure: failureOf(error) };

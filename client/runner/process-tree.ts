@@ -3,7 +3,8 @@ import { readdirSync, readFileSync } from "node:fs";
 import type { Readable, Writable } from "node:stream";
 import { settleWithin } from "../../service/timing/settle-within.ts";
 
-const GRACE_MS = 200;
+const STDIN_GRACE_MS = 300;
+const GRACE_MS = 150;
 const running = new Set<ProcessTree>();
 
 function killAll(): void {
@@ -49,8 +50,11 @@ export class ProcessTree {
 
   end(): Promise<void> {
     this.#ended ??= (async () => {
+      if (this.child.pid !== undefined) this.#findDescendants(this.child.pid);
+      // The end of its stdin is how a server is asked to stop, and some clean up only then.
+      this.child.stdin.end();
+      await settleWithin(this.#exited, STDIN_GRACE_MS);
       this.signal("SIGTERM");
-      this.child.stdin.destroy();
       await settleWithin(this.#exited, GRACE_MS);
       // Also when the child has gone: a grandchild may have ignored the first signal.
       this.signal("SIGKILL");

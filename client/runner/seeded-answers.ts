@@ -1,7 +1,7 @@
 import type { JsonObject } from "../../service/core/json.ts";
 import type { Listing } from "../../service/core/schemas/replies.ts";
+import { MODERN_VERSION } from "../../service/core/version.ts";
 
-export const MODERN_VERSION = "2026-07-28";
 const LEGACY_VERSIONS = ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"];
 
 /** The result of a handshake in either era, or of a list, as a server with this listing would give it. */

@@ -12,8 +12,15 @@ export function isUnknownTool(text: string): boolean {
 }
 
 /** Whether a server's own list differs from the seed, once it has been through what the seed has. Order does not count. */
-export function toolsDiffer(seed: Listing, sent: unknown[], policy: Policy, secrets: string[]): boolean {
-  return !areSame(cleanListing({ tools: sent }, policy, secrets).tools, seed.tools);
+export function toolsDiffer(
+  seed: Listing,
+  sent: unknown[],
+  policy: Policy,
+  secrets: string[],
+  isHttp: boolean,
+): boolean {
+  const { protocolVersion } = seed;
+  return !areSame(cleanListing({ tools: sent, protocolVersion }, policy, secrets, isHttp).tools, seed.tools);
 }
 
 export function areSame(a: unknown[], b: unknown[]): boolean {

@@ -17,7 +17,7 @@ export function stdioConnector(launch: Launch): Connector {
       const transport = new StdioTransport(launch, previous, (error) => channel.fail(error));
       const channel = new Channel(transport, signal);
       previous = transport.ended;
-      return { channel, close: () => channel.close() };
+      return { channel, isListening: true, close: () => channel.close() };
     },
   };
 }
@@ -85,15 +85,17 @@ class StdioTransport implements Transport {
 
   /** Servers print banners and logs to stdout too. Those lines are passed over. */
   #receive(line: string): void {
-    let message: unknown;
+    let parsed: unknown;
     try {
-      message = JSON.parse(line);
+      parsed = JSON.parse(line);
     } catch {
       return;
     }
-    if (!isObject(message) || message.jsonrpc !== "2.0") return;
-    if (!isObject(message.result)) delete message.result;
-    this.onmessage?.(message as JSONRPCMessage);
+    // Revision 2025-03-26 allows a batch.
+    for (const message of [parsed].flat().filter(isObject)) {
+      if (!isObject(message.result)) delete message.result;
+      if (message.jsonrpc === "2.0") this.onmessage?.(message as JSONRPCMessage);
+    }
   }
 }
 

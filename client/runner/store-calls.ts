@@ -5,11 +5,12 @@ import { ToolStoreError, ToolStoreHttpError } from "../errors.ts";
 import type { CallOptions, ToolStoreClient } from "../tool-store-client.ts";
 
 /** The fields of a request that the first release refuses. */
-const NEWER_FIELD = /^servers\[\d+\]\.optimistic$/;
+const NEWER_FIELD = /^(servers\[\d+\]\.(optimistic|lists)|roots)$/;
 
 /** One turn's calls to the service. A call that fails is told to `onError` and gives nothing, so the turn goes on. */
 export class StoreCalls {
   #ticket: string | undefined;
+  #isOlder = false;
 
   constructor(
     private readonly store: ToolStoreClient,
@@ -31,7 +32,8 @@ export class StoreCalls {
 
   /** After a 409 the listing is still good for this turn. It is not sent again: the service has called it too old. */
   async upload(name: string, listing: RawListing, hints: Hints, options: CallOptions): Promise<Plan | undefined> {
-    if (this.#ticket === undefined) return undefined;
+    // An older service would serve the listing in any folder.
+    if (this.#ticket === undefined || (this.#isOlder && hints.usedRoots)) return undefined;
     const request = { ...this.request, ticket: this.#ticket, listings: [{ name, listing, ...hints }] };
     try {
       return await this.store.upload(this.sessionId, request, options);
@@ -56,10 +58,14 @@ export class StoreCalls {
 
   /** Whether an older service has refused a newer field, which the request then goes without. */
   #fallsBack(error: unknown): boolean {
-    const { servers } = this.request;
+    const { servers, roots: _, ...rest } = this.request;
     const isRefused = error instanceof ToolStoreHttpError && NEWER_FIELD.test(error.problem?.path ?? "");
-    if (isRefused && servers.some((server) => server.optimistic !== undefined)) {
-      this.request = { ...this.request, servers: servers.map(({ optimistic: _, ...server }) => server) };
+    if (isRefused && !this.#isOlder) {
+      this.#isOlder = true;
+      this.request = {
+        ...rest,
+        servers: servers.map((server) => ({ ...server, optimistic: undefined, lists: undefined })),
+      };
       return true;
     }
     this.#tell(error);

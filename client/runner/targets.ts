@@ -21,7 +21,7 @@ export async function targetsOf(
   { deadline, signal, optimistic }: { deadline: Deadline; signal?: AbortSignal; optimistic?: boolean },
 ): Promise<Target[]> {
   await Promise.all(servers.map((server) => runValueCommands(server, context, deadline.leftMs() / 2, signal)));
-  const targets = servers.flatMap((server) => targetOf(server, context) ?? []);
+  const targets = servers.flatMap((server) => (server.invalid ? [] : (targetOf(server, context) ?? [])));
   // It is sent only where it is true, since an older service refuses the field.
   for (const { server } of targets) server.optimistic = (server.optimistic ?? optimistic) || undefined;
   return targets;

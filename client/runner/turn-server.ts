@@ -52,7 +52,9 @@ export class TurnServer {
   }
 
   get observation(): Observation {
-    return { name: this.name, ...this.seen, digest: this.seen.sign && (this.seen.digest ?? this.digest) };
+    // A server whose list moves under its seed is connected to on later turns, as one that was called is.
+    const called = this.seen.sign === "changed" || this.seen.called;
+    return { name: this.name, ...this.seen, called, digest: this.seen.sign && (this.seen.digest ?? this.digest) };
   }
 
   /** Whether the service would learn anything from the observation, given the calls that it knows of. */

@@ -41,6 +41,7 @@ export interface TurnOptions {
   scope: Scope | null | undefined;
   targets: Target[];
   clientCapabilities: JsonObject;
+  roots: PlanRequest["roots"];
   unattended: boolean;
   env: NodeJS.ProcessEnv;
   cacheDir: string;
@@ -82,11 +83,12 @@ export class Turn {
   #wake = (): void => {};
 
   constructor(private readonly options: TurnOptions) {
-    const { store, sessionId, scope, targets, clientCapabilities, unattended, signal } = options;
+    const { store, sessionId, scope, targets, clientCapabilities, roots, unattended, signal } = options;
     const reason = scopePairs(scope).length > 0 ? "store_unavailable" : "no_scope";
     const request: PlanRequest = {
       scope,
       clientCapabilities,
+      roots,
       unattended,
       servers: targets.map(({ server }) => server),
     };
@@ -272,7 +274,10 @@ export class Turn {
       this.#giveUp(server, own.failure);
     } else {
       server.noteListed(Date.now() - listedAt);
-      const { digest, hints } = own;
+      const {
+        digest,
+        hints: { ttlMs, cacheScope },
+      } = own;
       const unstored: PlannedServer = {
         name: server.name,
         status: "listed",
@@ -280,7 +285,8 @@ export class Turn {
         digest,
         listedAt,
         expiresAt: listedAt,
-        ...hints,
+        ttlMs,
+        cacheScope,
       };
       const stored = await this.#upload(server, own, server.planned ? undefined : deadline.leftMs(1));
       this.#settle(server, { ...unstored, ...stored?.planned }, stored?.listing ?? own.listing);

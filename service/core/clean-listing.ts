@@ -8,10 +8,13 @@ import type { Policy } from "./policy.ts";
 import type { Listing, Tool, Warning } from "./schemas/replies.ts";
 import type { RawListing } from "./schemas/requests.ts";
 import { REDACTED, redactor } from "./secrets.ts";
+import { MODERN_VERSION } from "./version.ts";
 
 /** What a server or a runner sent, made fit to store: secrets out, bad and withheld tools out, all else as it came. */
-export function cleanListing(sent: RawListing, policy: Policy, secrets: readonly string[]): Listing {
+export function cleanListing(sent: RawListing, policy: Policy, secrets: readonly string[], isHttp = true): Listing {
   checkShape(sent);
+  // Only there does `x-mcp-header` mean anything.
+  const sendsHeaders = isHttp && sent.protocolVersion === MODERN_VERSION;
   const redact = redactor(secrets);
   const warnings: Warning[] = PREFLIGHT_WARNINGS.filter((code) =>
     sent.warnings?.some((given) => given.code === code),
@@ -23,7 +26,7 @@ export function cleanListing(sent: RawListing, policy: Policy, secrets: readonly
   };
 
   return {
-    tools: offeredTools(sent.tools.map(redact), policy, warnings),
+    tools: offeredTools(sent.tools.map(redact), policy, sendsHeaders, warnings),
     resources: withoutNulls(objects(sent.resources, "invalid_resource"), RESOURCE),
     prompts: withoutNulls(objects(sent.prompts, "invalid_prompt"), PROMPT),
     capabilities: redact(sent.capabilities ?? {}),
@@ -46,7 +49,7 @@ function checkShape(sent: RawListing): void {
   }
 }
 
-function offeredTools(sent: unknown[], policy: Policy, warnings: Warning[]): Tool[] {
+function offeredTools(sent: unknown[], policy: Policy, sendsHeaders: boolean, warnings: Warning[]): Tool[] {
   const allowed = policy.allowed && new Set(policy.allowed);
   const denied = new Set(policy.denied);
   const unanswerable = new Set(policy.unanswerable);
@@ -64,7 +67,7 @@ function offeredTools(sent: unknown[], policy: Policy, warnings: Warning[]): Too
     // Not even the name of a tool outside the allowlist is passed on.
     if (allowed && !allowed.has(tool)) continue;
     // No server knows a name that a secret was taken out of, and the policy would miss it.
-    if (tool.includes(REDACTED) || !hasUsableSchema(item)) {
+    if (tool.includes(REDACTED) || !hasUsableSchema(item, sendsHeaders)) {
       warnings.push({ code: "invalid_tool", tool });
       continue;
     }
@@ -80,8 +83,8 @@ function offeredTools(sent: unknown[], policy: Policy, warnings: Warning[]): Too
   return offered;
 }
 
-function hasUsableSchema({ inputSchema }: JsonObject): boolean {
+function hasUsableSchema({ inputSchema }: JsonObject, sendsHeaders: boolean): boolean {
   if (!isObject(inputSchema)) return false;
   const describesAnObject = typeof inputSchema.type !== "string" || inputSchema.type === "object";
-  return describesAnObject && hasValidHeaderParams(inputSchema);
+  return describesAnObject && (!sendsHeaders || hasValidHeaderParams(inputSchema));
 }

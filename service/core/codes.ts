@@ -22,8 +22,11 @@ export const DROP_REASONS = Object.keys(DROP_MEANINGS) as DropReason[];
 export type Reason = DropReason | "first_seen" | "store_unavailable";
 export const REASONS: Reason[] = [...DROP_REASONS, "first_seen", "store_unavailable"];
 
+export const LIST_NAMES = ["tools", "resources", "prompts"] as const;
+export type ListName = (typeof LIST_NAMES)[number];
+
 /** The parts of a server's key, of which `server_changed` names those that differ. */
-export const KEY_PARTS = ["url", "type", "policy", "capabilities", "headers"] as const;
+export const KEY_PARTS = ["url", "type", "policy", "capabilities", "headers", "roots"] as const;
 export type KeyPart = (typeof KEY_PARTS)[number];
 
 /** How a runner found, during a turn, that a listing is wrong. */

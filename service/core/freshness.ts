@@ -6,6 +6,8 @@ type CacheScope = "public" | "private";
 export interface Hints {
   ttlMs?: number;
   cacheScope: CacheScope;
+  /** It asked for the client's roots, so the listing holds only for those. */
+  usedRoots?: true;
 }
 
 /** One list as it came, with the hints of each page unchecked. */

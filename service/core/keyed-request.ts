@@ -1,3 +1,4 @@
+import { LIST_NAMES } from "./codes.ts";
 import { shortHash } from "./hash.ts";
 import { DEFAULT_VOLATILE_HEADERS } from "./headers.ts";
 import { byCodeUnit, canonicalJson } from "./json.ts";
@@ -13,6 +14,8 @@ export interface KeyedServer {
   policy: Policy;
   /** The server's key. It differs whenever the server could answer differently, credentials aside. */
   key: string;
+  /** The plan's, since a listing may depend on them. */
+  roots: ParsedPlanRequest["roots"];
   /** Of the URL that is dialled. */
   endpointHash: string;
   urlMarks: string[];
@@ -59,6 +62,7 @@ export function keyRequest(sessionId: string, body: ParsedPlanRequest, confined:
       server,
       policy,
       key: keyOf(server, policy, capabilitiesHash),
+      roots: body.roots,
       endpointHash: hashOfText(connectUrl),
       urlMarks,
       marks: [...planMarks, ...ownMarks],
@@ -69,9 +73,19 @@ export function keyRequest(sessionId: string, body: ParsedPlanRequest, confined:
 
 function keyOf(server: ParsedServer, { allowed, denied, unanswerable }: Policy, capabilitiesHash: string): string {
   const { name, url, type } = server;
-  return hashOfText(
-    JSON.stringify([name, url, type, allowed, denied, unanswerable, capabilitiesHash, stableHeaders(server)]),
-  );
+  const parts: unknown[] = [name, url, type, allowed, denied, unanswerable, capabilitiesHash, stableHeaders(server)];
+  // Added only where there are some, so that the usual key stays the one that is stored.
+  const unread = unreadLists(server);
+  return hashOfText(JSON.stringify(unread.length > 0 ? [...parts, unread] : parts));
+}
+
+export function unreadLists({ lists }: ParsedServer): string[] {
+  return lists ? LIST_NAMES.filter((name) => !lists.includes(name)) : [];
+}
+
+/** The key of a listing for which the server asked for the roots. */
+export function keyWithRoots({ key, roots }: KeyedServer): string {
+  return shortHash(key, roots ?? []);
 }
 
 export function stableHeaders({ headers, volatileHeaders }: ParsedServer): [string, string][] {

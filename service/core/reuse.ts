@@ -4,7 +4,7 @@ import { keyPartsOf, partsThatDiffer } from "./key-parts.ts";
 import type { KeyedRequest, KeyedServer } from "./keyed-request.ts";
 import { LIMITS } from "./limits.ts";
 import { isMarked, type Marks, msOf, type Stamp } from "./marks.ts";
-import { type Drop, type HeldListing, isLive, type ListingInfo, type Session } from "./session.ts";
+import { type Drop, type HeldListing, hasKeyOf, isLive, type ListingInfo, type Session } from "./session.ts";
 
 /** What the store said, at one moment. */
 export interface Facts {
@@ -38,7 +38,7 @@ function dropReason(
   if (request.scopeHash === null) return "no_scope";
   if (request.scopeHash !== facts.session?.scopeHash) return "scope_changed";
   if (!keyed) return "server_removed";
-  if (keyed.key !== held.key) return "server_changed";
+  if (!hasKeyOf(held, keyed)) return "server_changed";
   if (keyed.server.disabled) return "not_configured";
   if (keyed.endpointHash !== held.endpointHash) return "url_changed";
   if (isMarked(held.checkedAt, keyed.marks, facts.marks)) return "invalidated";
@@ -72,7 +72,7 @@ export function decide(request: KeyedRequest, facts: Facts): Verdict {
     drops.push({ name, reason });
     if (disabled) return { keyed, action: "skip" };
     const before = reason === "server_changed" ? held.keyParts : undefined;
-    const changedParts = before === undefined ? undefined : partsThatDiffer(before, keyPartsOf(keyed, request));
+    const changedParts = before === undefined ? undefined : partsThatDiffer(before, keyPartsOf(keyed, request, true));
     return { keyed, action: "list", reason, previous, changedParts };
   });
 

@@ -9,6 +9,20 @@ const PLAIN_WORDS = /^(?:[a-z]{1,20}\d?|\d{1,4})(?:[-_.,](?:[a-z]{1,20}\d?|\d{1,
 /** The same, such as `GoogleCalendar_list`. */
 const CAMEL_CASE = /^[A-Za-z][a-z]{2,19}(?:(?:[A-Z]|[_,][A-Za-z])[a-z]{1,19})+$/;
 
+/** A name that is the secret's own, such as `API_KEY`, and not that of a setting about it, such as `AUTH_MODE`. */
+const ENDS_IN_SECRET =
+  /(auth|authorization|tokens?|secrets?|keys?|passw(or)?d|credentials?|signature|cookie|jwt)[\W\d_]*$/i;
+
+/** Whether a value is a setting in plain words, although its name speaks of credentials. */
+export function isPlainSetting(name: string, value: string): boolean {
+  return !ENDS_IN_SECRET.test(name) && PLAIN_WORDS.test(value === value.toUpperCase() ? value.toLowerCase() : value);
+}
+
+/** Whether a value is a credential, to judge by its name. */
+export function isNamedSecret(name: string, value: string): boolean {
+  return SECRET_NAME.test(name) && !isPlainSetting(name, value);
+}
+
 interface Reachable {
   url: string;
   connectUrl?: string;
@@ -21,7 +35,7 @@ export function secretsOf({ url, connectUrl, headers = {}, volatileHeaders = [] 
   const volatile = new Set(volatileHeaders.map((name) => name.toLowerCase()));
   const inHeaders = Object.entries(headers).flatMap(([given, value]) => {
     const name = given.toLowerCase();
-    const isCredential = CREDENTIAL_HEADERS.includes(name) || volatile.has(name) || SECRET_NAME.test(name);
+    const isCredential = CREDENTIAL_HEADERS.includes(name) || volatile.has(name) || isNamedSecret(name, value);
     return isCredential && !TRACE_HEADERS.includes(name) ? secretsInHeader(name, value.trim()) : [];
   });
   const all = [...inHeaders, ...secretsInUrl(url), ...(connectUrl ? secretsInUrl(connectUrl) : [])];
@@ -45,7 +59,7 @@ export function secretsInUrl(text: string): string[] {
   const found = url.pathname.split("/").filter(looksLikeToken);
   for (const pair of url.search.slice(1).split("&")) {
     const value = pair.slice(pair.indexOf("=") + 1);
-    if (SECRET_NAME.test(pair.slice(0, pair.length - value.length)) || looksLikeToken(value)) found.push(value);
+    if (isNamedSecret(pair.slice(0, pair.length - value.length), value) || looksLikeToken(value)) found.push(value);
   }
   const basic = basicCredential(url);
   if (basic) found.push(url.password || url.username, ...secretsInHeader("authorization", basic));

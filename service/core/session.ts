@@ -1,14 +1,16 @@
 import type { DropReason, ErrorCode, Reason } from "./codes.ts";
 import type { Hints } from "./freshness.ts";
 import { keyPartsOf } from "./key-parts.ts";
-import type { KeyedRequest, KeyedServer } from "./keyed-request.ts";
+import { type KeyedRequest, type KeyedServer, keyWithRoots } from "./keyed-request.ts";
 import { LIMITS } from "./limits.ts";
 import { msOf, type Stamp } from "./marks.ts";
 
 const REMEMBERED_DROPS = 10;
 
 /** All that is known of a listing but its content. */
-export interface ListingInfo extends Hints {
+export interface ListingInfo extends Omit<Hints, "usedRoots"> {
+  /** Present where the server asked for the roots: the one key that the listing holds for. */
+  keyWithRoots?: string;
   digest: string;
   begunAt: Stamp;
   tookMs: number;
@@ -81,21 +83,39 @@ export function liveListings({ listings, parked = [] }: Session): HeldListing[] 
 
 /** Whether a listing is of this very server: the same key, dialled at the same URL. */
 export function isOf(held: HeldListing, keyed: KeyedServer): boolean {
-  return held.key === keyed.key && held.endpointHash === keyed.endpointHash;
+  return hasKeyOf(held, keyed) && held.endpointHash === keyed.endpointHash;
+}
+
+export function hasKeyOf({ key }: HeldListing, keyed: KeyedServer): boolean {
+  return key === keyed.key || key === keyWithRoots(keyed);
+}
+
+/** Whether another plan's listing of this server holds for this plan's roots too. */
+export function suitsRoots(listed: ListingInfo, keyed: KeyedServer): boolean {
+  return listed.keyWithRoots === undefined || listed.keyWithRoots === keyWithRoots(keyed);
+}
+
+/** A server's hints, as they are stored with its listing. */
+export function storedHints(
+  { usedRoots, ...hints }: Hints,
+  keyed: KeyedServer,
+): Pick<ListingInfo, "ttlMs" | "cacheScope" | "keyWithRoots"> {
+  return { ...hints, keyWithRoots: usedRoots && keyWithRoots(keyed) };
 }
 
 export function heldOf(
-  { digest, begunAt, tookMs, confined, uploaded, ttlMs, cacheScope }: ListingInfo,
+  { digest, begunAt, tookMs, confined, uploaded, ttlMs, cacheScope, keyWithRoots: ownKey }: ListingInfo,
   keyed: KeyedServer,
   request: KeyedRequest,
   checkedAt: Stamp,
   reason: Reason,
 ): HeldListing {
-  const { key, endpointHash, urlMarks, server } = keyed;
+  const { endpointHash, urlMarks, server } = keyed;
+  const [key, keyParts] = [ownKey ?? keyed.key, keyPartsOf(keyed, request, ownKey !== undefined)];
   const { name, minTtlMs } = server;
   return {
     ...{ digest, begunAt, tookMs, confined, uploaded, ttlMs, cacheScope },
-    ...{ name, key, keyParts: keyPartsOf(keyed, request), endpointHash, urlMarks, checkedAt, reason, minTtlMs },
+    ...{ name, key, keyParts, endpointHash, urlMarks, checkedAt, reason, minTtlMs },
   };
 }
 

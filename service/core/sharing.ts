@@ -32,7 +32,8 @@ export function shareGroupsOf({ scopeHash }: KeyedRequest, { server, key, endpoi
 }
 
 export function admits(group: ShareGroup, listed: ListingInfo): boolean {
-  return !listed.confined && (listed.cacheScope === "public" || !group.publicOnly);
+  // An older release reads these groups too, and knows nothing of roots.
+  return !listed.confined && !listed.keyWithRoots && (listed.cacheScope === "public" || !group.publicOnly);
 }
 
 /** Where optimistic plans of one scope find what a runner with a key has uploaded. */

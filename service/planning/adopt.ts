@@ -1,5 +1,5 @@
 import { type Decision, optimisticUse } from "../core/reuse.ts";
-import { contentKey, heldOf, isOf } from "../core/session.ts";
+import { contentKey, heldOf, isOf, suitsRoots } from "../core/session.ts";
 import type { PlanContext } from "./context.ts";
 import { commitListing } from "./session/commit.ts";
 import { storeContent } from "./session/content.ts";
@@ -34,7 +34,7 @@ async function adopt(
   const { request, tenant } = context;
   const board = await context.tryStoreBriefly((store) => BoardSnapshot.read(store, keyed, boardKeysOf(request, keyed)));
   const [latest] = board?.sharedListings({ withUploads: true }) ?? [];
-  if (!board || !latest) return undefined;
+  if (!board || !latest || !suitsRoots(latest.listed, keyed)) return undefined;
   const { listed, source, uploader } = latest;
   // The session may have lost this very listing because the server refused it.
   if (previous && isOf(previous, keyed) && listed.begunAt <= (previous.droppedAt ?? previous.begunAt)) return undefined;

@@ -6,7 +6,15 @@ import type { KeyedServer } from "../core/keyed-request.ts";
 import { isVoid, msOf } from "../core/marks.ts";
 import { reasonWithNothingHeld } from "../core/reuse.ts";
 import type { ParsedUploadRequest } from "../core/schemas/requests.ts";
-import { type HeldListing, heldOf, isLive, isOf, type ListingInfo, type Session } from "../core/session.ts";
+import {
+  type HeldListing,
+  heldOf,
+  isLive,
+  isOf,
+  type ListingInfo,
+  type Session,
+  storedHints,
+} from "../core/session.ts";
 import { sharedUploadKey } from "../core/sharing.ts";
 import type { Ticket } from "../core/ticket.ts";
 import type { SessionRead } from "../store/store.ts";
@@ -46,7 +54,10 @@ export async function upload(context: PlanContext, ticket: Ticket, uploads: Uplo
     const reason = (read && reasons.get(given.name)) ?? reasonWithNothingHeld(keyed, request, read !== undefined);
     try {
       const cleaned = await clean(given.listing, keyed);
-      const hints = hintsOf({ items: [], pages: [given] }, []);
+      const hints = storedHints(
+        { ...hintsOf({ items: [], pages: [given] }, []), usedRoots: given.usedRoots || undefined },
+        keyed,
+      );
       const listed = {
         digest: cleaned.digest,
         begunAt: ticket.issuedAt,

@@ -3,12 +3,6 @@ import { ListingError } from "../core/failure.ts";
 import type { JsonObject } from "../core/json.ts";
 import { garbled, RpcError } from "./errors.ts";
 
-/** What a client with no user behind it can say to a server's own requests. */
-const ANSWERS = new Map<string, JsonObject>([
-  ["ping", {}],
-  ["roots/list", { roots: [] }],
-]);
-
 /** Each answer is a request of ours, so a server must not be able to call for any number. */
 const MOST_ANSWERS = 32;
 
@@ -22,6 +16,15 @@ interface Pending {
  * and fails a whole page for one bad tool.
  */
 export class Channel {
+  /** What the server is told if it asks for the client's roots. */
+  roots: JsonObject[] = [];
+  /** Whether it has asked. Its listing may then hold only for those roots. */
+  usedRoots = false;
+  /** How often it has announced that one of its lists has changed. */
+  changes = 0;
+  onChange = (): void => {};
+  /** What it means that a request's own stream has ended with no result. The result may yet come on another. */
+  onStreamEnd = async (): Promise<Error> => garbled("its stream ended before the result");
   readonly #pending = new Map<string, Pending>();
   readonly #failed: Promise<never>;
   #reject: (error: unknown) => void = () => {};
@@ -50,7 +53,7 @@ export class Channel {
     const id = this.#nextId++;
     const answer = new Promise<JsonObject>((resolve, reject) => {
       this.#pending.set(String(id), { resolve, reject });
-      const onRequestStreamEnd = (): void => reject(garbled("its stream ended before the result"));
+      const onRequestStreamEnd = (): void => void (this.#pending.has(String(id)) && this.onStreamEnd().then(reject));
       this.transport.send({ jsonrpc: "2.0", id, method, params }, { onRequestStreamEnd }).catch(reject);
     });
     return this.#guarded(answer).finally(() => this.#pending.delete(String(id)));
@@ -84,11 +87,17 @@ export class Channel {
   }
 
   #receive(message: JSONRPCMessage): void {
+    if ("method" in message && String(message.method).endsWith("/list_changed")) {
+      this.changes++;
+      this.onChange();
+    }
     if (!("id" in message) || message.id === undefined) return;
     const { id } = message;
     if ("method" in message) {
       if (++this.#answered > MOST_ANSWERS) return;
-      const result = ANSWERS.get(message.method);
+      this.usedRoots ||= message.method === "roots/list";
+      // This is all that a client with no user behind it can say.
+      const result = message.method === "ping" ? {} : message.method === "roots/list" && { roots: this.roots };
       const error = { code: -32601, message: "Method not found" };
       this.transport.send(result ? { jsonrpc: "2.0", id, result } : { jsonrpc: "2.0", id, error }).catch(() => {});
     } else if ("result" in message) this.#pending.get(String(id))?.resolve(message.result);

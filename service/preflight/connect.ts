@@ -1,14 +1,17 @@
+import type { ListName } from "../core/codes.ts";
 import { failureOf } from "../core/failure.ts";
 import type { JsonObject } from "../core/json.ts";
+import type { Failure } from "../core/schemas/replies.ts";
 import { settleWithin } from "../timing/settle-within.ts";
 import type { Channel } from "./channel.ts";
-import { garbled, NeedsStreamError } from "./errors.ts";
-import { discover, type Greeting, initialize, modernSender, type Send } from "./handshake.ts";
+import { garbled, NeedsStreamError, RpcError } from "./errors.ts";
+import { discover, type Greeting, initialize, modernSender, type Send, unspokenVersions } from "./handshake.ts";
 import { advertisedLists } from "./lists.ts";
-import type { ListName } from "./pages.ts";
 
-/** Some legacy servers never answer a method that they do not know. */
-const PROBE_MS = 1_500;
+/** Python servers of earlier revisions stop answering everyone after one request that they do not know. */
+const PROBE_SAFE_FROM = "2025-06-18";
+/** How long the probe may take beyond the request that it runs beside. Some legacy servers never answer it. */
+const PROBE_MS = 1_000;
 const SSE_GUESS_MS = 3_000;
 
 type Wire = "post_only" | "post_and_listen" | "sse";
@@ -16,6 +19,8 @@ type Wire = "post_only" | "post_and_listen" | "sse";
 /** A transport that is open, before any handshake. */
 interface Link {
   channel: Channel;
+  /** Whether the server's notifications can arrive between requests. */
+  isListening: boolean;
   close(): Promise<void>;
 }
 
@@ -37,53 +42,89 @@ export interface Connection extends Link {
   send: Send;
   /** Absent where a passing fault may have hidden the server's real era. */
   era: Era | undefined;
+  /** The server accepted `initialize`, and was then found to speak the new era too. */
+  isUpgraded?: boolean;
 }
 
 export interface ConnectOptions {
   clientCapabilities: JsonObject;
-  /** Tried first. The first page of each of its lists is asked for beside the handshake. */
+  /** Tried first. For a modern server, the first page of each of its lists is asked for beside the handshake. */
   era?: Era;
   /** Open a legacy server's standalone stream too. */
   listens?: boolean;
+  /** What a server is told if it asks for the client's roots. */
+  roots?: JsonObject[];
   /** Its reason, a `ListingError`, is what the connection then fails with. */
   signal: AbortSignal;
 }
 
-/** Connects to one MCP server, in whichever era it speaks. It throws `ListingError`. */
+/**
+ * Connects to one MCP server, in whichever era it speaks. As ordinary clients do, it begins with `initialize`, unless
+ * the server is known to be modern. It throws `ListingError`.
+ */
 export async function connect(connector: Connector, options: ConnectOptions): Promise<Connection> {
   const { era } = options;
-  if (!era) return negotiate(connector, options);
+  if (era && era.name !== "legacy") {
+    try {
+      return await (era.name === "modern" ? modern(connector, options, era.lists) : sse(connector, options));
+    } catch (error) {
+      if (!suggestsAnotherEra(error)) throw error;
+    }
+  }
   try {
-    if (era.name === "modern") return await modern(connector, options, era.lists);
-    return await (era.name === "sse" ? sse(connector, options) : legacy(connector, options));
+    return await (era?.name === "legacy" ? legacy(connector, options) : legacyOrBetter(connector, options));
   } catch (error) {
     if (!suggestsAnotherEra(error)) throw error;
-    return negotiate(connector, options);
+    return afterRejection(error, connector, options);
   }
 }
 
-async function negotiate(connector: Connector, options: ConnectOptions): Promise<Connection> {
+/** A server that speaks both eras gives its caching hints only in the new one, so it is probed once that is safe. */
+async function legacyOrBetter(connector: Connector, options: ConnectOptions): Promise<Connection> {
   const callOff = new AbortController();
-  const probe = modern(connector, { ...options, signal: AbortSignal.any([options.signal, callOff.signal]) }, []);
-  try {
-    const answered = await settleWithin(probe, PROBE_MS);
-    if (answered) return answered;
-  } catch (error) {
-    const { code, httpStatus = 0 } = failureOf(error);
-    // A gateway may forbid, or hang up on, a method that it does not know, and yet let `initialize` through.
-    if (["auth_required", "rate_limited", "egress_denied", "timeout"].includes(code)) throw error;
-    const connection = await legacyOrSse(connector, options);
-    if (httpStatus > 501) return { ...connection, era: undefined };
-    return httpStatus === 500 || code === "unreachable" ? unsure(connection) : connection;
-  }
+  const signal = AbortSignal.any([options.signal, callOff.signal]);
+  let probe: Promise<Connection | Failure> | undefined;
+  const giveUpProbe = (): void => {
+    callOff.abort(garbled("no answer to the probe"));
+    void probe?.then((late) => ("close" in late ? late.close() : undefined));
+  };
+  const session = await legacy(connector, options, (version) => {
+    if (version >= PROBE_SAFE_FROM) probe ??= modern(connector, { ...options, signal }, []).catch(failureOf);
+  }).catch((error: unknown) => {
+    giveUpProbe();
+    throw error;
+  });
+  if (!probe) return session;
 
-  // The probe is unanswered: the server is legacy and silent, or modern and slow. The first to answer wins.
-  const fallback = legacyOrSse(connector, options).then(unsure);
-  const winner = await Promise.any([probe, fallback]).catch(() => fallback);
-  if (winner.era?.name !== "modern") callOff.abort(garbled("no answer to the probe"));
-  for (const attempt of [probe, fallback])
-    attempt.then((other) => (other === winner ? undefined : other.close())).catch(() => {});
-  return winner;
+  const answer = await settleWithin(probe, PROBE_MS);
+  if (answer && "close" in answer) {
+    await session.close();
+    return { ...answer, isUpgraded: true };
+  }
+  giveUpProbe();
+  const { code = "timeout", httpStatus = 0 } = answer ?? {};
+  // These say nothing about the era. A 500, a hang-up or silence may be how a legacy server always takes the probe.
+  if (httpStatus > 501 || code === "rate_limited") return { ...session, era: undefined };
+  const isUnsure = httpStatus === 500 || code === "unreachable" || code === "timeout";
+  return isUnsure ? { ...session, era: { name: "legacy", unsure: true } } : session;
+}
+
+/** Tries the other two ways. If they fail as vaguely, the first error is the one that tells most. */
+async function afterRejection(rejection: unknown, connector: Connector, options: ConnectOptions): Promise<Connection> {
+  const isSpoken = rejection instanceof RpcError || failureOf(rejection).httpStatus === 400;
+  const ways = [
+    ...(isSpoken ? [() => modern(connector, options, [])] : []),
+    ...(connector.hasSse ? [() => sse(connector, options, SSE_GUESS_MS)] : []),
+  ];
+  for (const way of ways) {
+    try {
+      return await way();
+    } catch (error) {
+      const unspoken = unspokenVersions(error) ?? unspokenVersions(rejection);
+      if (unspoken || !suggestsAnotherEra(error)) throw unspoken ?? error;
+    }
+  }
+  throw rejection;
 }
 
 function modern(connector: Connector, options: ConnectOptions, expected: ListName[]): Promise<Connection> {
@@ -111,28 +152,22 @@ function withPipelined(send: Send, lists: ListName[]): Send {
   };
 }
 
-async function legacyOrSse(connector: Connector, options: ConnectOptions): Promise<Connection> {
-  try {
-    return await legacy(connector, options);
-  } catch (error) {
-    if (!connector.hasSse || !suggestsAnotherEra(error)) throw error;
-    return sse(connector, options, SSE_GUESS_MS).catch((sseError: unknown) => {
-      throw suggestsAnotherEra(sseError) ? error : sseError;
-    });
-  }
-}
-
-async function legacy(connector: Connector, options: ConnectOptions): Promise<Connection> {
+/** `onAccepted` is told the revision as soon as the server has named it, ahead of the handshake's second request. */
+async function legacy(
+  connector: Connector,
+  options: ConnectOptions,
+  onAccepted?: (version: string) => void,
+): Promise<Connection> {
   // A server that was told of roots may ask for them, on the standalone stream, before it answers.
   const listens = options.listens || Boolean(options.clientCapabilities.roots);
   try {
     return await over(connector, listens ? "post_and_listen" : "post_only", options, async (channel) => {
       await channel.start();
-      return openSession(channel, options, "legacy");
+      return openSession(channel, options, "legacy", onAccepted);
     });
   } catch (error) {
     if (listens || !(error instanceof NeedsStreamError)) throw error;
-    return legacy(connector, { ...options, listens: true });
+    return legacy(connector, { ...options, listens: true }, onAccepted);
   }
 }
 
@@ -147,8 +182,15 @@ function sse(connector: Connector, options: ConnectOptions, waitMs?: number): Pr
 
 type Greeted = Omit<Connection, keyof Link>;
 
-async function openSession(channel: Channel, options: ConnectOptions, name: "legacy" | "sse"): Promise<Greeted> {
+async function openSession(
+  channel: Channel,
+  options: ConnectOptions,
+  name: "legacy" | "sse",
+  onAccepted?: (version: string) => void,
+): Promise<Greeted> {
   const greeting = await initialize(channel, options.clientCapabilities);
+  onAccepted?.(greeting.protocolVersion);
+  await channel.notify("notifications/initialized");
   return { greeting, send: (method, params) => channel.request(method, params), era: { name } };
 }
 
@@ -156,21 +198,18 @@ async function openSession(channel: Channel, options: ConnectOptions, name: "leg
 async function over(
   connector: Connector,
   wire: Wire,
-  { signal }: ConnectOptions,
+  { signal, roots = [] }: ConnectOptions,
   handshake: (channel: Channel) => Promise<Greeted>,
 ): Promise<Connection> {
   signal.throwIfAborted();
   const link = connector.open(wire, signal);
+  link.channel.roots = roots;
   try {
     return { ...link, ...(await handshake(link.channel)) };
   } catch (error) {
     await link.close();
     throw error;
   }
-}
-
-function unsure(connection: Connection): Connection {
-  return { ...connection, era: connection.era && { ...connection.era, unsure: true } };
 }
 
 function suggestsAnotherEra(error: unknown): boolean {

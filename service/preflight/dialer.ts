@@ -7,9 +7,11 @@ import { bareHost, type EgressRules, isNamed, mayDial, mayResolve } from "./egre
 
 const REDIRECTS = [301, 302, 307, 308];
 const MOST_REDIRECTS = 5;
+/** For each address of a dual-stack host, as in Pi. Node's own 250 ms gives up on a slow link. */
+const ADDRESS_MS = 2_000;
 
 interface DialerOptions {
-  /** `undefined` on a runner, which may reach whatever Pi may. */
+  /** `undefined` on a runner, which may reach whatever the agent may. */
   rules: EgressRules | undefined;
   /** For `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`. */
   env: NodeJS.ProcessEnv;
@@ -32,7 +34,8 @@ export class Dialer {
     const httpsProxy = withScheme(env.https_proxy || env.HTTPS_PROXY);
     const noProxy = env.no_proxy || env.NO_PROXY || "";
     this.#hasProxy = httpProxy !== "" || httpsProxy !== "";
-    this.#agent = new EnvHttpProxyAgent({ httpProxy, httpsProxy, noProxy, connect: { lookup: this.#lookup, signal } });
+    const connect = { lookup: this.#lookup, signal, autoSelectFamilyAttemptTimeout: ADDRESS_MS };
+    this.#agent = new EnvHttpProxyAgent({ httpProxy, httpsProxy, noProxy, connect });
   }
 
   async fetch(url: URL, init: RequestInit): Promise<Response> {

@@ -19,7 +19,7 @@ export class RpcError extends ListingError {
   }
 }
 
-/** The server took a request with 202, and will answer on an event stream that we have not opened. */
+/** The server took a request and gave no result. That may come on an event stream that we have not opened. */
 export class NeedsStreamError extends ListingError {
   constructor() {
     super("protocol_error", "The server accepted a request and did not answer it.");

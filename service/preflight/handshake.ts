@@ -7,11 +7,10 @@ import {
 } from "@modelcontextprotocol/client";
 import { ListingError } from "../core/failure.ts";
 import { isObject, type JsonObject } from "../core/json.ts";
-import { VERSION } from "../core/version.ts";
+import { MODERN_VERSION, VERSION } from "../core/version.ts";
 import type { Channel } from "./channel.ts";
 import { garbled, RpcError } from "./errors.ts";
 
-const MODERN_VERSION = "2026-07-28";
 const UNSUPPORTED_VERSION = -32022;
 const CLIENT_INFO = { name: "mcp-tool-store", version: VERSION };
 
@@ -21,18 +20,21 @@ export interface Greeting {
   instructions?: string;
   serverInfo?: JsonObject;
   protocolVersion: string;
+  /** Of a modern server's instructions, which may be written for one caller. */
+  cacheScope?: unknown;
 }
 
 export type Send = (method: string, params?: JsonObject) => Promise<JsonObject>;
 
-/** Revisions up to 2025-11-25 open a session. */
+/** Revisions up to 2025-11-25 open a session. The caller is to send `notifications/initialized` next. */
 export async function initialize(channel: Channel, capabilities: JsonObject): Promise<Greeting> {
   const params = { protocolVersion: LATEST_PROTOCOL_VERSION, capabilities, clientInfo: CLIENT_INFO };
   const result = await channel.request("initialize", params);
   const version = result.protocolVersion;
   if (typeof version !== "string" || !/^[\w.-]{1,32}$/.test(version)) throw garbled("no protocol version");
+  // That revision has no session, so this answer is a way of refusing one.
+  if (version === MODERN_VERSION) throw new RpcError({ code: UNSUPPORTED_VERSION });
   channel.useVersion(version);
-  await channel.notify("notifications/initialized");
   return greetingOf(result, result.serverInfo, version);
 }
 
@@ -58,7 +60,19 @@ export async function discover(send: Send): Promise<Greeting> {
     throw new ListingError("protocol_error", `The server does not speak protocol ${MODERN_VERSION}.`);
   }
   const serverInfo = isObject(result._meta) ? result._meta[SERVER_INFO_META_KEY] : undefined;
-  return greetingOf(result, serverInfo ?? result.serverInfo, MODERN_VERSION);
+  const greeting = greetingOf(result, serverInfo ?? result.serverInfo, MODERN_VERSION);
+  return greeting.instructions ? { ...greeting, cacheScope: result.cacheScope ?? "private" } : greeting;
+}
+
+/** For a server that has named its revisions, where all are newer than ours. No other way to it can work then. */
+export function unspokenVersions(error: unknown): ListingError | undefined {
+  const named =
+    error instanceof RpcError && error.rpcCode === UNSUPPORTED_VERSION && isObject(error.data) && error.data.supported;
+  const isNewer = (version: unknown): boolean =>
+    /^\d{4}-\d\d-\d\d$/.test(String(version)) && String(version) > MODERN_VERSION;
+  if (!Array.isArray(named) || named.length === 0 || !named.every(isNewer)) return undefined;
+  const message = `The server speaks only protocol ${named.slice(0, 3).join(", ")} (error ${UNSUPPORTED_VERSION}). The newest spoken here is ${MODERN_VERSION}.`;
+  return new ListingError("protocol_error", message);
 }
 
 function namesOurVersion(versions: unknown): boolean {

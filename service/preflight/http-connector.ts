@@ -1,3 +1,4 @@
+import { setTimeout as pause } from "node:timers/promises";
 import {
   type FetchLike,
   SSEClientTransport,
@@ -7,8 +8,11 @@ import {
 import { Channel } from "./channel.ts";
 import type { Connector } from "./connect.ts";
 import type { Dialer } from "./dialer.ts";
-import { garbled } from "./errors.ts";
+import { garbled, NeedsStreamError } from "./errors.ts";
 import { type Endpoint, HttpLink } from "./http-link.ts";
+
+/** How long a result may take to come on the standalone stream, once its request's own has ended. */
+const OTHER_STREAM_MS = 10_000;
 
 /** A server may end an answer's stream early, for the client to resume it. */
 const RESUMING = {
@@ -19,10 +23,12 @@ const RESUMING = {
 };
 
 export function httpConnector(dialer: Dialer, endpoint: Endpoint): Connector {
+  // Some balancers keep a client on one server by a cookie. They last as long as this connector, and are never stored.
+  const cookies = new Map<string, string>();
   return {
     hasSse: true,
     open(wire, signal) {
-      const link = new HttpLink(dialer, endpoint, wire);
+      const link = new HttpLink(dialer, endpoint, wire, cookies);
       // undici's types and Node's own name the same classes.
       const options = { fetch: link.fetch.bind(link) as unknown as FetchLike, redirectPolicy: "follow" } as const;
       const transport =
@@ -31,11 +37,17 @@ export function httpConnector(dialer: Dialer, endpoint: Endpoint): Connector {
           : new StreamableHTTPClientTransport(link.url, { ...options, reconnectionOptions: RESUMING });
       const channel = new Channel(transport, signal);
       link.onFailure = (error) => channel.fail(error);
+      channel.onStreamEnd = async () => {
+        if (wire === "post_only") return new NeedsStreamError();
+        if (await link.isListening) await pause(OTHER_STREAM_MS, undefined, { ref: false });
+        return garbled("its stream ended before the result");
+      };
       transport.onerror = (error) => {
         if (error instanceof SseError) channel.fail(garbled("its event stream ended early, or is none"));
       };
       return {
         channel,
+        isListening: wire !== "post_only",
         async close() {
           await channel.close();
           // Not awaited: the goodbye must not hold up the plan.

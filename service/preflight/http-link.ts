@@ -1,4 +1,4 @@
-import { Headers, type RequestInit, Response } from "undici";
+import { getSetCookies, Headers, type RequestInit, Response } from "undici";
 import { basicCredential } from "../core/secrets.ts";
 import { VERSION } from "../core/version.ts";
 import type { Dialer } from "./dialer.ts";
@@ -22,6 +22,8 @@ export class HttpLink {
   readonly url: URL;
   /** Told of a failure that the SDK would swallow. */
   onFailure: (error: Error) => void = () => {};
+  /** Whether the standalone stream was opened. */
+  isListening: Promise<boolean> = Promise.resolve(false);
   readonly #headers: Headers;
   readonly #meter = new ListingMeter();
   #sessionId: string | null = null;
@@ -31,6 +33,7 @@ export class HttpLink {
     private readonly dialer: Dialer,
     endpoint: Endpoint,
     private readonly mode: "post_only" | "post_and_listen" | "sse",
+    private readonly cookies: Map<string, string>,
   ) {
     this.url = new URL(endpoint.url);
     this.#headers = new Headers(Object.entries(endpoint.headers).filter(([name]) => !TRANSPORT_HEADER.test(name)));
@@ -42,7 +45,7 @@ export class HttpLink {
   }
 
   async fetch(url: string | URL, init: RequestInit = {}): Promise<Response> {
-    const headers = new Headers([...this.#headers, ...new Headers(init.headers)]);
+    const headers = this.#headersWith(new Headers(init.headers));
     const { method = "GET", body, signal } = init;
     this.#version = headers.get("mcp-protocol-version");
     // The standalone stream is for notifications, which a listing can do without. Resuming a cut answer is not.
@@ -50,7 +53,14 @@ export class HttpLink {
       return new Response(null, { status: 405 });
     }
     try {
-      const response = await this.dialer.fetch(new URL(url), { method, headers, body, signal });
+      const sent = this.dialer.fetch(new URL(url), { method, headers, body, signal });
+      if (method === "GET")
+        this.isListening = sent.then(
+          ({ ok }) => ok,
+          () => false,
+        );
+      const response = await sent;
+      for (const { name, value } of getSetCookies(response.headers)) this.cookies.set(name, value);
       if (!response.ok) throw await refusalOf(response);
       this.#sessionId ??= response.headers.get("mcp-session-id");
       return method === "GET" ? this.#metered(response) : await this.#answer(response, JSON.parse(String(body)));
@@ -64,12 +74,24 @@ export class HttpLink {
   /** Ends the legacy session, if one was opened. Its outcome changes nothing. */
   async end(): Promise<void> {
     if (this.#sessionId === null || this.mode === "sse") return;
-    const headers = new Headers([...this.#headers, ["mcp-session-id", this.#sessionId]]);
+    const headers = this.#headersWith(new Headers({ "mcp-session-id": this.#sessionId }));
     if (this.#version) headers.set("mcp-protocol-version", this.#version);
     await this.dialer
       .fetch(this.url, { method: "DELETE", headers, signal: AbortSignal.timeout(GOODBYE_MS) })
       .then((response) => response.body?.cancel())
       .catch(() => {});
+  }
+
+  #headersWith(more: Headers): Headers {
+    const headers = new Headers([...this.#headers, ...more]);
+    const own =
+      headers
+        .get("cookie")
+        ?.split(/;\s*/)
+        .filter((pair) => !this.cookies.has(pair.split("=")[0] ?? "")) ?? [];
+    if (this.cookies.size > 0)
+      headers.set("cookie", [...own, ...[...this.cookies].map((pair) => pair.join("="))].join("; "));
+    return headers;
   }
 
   async #answer(response: Response, sent: { id?: unknown; method?: string }): Promise<Response> {

@@ -1,10 +1,11 @@
+import { LIST_NAMES, type ListName } from "../core/codes.ts";
 import { failureOf, ListingError } from "../core/failure.ts";
 import { type Hints, hintsOf, type PagedList } from "../core/freshness.ts";
 import type { RawListing } from "../core/schemas/requests.ts";
 import { settleWithin } from "../timing/settle-within.ts";
 import { isMethodNotFound, NeedsStreamError, RpcError } from "./errors.ts";
 import type { Greeting, Send } from "./handshake.ts";
-import { type ListName, readPages } from "./pages.ts";
+import { readPages } from "./pages.ts";
 
 const NOTHING: PagedList = { items: [], pages: [] };
 const PROMPTS_GRACE_MS = 2_000;
@@ -20,14 +21,18 @@ export function advertisedLists({ capabilities }: Greeting): ListName[] {
 }
 
 /** Reads the three lists of one connection, side by side. */
-export async function readLists(send: Send, greeting: Greeting): Promise<Found> {
+export async function readLists(
+  send: Send,
+  { cacheScope, ...greeting }: Greeting,
+  wanted: readonly ListName[] = LIST_NAMES,
+): Promise<Found> {
   const begun = performance.now();
   const warnings: { code: string }[] = [];
   const without = (code: string): PagedList => {
     warnings.push({ code });
     return NOTHING;
   };
-  const advertised = advertisedLists(greeting);
+  const advertised = advertisedLists(greeting).filter((name) => wanted.includes(name));
   const list = async (name: ListName): Promise<PagedList> =>
     advertised.includes(name) ? readPages(send, name) : NOTHING;
 
@@ -58,7 +63,11 @@ export async function readLists(send: Send, greeting: Greeting): Promise<Found> 
   );
   return {
     listing: { tools: tools.items, resources: resources.items, prompts: prompts.items, ...greeting, warnings },
-    hints: hintsOf(tools, [resources, prompts]),
+    hints: hintsOf(tools, [
+      resources,
+      prompts,
+      { items: cacheScope === undefined ? [] : [greeting], pages: [{ cacheScope }] },
+    ]),
   };
 }
 

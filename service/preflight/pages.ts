@@ -1,11 +1,10 @@
+import type { ListName } from "../core/codes.ts";
 import { ListingError } from "../core/failure.ts";
 import type { PagedList } from "../core/freshness.ts";
 import { isObject, type JsonObject } from "../core/json.ts";
 import { LIMITS } from "../core/limits.ts";
 import { garbled, RpcError } from "./errors.ts";
 import type { Send } from "./handshake.ts";
-
-export type ListName = "tools" | "resources" | "prompts";
 
 const INVALID_PARAMS = -32602;
 

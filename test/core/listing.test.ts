@@ -46,7 +46,11 @@ describe("the clean-up", () => {
     [0, { a: { type: "array", items: { type: "string", "x-mcp-header": "A" } } }],
     [0, { a: { anyOf: [{ properties: { b: { type: "string", "x-mcp-header": "A" } } }] } }],
   ])("keeps %i of a tool with the arguments %j", (kept, properties) => {
-    expect(clean({ tools: [withHeader(properties)] }).tools).toHaveLength(kept);
+    const sent = { tools: [withHeader(properties)], protocolVersion: "2026-07-28" };
+    expect(clean(sent).tools).toHaveLength(kept);
+    // The rule is for the new era, over HTTP.
+    expect(clean({ ...sent, protocolVersion: "2025-11-25" }).tools).toHaveLength(1);
+    expect(cleanListing(sent, policyOf({}, false), [], false).tools).toHaveLength(1);
   });
 
   test("removes optional nulls, and keeps every other null and the order of keys", () => {

@@ -70,7 +70,8 @@ export async function piHarness(way) {
     model,
     home,
     env: bareEnv({ HOME: home, TMPDIR, PI_TELEMETRY: "0" }),
-    agentDir(mcpServers) {
+    /** `files` are more JSON files for it, by name. */
+    agentDir(mcpServers, files = {}) {
       const folder = tempDir();
       const write = (name, json) => writeFileSync(join(folder, name), JSON.stringify(json));
       write("models.json", {
@@ -78,12 +79,13 @@ export async function piHarness(way) {
       });
       write("settings.json", way === "adapter" ? { packages: [ADAPTER] } : {});
       if (mcpServers) write("mcp.json", { mcpServers });
+      for (const [name, json] of Object.entries(files)) write(name, json);
       return folder;
     },
     /** Runs a command line to its end, and gives the prompts that the model got. */
-    async run([program, ...args], env, calls = []) {
+    async run([program, ...args], env, calls = [], cwd = home) {
       Object.assign(model, { prompts: [], calls: [...calls] });
-      const { code, stdout, stderr } = await launch(program, args, { env, cwd: home }).done;
+      const { code, stdout, stderr } = await launch(program, args, { env, cwd }).done;
       if (code !== 0 || stdout !== "done\n") throw new Error(`Pi ended with ${code}: ${stdout}${stderr}`);
       return Object.assign(model.prompts, { stderr });
     },

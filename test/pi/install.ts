@@ -1,24 +1,23 @@
-import { execFileSync } from "node:child_process";
-import { existsSync, mkdirSync, writeFileSync } from "node:fs";
-import { delimiter, dirname, join } from "node:path";
-import { CACHE, modernNode } from "../support/programs.ts";
+import { join } from "node:path";
+import { installApart, modulesOf } from "../support/npm-apart.ts";
 
-const FOLDER = join(CACHE, "pi");
-const dependencies = { "@earendil-works/pi-coding-agent": "~1.10.0", "pi-mcp-adapter": "~2.36.0" };
+const PACKAGE = "@earendil-works/pi-coding-agent";
 
-export const PI = join(FOLDER, "node_modules/.bin/pi");
-export const ADAPTER = join(FOLDER, "node_modules/pi-mcp-adapter");
+export const PI = join(modulesOf("pi"), ".bin/pi");
+export const PI_PACKAGE = join(modulesOf("pi"), PACKAGE);
+export const ADAPTER = join(modulesOf("pi"), "pi-mcp-adapter");
+/** From before built-in MCP. */
+export const OLD_PI = join(modulesOf("pi-old"), ".bin/pi");
+export const OLD_ADAPTERS = {
+  "2.32.1": join(modulesOf("pi-old"), "pi-mcp-adapter"),
+  "2.11.0": join(modulesOf("pi-old"), "adapter-2-11"),
+};
 
-/** Pi is large and needs a newer Node than the service, so it lives apart from the package's dependencies. */
 export default function installPi() {
-  const PATH = `${dirname(modernNode())}${delimiter}${process.env.PATH}`;
-  if (existsSync(join(FOLDER, ".complete"))) return;
-  mkdirSync(FOLDER, { recursive: true });
-  writeFileSync(join(FOLDER, "package.json"), JSON.stringify({ private: true, dependencies }));
-  execFileSync("npm", ["install", "--prefix", FOLDER, "--no-audit", "--no-fund"], {
-    cwd: FOLDER,
-    env: { ...process.env, PATH },
-    stdio: "inherit",
+  installApart("pi", { [PACKAGE]: "~1.10.0", "pi-mcp-adapter": "~2.36.0" });
+  installApart("pi-old", {
+    [PACKAGE]: "0.84.4",
+    "pi-mcp-adapter": "2.32.1",
+    "adapter-2-11": "npm:pi-mcp-adapter@2.11.0",
   });
-  writeFileSync(join(FOLDER, ".complete"), "");
 }

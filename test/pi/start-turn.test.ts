@@ -6,7 +6,7 @@ import { legacyServer, mcpServer, tool } from "../support/mcp-servers.ts";
 import { freePort, gate, until } from "../support/net.ts";
 import { isRunning, stdioServer } from "../support/runner.ts";
 import { ADAPTER } from "./install.ts";
-import { byPi, offered, setUp } from "./turns.ts";
+import { byPi, callOnceOffered, offered, setUp } from "./turns.ts";
 
 const wasCalled = (name) => expect.stringContaining(`${name} was called`);
 
@@ -18,16 +18,6 @@ function thinkUntil({ model }, check, atPrompt = () => undefined) {
     response.flushHeaders();
     await until(check);
     return noted;
-  };
-}
-
-/** The model calls `bash` over and over until it is offered the tool, and then calls that. */
-function callOnceOffered({ model }, name, atFirstPrompt) {
-  model.onPrompt = async () => {
-    if (model.prompts.length === 1) atFirstPrompt();
-    const { names, results } = model.prompts.at(-1);
-    if (results.at(-1)?.includes("was called") || model.prompts.length > 300) return;
-    model.calls.push(names.includes(name) ? name : ["bash", { command: "sleep 0.1" }]);
   };
 }
 

@@ -15,6 +15,7 @@ export async function setUp(way, storeUrl, settings) {
     idle,
     logs,
     flags,
+    prepare,
     direct,
     async turn(servers, { calls, env, ...options } = {}) {
       const turn = await prepare(direct(servers), {
@@ -50,3 +51,13 @@ export const offered = ({ names }, server) =>
 /** The requests that a server has had from Pi, and not from the service or the runner. */
 export const byPi = ({ requests }) =>
   requests.filter(({ headers }) => !headers["user-agent"]?.startsWith("mcp-tool-store")).map(({ method }) => method);
+
+/** The model calls `bash` over and over until it is offered the tool, and then calls that. */
+export function callOnceOffered({ model }, name, atFirstPrompt) {
+  model.onPrompt = async () => {
+    if (model.prompts.length === 1) atFirstPrompt();
+    const { names, results } = model.prompts.at(-1);
+    if (results.at(-1)?.includes("was called") || model.prompts.length > 300) return;
+    model.calls.push(names.includes(name) ? name : ["bash", { command: "sleep 0.1" }]);
+  };
+}

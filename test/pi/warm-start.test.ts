@@ -217,8 +217,8 @@ test("a built-in turn ends before its prompt if an adapter would offer the user'
   expect([withAdapter.model.prompts, offered((await turnOn(without))[0], "crm")]).toEqual([[], ["alpha"]]);
 });
 
-test("run follows Pi's --no-extensions, and seeds built-in MCP", async () => {
+test("with --builtin, run seeds built-in MCP where --no-extensions keeps the adapter out", async () => {
   const [pi, { url }] = [await setUp("adapter"), await legacyServer()];
-  const [{ names }] = await pi.viaRun({ crm: { url, exposure: "direct" } }, [], [], ["--no-extensions"]);
+  const [{ names }] = await pi.viaRun({ crm: { url, exposure: "direct" } }, [], ["--builtin"], ["--no-extensions"]);
   expect(names).toContain("mcp__crm__alpha");
 });

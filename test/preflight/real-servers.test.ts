@@ -1,3 +1,4 @@
+import { setTimeout as pause } from "node:timers/promises";
 import { Client, SSEClientTransport, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { expect, test } from "vitest";
 import { api, bearer } from "../support/api.ts";
@@ -82,7 +83,8 @@ test("the era is remembered on every replica, and a legacy session is ended", as
   const session = ["initialize", "notifications/initialized", "tools/list", "DELETE"];
   await a.one("s", { url: server.url });
   await until(() => server.sessions.size === 0);
-  expect(methods(server)).toEqual(["server/discover", ...session]);
+  const first = methods(server);
+  expect([first[0], first.toSorted()]).toEqual(["initialize", ["server/discover", ...session].sort()]);
   await b.one("other", { url: server.url });
   await until(() => server.sessions.size === 0);
   expect(methods(server)).toEqual(session);
@@ -122,7 +124,6 @@ test.each([429, 503])("no era is learnt from a probe answered with %i", async (s
 
 test("a 2026-only server that is slow to answer the probe is still listed", async () => {
   const server = await mcpServer({ only2026: true });
-  server.refuse = async ({ method }) =>
-    void (method === "server/discover" && (await until(() => server.requests.length > 1)));
+  server.refuse = async ({ method }) => void (method === "server/discover" && (await pause(1500)));
   expect(await (await world()).a.one("s", { url: server.url })).toMatchObject({ tools: ["alpha", "beta"] });
 });

@@ -127,3 +127,17 @@ test.each([
   expect(result).toMatchObject({ code, stdout: "", stderr: expect.stringMatching(/^mcp-tool-store: .+\n$/) });
   expect(result.stderr).toContain(message);
 });
+
+test("plan prints the other servers beside a bad entry, names its place, and exits 1; run goes on", async () => {
+  const { env, flags, server } = await setUp();
+  const turn = flags({ github: { disabled: false }, crm: { url: server.url } });
+  const complaint = expect.stringMatching(
+    /^mcp-tool-store: github.* switched off.*mcpServers\.github: needs "url" or "command"\n$/,
+  );
+  expect(await cli(["plan", ...turn], env)).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(/crm +listed/),
+    stderr: complaint,
+  });
+  expect(await cli(["run", ...turn, "--", "true"], env)).toMatchObject({ code: 0, stderr: complaint });
+});

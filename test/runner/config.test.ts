@@ -20,8 +20,12 @@ const CLEAN = {
 };
 const TEXT = JSON.stringify(CLEAN, null, 2);
 
-const read = async (source, context = CONTEXT) =>
-  (await readConfig(source, context)).servers.flatMap((server) => targetOf(server, context) ?? []);
+/** Throws the first server's fault too. */
+async function read(source, context = CONTEXT) {
+  const { servers } = await readConfig(source, context);
+  for (const { invalid } of servers) if (invalid) throw invalid;
+  return servers.flatMap((server) => targetOf(server, context) ?? []);
+}
 const planned = async (source) => (await read(source)).map(({ server }) => server);
 const crm = (entry) => ({ mcpServers: { ...CLEAN.mcpServers, crm: { ...CLEAN.mcpServers.crm, ...entry } } });
 const files = (entry) => ({ mcpServers: { ...CLEAN.mcpServers, files: { ...CLEAN.mcpServers.files, ...entry } } });
@@ -36,6 +40,33 @@ test("the clean file", async () => {
 
 test.each([
   ["VS Code's shape", { inputs: [], servers: CLEAN.mcpServers }],
+  ["no wrapper", CLEAN.mcpServers],
+  [
+    "OpenCode's shape",
+    {
+      $schema: "x",
+      mcp: {
+        crm: { type: "remote", ...CLEAN.mcpServers.crm, timeout: 5000 },
+        files: { type: "local", command: ["npx", "-y", "/project"], environment: {} },
+      },
+    },
+  ],
+  [
+    "Zed's shape",
+    {
+      theme: "x",
+      context_servers: { crm: CLEAN.mcpServers.crm, files: { source: "custom", ...CLEAN.mcpServers.files } },
+    },
+  ],
+  [
+    "Zed's older shape",
+    {
+      context_servers: {
+        crm: CLEAN.mcpServers.crm,
+        files: { command: { path: "npx", args: ["-y", "/project"] }, settings: {} },
+      },
+    },
+  ],
   ["VS Code's settings", { "editor.fontSize": 12, mcp: { servers: CLEAN.mcpServers } }],
   ...["http", "streamable-http", "streamableHttp", "streamable_http", " HTTP "].map((type) => [
     `type ${type}`,
@@ -98,7 +129,13 @@ test.each([
   ["mcpServers.crm.type: must be http", crm({ type: "websocket" })],
   ["mcpServers.crm.url: must be an http or https URL", crm({ url: "crm.example" })],
   ['mcpServers.crm: has both "url" and "command"', crm({ command: "x" })],
-  ['has no "mcpServers"', CLEAN.mcpServers],
+  ['has no "mcpServers"', { mcpservers: CLEAN.mcpServers }],
+  [
+    "is TOML, which is not read",
+    '# Codex\nmodel = "o"\n\n[mcp_servers.crm]\nurl = "https://crm.example/mcp"\nenv = { A = "b" }\n',
+  ],
+  ["{file:…} is filled in by OpenCode alone", header("{file:~/.token}")],
+  ['line 1, column 20: "mcpServers" is given twice', '{"mcpServers": {}, "mcpServers": {}}'],
   ["line 3, column 3: comma expected", '{\r\n  "a": 1\r\n  "b": 2 }'],
   ["line 1, column 2: JSON needs straight double quotes", "{“mcpServers”: {}}"],
   ["the file is empty", " \n"],
@@ -209,4 +246,35 @@ test.each([
   ["toolStore.connectUrl: belongs to one server", { toolStore: { connectUrl: CRM } }],
 ])("a policy at the top level that would be ignored is refused: %s", async (message, top) => {
   await expect(read({ ...CLEAN, ...top })).rejects.toThrow(message);
+});
+
+test.each([
+  ["no way to it", { disabled: false }],
+  ["an unset variable", { url: CRM, bearerTokenEnv: "UNSET" }],
+  ["a prompt of VS Code's", { url: CRM, headers: { A: "${input:key}" } }],
+  ["a misspelt policy", { url: CRM, toolStore: { deniedtools: ["rm"] } }],
+  ["no object", "https://crm.example"],
+])("an entry with %s costs only itself", async (_, bad) => {
+  const { servers } = await readConfig({ mcpServers: { bad, ...CLEAN.mcpServers } }, CONTEXT);
+  expect(servers.map(({ plan, invalid }) => [plan.disabled, invalid?.place.slice(0, 14)])).toEqual([
+    [true, "mcpServers.bad"],
+    [undefined, undefined],
+    [undefined, undefined],
+  ]);
+});
+
+test("a file with no servers is no error, and a variable that only `env` sets is left for the program", async () => {
+  const entry = { args: ["--header", "Authorization:${AUTH}"], env: { AUTH: "Bearer x", V: " x " } };
+  expect([await read({}), await read({ settings: {} })]).toEqual([[], []]);
+  expect((await read(files(entry)))[1].launch).toMatchObject({ args: entry.args, declared: entry.env });
+});
+
+test.each([
+  [{ env: { AUTH_MODE: "service_account", TOKEN_TYPE: "ACCESS_TOKEN" }, args: ["--auth-mode", "device_code"] }, []],
+  [
+    { env: { DB_PASSWORD: "correct-horse", AUTH_HEADER: "Zq81-kkP" }, args: ["--api-key", "plain_words"] },
+    ["correct-horse", "Zq81-kkP", "plain_words"],
+  ],
+])("the secrets of %j", async (entry, secrets) => {
+  expect((await read(files(entry)))[1].launch.secrets).toEqual(secrets);
 });

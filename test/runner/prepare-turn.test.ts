@@ -122,7 +122,7 @@ test("the last speaker's seed is removed, even when the next turn cannot be prep
   const seeds = () => files().filter((file) => file.includes(".pi"));
   await prepare({ crm: { url } });
   expect(seeds()).toHaveLength(1);
-  await expect(prepare({ crm: { url, bearerTokenEnv: "UNSET" } }, { scope: U2 })).rejects.toThrow("UNSET");
+  await expect(prepare({}, { scope: U2, config: "{oops}" })).rejects.toThrow("line 1");
   expect(seeds()).toEqual([]);
 });
 

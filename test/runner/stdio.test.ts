@@ -43,7 +43,8 @@ test("it gets the safe environment and its own; the whole only with inheritEnv, 
   ).toMatchObject({ AMBIENT: "yes", OWN: "mine" });
   const files = stdioServer();
   const turn = await prepare({ files: files.entry }, { env: outer });
-  expect(files.events("start")[0].env).toEqual({ ...turn.env, ...files.entry.env, TOOL_STORE_VALUE_1: "" });
+  const hidden = Object.keys(turn.env).find((name) => name.startsWith("TOOL_STORE_VALUE_"));
+  expect(files.events("start")[0].env).toEqual({ ...turn.env, ...files.entry.env, [hidden]: "" });
 });
 
 test.each([
@@ -158,4 +159,18 @@ test("a declared secret that begins with a slash is redacted, and one that is a 
   });
   expect(Object.values(turn.plan.listings)[0].tools[0].description).toMatch(/^\[redacted\] /);
   expect(JSON.parse(readFileSync(turn.env.TOOL_STORE_SEED, "utf8")).servers[0].config.args).not.toContain("swordfish");
+});
+
+test("a server is asked to stop by the end of its stdin, before any signal", async () => {
+  const files = stdioServer("tidy");
+  await (await newRunner()).prepare({ files: files.entry });
+  expect(files.events("tidied")).toHaveLength(1);
+});
+
+test("a server that answers in batches is listed", async () => {
+  const result = { protocolVersion: "2025-03-26", capabilities: {}, tools: [{ name: "ls", inputSchema: {} }] };
+  const script = `require("readline").createInterface(process.stdin).on("line", (line) =>
+    console.log(JSON.stringify([{ jsonrpc: "2.0", id: JSON.parse(line).id, result: ${JSON.stringify(result)} }])))`;
+  const { report } = await (await newRunner()).prepare({ files: { command: process.execPath, args: ["-e", script] } });
+  expect(report).toMatchObject([{ status: "seeded", tools: 1 }]);
 });

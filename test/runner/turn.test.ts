@@ -1,10 +1,13 @@
 import { existsSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
+import { connect } from "node:net";
 import { join } from "node:path";
+import { pipeline } from "node:stream";
 import { expect, test } from "vitest";
 import { U2 } from "../support/api.ts";
 import { tempDir } from "../support/cleanup.ts";
 import { mcpServer } from "../support/mcp-servers.ts";
-import { relay, serveHttp, until } from "../support/net.ts";
+import { freePort, relay, serveHttp, until } from "../support/net.ts";
 import { cli } from "../support/processes.ts";
 import { isRunning, runner, spyOn, stdioServer } from "../support/runner.ts";
 import { KEYS, WITH_KEYS, world } from "../support/world.ts";
@@ -198,4 +201,35 @@ test("--verbose says whether each server was warm, why not, and how long it took
   expect(await said({})).toMatch(/^mcp-tool-store: crm: seeded with 2 tools; cold \(first_seen\), \d+ ms\n$/);
   expect(await said({}, "--optimistic")).toMatch(/; warm but stale, \d+ ms/);
   expect(await said({ headers: { "X-Set": "b" } })).toMatch(/; cold \(server_changed: headers\), \d+ ms/);
+});
+
+test("a server that only the runner reaches, through its proxy, is seeded and then warm", async () => {
+  const [{ a }, server] = [await world(), await mcpServer()];
+  const proxy = createServer().on("connect", (_, client) => {
+    const upstream = connect(Number(new URL(server.url).port), "127.0.0.1", () =>
+      client.write("HTTP/1.1 200 OK\r\n\r\n"),
+    );
+    pipeline(client, upstream, client, () => {});
+  });
+  const env = { HTTP_PROXY: await serveHttp(() => {}, proxy) };
+  const servers = { crm: { url: `http://127.0.0.1:${await freePort()}/mcp` } };
+  for (const warm of [false, true]) {
+    expect((await runner(a.url).prepare(servers, { env })).report).toMatchObject([
+      { status: "seeded", tools: 2, warm },
+    ]);
+  }
+});
+
+test("two turns' variables have no name in common, and two turns on one agent directory keep their files", async () => {
+  const [{ a }, { url }] = [await world(), await mcpServer()];
+  const { prepare } = runner(a.url);
+  const turns = [
+    await prepare({ crm: { url, bearerToken: "one" } }),
+    await prepare({ crm: { url, bearerToken: "two" } }),
+  ];
+  const merged = Object.entries({ ...turns[0].env, ...turns[1].env }).filter(([name]) =>
+    name.startsWith("TOOL_STORE_VALUE"),
+  );
+  expect(merged.map(([, value]) => value)).toEqual(["Bearer one", "Bearer two"]);
+  expect(turns.map(({ env }) => existsSync(env.TOOL_STORE_SEED))).toEqual([true, true]);
 });

@@ -5,7 +5,11 @@ import { getRequestListener } from "@hono/node-server";
 import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
 import { SSEServerTransport } from "@modelcontextprotocol/sdk/server/sse.js";
 import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/streamableHttp.js";
-import { CallToolRequestSchema, ListToolsRequestSchema } from "@modelcontextprotocol/sdk/types.js";
+import {
+  CallToolRequestSchema,
+  ListRootsResultSchema,
+  ListToolsRequestSchema,
+} from "@modelcontextprotocol/sdk/types.js";
 import { createMcpHandler, Server } from "@modelcontextprotocol/server";
 import { atEnd } from "./cleanup.ts";
 import { gate, serveHttp, textOf } from "./net.ts";
@@ -95,9 +99,12 @@ export function legacyServer(options = {}) {
       { name: "legacy", version: "1.0.0" },
       { capabilities: { tools: {} }, instructions: state.instructions },
     );
-    server.server.setRequestHandler(ListToolsRequestSchema, (_, { requestInfo }) =>
-      state.listTools(requestInfo?.headers),
-    );
+    server.server.setRequestHandler(ListToolsRequestSchema, async (_, { requestInfo, sendRequest }) => {
+      if (!state.toolsFromRoots || !server.server.getClientCapabilities().roots)
+        return state.listTools(requestInfo?.headers);
+      const { roots } = await sendRequest({ method: "roots/list" }, ListRootsResultSchema);
+      return { tools: roots.map(({ name }) => tool(`in_${name}`)) };
+    });
     server.server.setRequestHandler(CallToolRequestSchema, state.callTool);
     return { server };
   });

@@ -12,8 +12,9 @@ export function onPath(name) {
   return folders.map((folder) => join(folder, name)).find((file) => existsSync(file));
 }
 
-/** Gives the folder of the package's programs. */
-export function fromConda(spec) {
+/** Gives the folder of the packages' programs. */
+export function fromConda(...specs) {
+  const spec = specs.join(" ");
   const prefix = join(CACHE, "conda", spec.replace(/\W+/g, "-"));
   if (!existsSync(join(prefix, ".complete"))) {
     if (!onPath("micromamba")) throw new Error(`Fetching ${spec} from conda-forge needs micromamba on PATH.`);
@@ -21,9 +22,13 @@ export function fromConda(spec) {
     const home = join(CACHE, "conda", "home");
     mkdirSync(home, { recursive: true });
     const env = { ...process.env, HOME: home, MAMBA_ROOT_PREFIX: home };
-    execFileSync("micromamba", ["create", "-y", "-q", "-p", prefix, "--override-channels", "-c", "conda-forge", spec], {
-      env,
-    });
+    execFileSync(
+      "micromamba",
+      ["create", "-y", "-q", "-p", prefix, "--override-channels", "-c", "conda-forge", ...specs],
+      {
+        env,
+      },
+    );
     writeFileSync(join(prefix, ".complete"), "");
   }
   return join(prefix, "bin");

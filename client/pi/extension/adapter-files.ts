@@ -5,7 +5,11 @@ import type { SeedFile } from "./seed-file.ts";
 /** Writes the two files that pi-mcp-adapter reads as it loads. */
 export function writeAdapterFiles({ adapter, rest, servers, isPlanned }: SeedFile): void {
   if (!adapter) return;
-  const mcpServers = Object.fromEntries(servers.map(({ name, config }) => [name, config]));
+  // A server that is off stays in the file as disabled, or `imports` could bring it back. An older adapter does not know
+  // that field, and so it is given no way to the server.
+  const mcpServers = Object.fromEntries(
+    servers.map(({ name, config, state }) => [name, state === "off" ? { disabled: true } : config]),
+  );
   writePrivate(adapter.configFile, JSON.stringify({ ...rest, mcpServers }, null, 2));
   const entries = servers.flatMap(({ name, cacheEntry }) => (cacheEntry ? [[name, cacheEntry]] : []));
   // With no cache at all the adapter connects to every server, which is right only where nothing is known of any.

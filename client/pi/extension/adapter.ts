@@ -44,6 +44,16 @@ export async function followAdapter(api: ExtensionApi, link: TurnLink): Promise<
   watchAdapterCalls(api, link);
 }
 
+/** For a Pi that takes no command from an extension. The adapter then connects by itself to what is not seeded. */
+export async function seedAdapterAhead(link: TurnLink): Promise<void> {
+  await link.until(isWorthStarting);
+  const { seed } = link;
+  const servers = seed.servers.map((server) =>
+    server.state === "seeded" ? server : { ...server, cacheEntry: undefined },
+  );
+  if (seed.holdUntil !== undefined) writeAdapterFiles({ ...seed, servers });
+}
+
 /** Waiting for the service gains nothing once Pi has to connect to one server anyway: it can do the rest beside it. */
 function isWorthStarting({ isPlanned, servers }: SeedFile): boolean {
   const needsPi = ({ state, hung, slow }: SeededServer): boolean =>

@@ -1,6 +1,5 @@
 import { isObject, type JsonObject } from "../../../service/core/json.ts";
 import { askBeforeCalls } from "./approvals.ts";
-import { defaultTransportOf } from "./pi-runtime.ts";
 import type { CreateTransport, ExtensionApi, Pi } from "./pi-types.ts";
 import { filledIn, type SeededServer, type SeedFile, type TurnLink } from "./seed-file.ts";
 import { SeededTransport } from "./seeded-transport.ts";
@@ -12,16 +11,25 @@ const STARTUP_WAIT_MS = 10_000;
 const SOURCE = "mcp-tool-store";
 
 /** Runs Pi's built-in MCP on the turn's servers, with those that have a listing answered from it. */
-export async function runBuiltinMcp(api: ExtensionApi, pi: Pi, link: TurnLink): Promise<void> {
+export async function runBuiltinMcp(
+  api: ExtensionApi,
+  pi: Pi,
+  link: TurnLink,
+  createDefault: CreateTransport,
+): Promise<void> {
   // Pi holds the prompt for all such servers or for none, so it must be known by now which of them hang.
   await link.until(({ isPlanned, servers }) => isPlanned || !servers.some(holdsPrompt));
   const { servers: all, rest, holdUntil = Number.POSITIVE_INFINITY } = link.seed;
-  const servers = all.filter(({ state }) => state !== "off");
+  const servers = validated(
+    api,
+    link,
+    all.filter(({ state }) => state !== "off"),
+  );
   const late = servers.filter((server) => server.hung && server.state !== "seeded" && holdsPrompt(server));
   const prompted = afterFirstPrompt(api);
-  const createTransport = await transportFactory(pi, link, new SuppliedListings(api, link), prompted);
+  const createTransport = transportFactory(createDefault, link, new SuppliedListings(api, link), prompted);
 
-  await pi.createMcpExtension({
+  await pi.createMcpExtension?.({
     loadConfig: () => ({
       servers: servers
         .filter((server) => !late.includes(server))
@@ -45,13 +53,12 @@ export async function runBuiltinMcp(api: ExtensionApi, pi: Pi, link: TurnLink): 
     .catch(() => {});
 }
 
-async function transportFactory(
-  pi: Pi,
+function transportFactory(
+  createDefault: CreateTransport,
   link: TurnLink,
   supplied: SuppliedListings,
   prompted: Promise<void>,
-): Promise<CreateTransport> {
-  const createDefault = await defaultTransportOf(pi.getPackageDir());
+): CreateTransport {
   const used = new Set<string>();
   return (entry, cwd, authProvider) => {
     const ours = ({ servers }: SeedFile): SeededServer | undefined => servers.find(({ name }) => name === entry.name);
@@ -77,12 +84,36 @@ async function transportFactory(
   };
 }
 
+/** The servers that Pi's own validation accepts. It is not exported, but it runs when a server is registered. */
+function validated(api: ExtensionApi, link: TurnLink, servers: SeededServer[]): SeededServer[] {
+  const registered: string[] = [];
+  const accepted = servers.filter(({ name, config }) => {
+    try {
+      api.registerMcpServer(name, expanded(config, link.env));
+      registered.push(name);
+      return true;
+    } catch (error) {
+      const { message } = error as Error;
+      // The name is another extension's, and a server of the user's goes before that.
+      if (message.includes("already registered")) return true;
+      link.note({
+        type: "invalid",
+        server: name,
+        message: `Pi refuses it: ${message.replace(/^Invalid MCP server registered by extension ".*?": /, "")}`,
+      });
+      return false;
+    }
+  });
+  for (const name of registered) api.unregisterMcpServer(name);
+  return accepted;
+}
+
 function holdsPrompt({ config: { exposure, toolExposure } }: SeededServer): boolean {
   return [exposure, ...Object.values(isObject(toolExposure) ? toolExposure : {})].includes("direct");
 }
 
 /** Pi fills in variables in `headers` and `env` only. */
-function expanded(config: JsonObject, env: NodeJS.ProcessEnv): JsonObject {
+export function expanded(config: JsonObject, env: NodeJS.ProcessEnv): JsonObject {
   const fill = (value: unknown): unknown => (Array.isArray(value) ? value.map(fill) : filledIn(String(value), env));
   const filled = ["url", "args", "cwd"].filter((field) => field in config).map((field) => [field, fill(config[field])]);
   return { ...config, ...Object.fromEntries(filled) };

@@ -1,17 +1,54 @@
-import { followAdapter } from "./adapter.ts";
-import { runBuiltinMcp } from "./builtin.ts";
+import { writeSync } from "node:fs";
+import { followAdapter, seedAdapterAhead } from "./adapter.ts";
+import { expanded, runBuiltinMcp } from "./builtin.ts";
 import { FileLink } from "./file-link.ts";
+import { defaultTransportOf } from "./pi-runtime.ts";
 import type { ExtensionApi, Pi } from "./pi-types.ts";
 import { refuseAdapter } from "./refuse-adapter.ts";
-import { SEED_VARIABLE } from "./seed-file.ts";
+import { SEED_VARIABLE, type SeededServer, type TurnLink } from "./seed-file.ts";
+import { isAtLeast, LEAST_PI } from "./versions.ts";
 
 /** Sets Pi up for the turn whose seed file is named in the environment. */
 export async function install(api: ExtensionApi, pi: Pi): Promise<void> {
   const link = FileLink.open(process.env[SEED_VARIABLE] ?? "");
-  if (link?.seed.adapter) return followAdapter(api, link);
+  const isSupported = isAtLeast(pi.VERSION, LEAST_PI);
+  if (link?.seed.adapter) return isSupported ? followAdapter(api, link) : seedAdapterAhead(link);
+  const end = process.argv.indexOf("--");
+  if (process.argv.slice(0, end < 0 ? undefined : end).includes("--no-mcp")) return;
   refuseAdapter(api);
-  if (link) return runBuiltinMcp(api, pi, link);
-  // With no seed there are no servers: the user's own `mcp.json` does not have this turn's policy.
-  const errors = [`mcp-tool-store: the seed file in ${SEED_VARIABLE} is missing or not to be trusted`];
-  await pi.createMcpExtension({ loadConfig: () => ({ servers: [], errors }) })(api);
+
+  if (!link) {
+    // With no seed there are no servers: the user's own `mcp.json` does not have this turn's policy.
+    say(`The seed file in ${SEED_VARIABLE} is missing or not to be trusted, so this turn has no MCP servers.`);
+    return pi.createMcpExtension?.({ loadConfig: () => ({ servers: [], errors: [] }) })(api);
+  }
+  const createDefault = isSupported ? await defaultTransportOf(pi.getPackageDir()).catch(() => undefined) : undefined;
+  return createDefault ? runBuiltinMcp(api, pi, link, createDefault) : runUnseeded(api, pi, link);
+}
+
+/** For a Pi that is too old, or a standalone one, whose MCP support cannot be reached from an extension. */
+function runUnseeded(api: ExtensionApi, { VERSION }: Pi, link: TurnLink): void {
+  const servers = link.seed.servers.filter(({ state }) => state !== "off");
+  const need = `Pi ${LEAST_PI} or later, installed from npm; this is ${isAtLeast(VERSION, LEAST_PI) ? "a standalone " : ""}${VERSION}`;
+  const restricted = servers.find(isRestricted);
+  if (restricted) {
+    say(`The tool policy of ${restricted.name} cannot be held. It needs ${need}.`);
+    process.exit(1);
+  }
+  say(`This turn is not seeded. That needs ${need}.`);
+  for (const { name, config } of servers) {
+    try {
+      api.registerMcpServer(name, expanded(config, link.env));
+    } catch {
+      // This Pi has no MCP support of its own, or refuses the entry.
+    }
+  }
+}
+
+function isRestricted({ policy: { allowed, denied, unanswerable }, askTools }: SeededServer): boolean {
+  return allowed !== null || denied.length + unanswerable.length + askTools.length > 0;
+}
+
+function say(line: string): void {
+  writeSync(2, `mcp-tool-store: ${line}\n`);
 }

@@ -36,6 +36,7 @@ export interface ExtensionApi {
   getCommands(): ({ name: string } & Source)[];
   getAllTools(): ({ name: string } & Source)[];
   registerMcpServer(name: string, config: JsonObject): void;
+  unregisterMcpServer(name: string): void;
   sendUserMessage(text: string, options: { expandPromptTemplates: boolean }): void;
   on(
     event:
@@ -58,8 +59,10 @@ export interface ExtensionApi {
 }
 
 export interface Pi {
+  VERSION: string;
   getPackageDir(): string;
-  createMcpExtension(options: {
+  /** An older Pi has none. */
+  createMcpExtension?(options: {
     loadConfig(): { servers: Entry[]; errors: string[]; autoEnableCodemode?: boolean };
     createTransport?: CreateTransport;
     updateConfig?(): void;

@@ -62,6 +62,8 @@ export type Note =
   | { type: "watching" }
   /** Pi's end was put off for this long, for a listing to finish. */
   | { type: "lingered"; ms: number }
+  /** Pi's own validation has refused the entry. */
+  | { type: "invalid"; server: string; message: string }
   | { type: "called"; server: string }
   | { type: "failed"; server: string; code: ErrorCode }
   /** With no sign, the server has given the same list as the seed. */

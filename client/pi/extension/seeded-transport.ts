@@ -2,7 +2,8 @@ import { EventEmitter } from "node:events";
 import { setTimeout as pause } from "node:timers/promises";
 import type { JsonObject } from "../../../service/core/json.ts";
 import type { Listing } from "../../../service/core/schemas/replies.ts";
-import { answerFromSeed, MODERN_VERSION } from "../../runner/seeded-answers.ts";
+import { MODERN_VERSION } from "../../../service/core/version.ts";
+import { answerFromSeed } from "../../runner/seeded-answers.ts";
 import type { Message, Transport } from "./pi-types.ts";
 
 const HANDSHAKE_ID = "tool-store-handshake";

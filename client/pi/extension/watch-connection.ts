@@ -2,7 +2,7 @@ import { hintsOf, type PagedList } from "../../../service/core/freshness.ts";
 import { isObject, type JsonObject } from "../../../service/core/json.ts";
 import type { RawListing } from "../../../service/core/schemas/requests.ts";
 import { redactor } from "../../../service/core/secrets.ts";
-import { MODERN_VERSION } from "../../runner/seeded-answers.ts";
+import { MODERN_VERSION } from "../../../service/core/version.ts";
 import { isUnknownTool, toolsDiffer } from "../../runner/signs.ts";
 import type { Message, Transport } from "./pi-types.ts";
 import type { SeededServer, TurnLink } from "./seed-file.ts";
@@ -20,10 +20,11 @@ export function watchConnection(
   const requests = new Map<Message["id"], Message>();
   let greeting: Omit<RawListing, "tools"> | undefined;
   let tools: PagedList = { items: [], pages: [] };
+  let usedRoots: true | undefined;
   let isClosing = false;
 
   const onList = (): void => {
-    const { listing: seeded, policy, supplies, secrets: places } = latest();
+    const { listing: seeded, config, policy, supplies, secrets: places } = latest();
     const secrets = places.map(([variable, start, end]) => link.env[variable]?.slice(start, end) ?? "");
     if (supplies) {
       const { capabilities, instructions, serverInfo, protocolVersion } = greeting ?? seeded ?? {};
@@ -34,13 +35,19 @@ export function watchConnection(
         protocolVersion,
         tools: tools.items,
       });
-      link.note({ type: "listed", server, ms: Date.now() - begun, listing, hints: hintsOf(tools, []) });
+      link.note({
+        type: "listed",
+        server,
+        ms: Date.now() - begun,
+        listing,
+        hints: { ...hintsOf(tools, []), usedRoots },
+      });
       supplied.end(server);
     } else if (seeded) {
       link.note({
         type: "checked",
         server,
-        sign: toolsDiffer(seeded, tools.items, policy, secrets) ? "changed" : undefined,
+        sign: toolsDiffer(seeded, tools.items, policy, secrets, "url" in config) ? "changed" : undefined,
       });
     }
   };
@@ -64,6 +71,7 @@ export function watchConnection(
     if (request) requests.delete(message.id);
     try {
       if (request) onAnswer(request, message);
+      else if (message.method === "roots/list") usedRoots = true;
       else if (message.method === "notifications/tools/list_changed" && !latest().supplies) {
         link.note({ type: "checked", server, sign: "notified" });
       }

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { ERROR_CODES, SIGNS } from "../codes.ts";
+import { ERROR_CODES, LIST_NAMES, SIGNS } from "../codes.ts";
 import { HEADER_NAME, HEADER_VALUE } from "../headers.ts";
 import { LIMITS } from "../limits.ts";
 import { memoize } from "../memoize.ts";
@@ -61,6 +61,12 @@ const ServerFields = z.strictObject({
     .enum(["service", "runner"])
     .optional()
     .describe("Default `service`; `runner` is the only choice for stdio."),
+  lists: z
+    .array(z.enum(LIST_NAMES))
+    .max(3)
+    .refine((lists) => lists.includes("tools"), "must include tools")
+    .optional()
+    .describe("The lists that the agent reads. Default: all three. The others are not asked for, and are empty."),
   disabled: z.boolean().default(false).describe("Leased, but not configured for this turn."),
   refresh: z.boolean().default(false).describe("List now, whatever is stored or backing off."),
   share: z
@@ -127,6 +133,13 @@ const planFields = {
   clientCapabilities: AnyObject.default(() => ({})).describe(
     "Declared to the servers, whose listings can depend on it.",
   ),
+  roots: z
+    .array(z.strictObject({ uri: Url, name: z.string().max(1024).optional() }))
+    .max(64)
+    .optional()
+    .describe(
+      "What a server is told if it asks for the client's roots. Its listing is then reused only with the same ones.",
+    ),
   unattended: z.boolean().default(false).describe("Nobody can answer an approval on this turn."),
   known: z
     .array(z.string().max(256))
@@ -168,6 +181,7 @@ const Uploaded = z.strictObject({
   name: ServerName.describe("One of `servers`."),
   listing: RawListing,
   ttlMs: z.number().optional().describe("The server's hint, if it gave one."),
+  usedRoots: z.boolean().optional().describe("The server asked for `roots`, so the listing holds only for those."),
   cacheScope: z
     .enum(["public", "private"])
     .optional()

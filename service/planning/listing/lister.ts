@@ -38,13 +38,13 @@ interface Job {
 export type Lister = (job: Job) => Promise<Taken>;
 
 export function createLister(dialer: Dialer, limiter: Limiter): Lister {
-  return ({ keyed, body: { clientCapabilities }, era: knownEra, stop, onQueue }) => {
-    const { url, connectUrl = url, headers, type } = keyed.server;
+  return ({ keyed, body: { clientCapabilities, roots }, era: knownEra, stop, onQueue }) => {
+    const { url, connectUrl = url, headers, type, lists } = keyed.server;
     const message = `The server was not listed within ${LIMITS.listingMs / 1000} s.`;
     const era = knownEra ?? (type === "sse" ? ({ name: "sse" } as const) : undefined);
     const take = async (signal: AbortSignal): Promise<Taken> => {
       const connector = httpConnector(dialer, { url: connectUrl, headers });
-      const found = await listServer(connector, { clientCapabilities, era, signal });
+      const found = await listServer(connector, { clientCapabilities, roots, lists, era, signal });
       return { ...(await clean(found.listing, keyed)), hints: found.hints, era: found.era };
     };
     return limiter.run(
@@ -63,7 +63,7 @@ export async function clean(sent: RawListing, { server, policy }: KeyedServer): 
   }
   // Each step of a large listing takes a while, and warm plans get their turn in between.
   await yieldToLoop();
-  const listing = cleanListing(sent, policy, secrets);
+  const listing = cleanListing(sent, policy, secrets, server.type !== "stdio");
   await yieldToLoop();
   const itemHashes = await Promise.all(listsOf(listing).map((items) => mapInSlices(items, hashOf)));
   return { ...contentOf(listing, itemHashes), warnings: listing.warnings };

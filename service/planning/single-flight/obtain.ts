@@ -2,7 +2,7 @@ import { failureOf, isAuthFailure, ListingError } from "../../core/failure.ts";
 import type { KeyedServer } from "../../core/keyed-request.ts";
 import type { Stamp } from "../../core/marks.ts";
 import type { Failure, Warning } from "../../core/schemas/replies.ts";
-import { contentKey, type ListingInfo } from "../../core/session.ts";
+import { contentKey, type ListingInfo, storedHints, suitsRoots } from "../../core/session.ts";
 import { admits, type ShareGroup } from "../../core/sharing.ts";
 import type { Era } from "../../preflight/connect.ts";
 import type { PlanContext } from "../context.ts";
@@ -82,6 +82,7 @@ async function wait(
     if (!isOthers) return { status: "failed", failure: end.failure };
     return retryUnder(search.leases.filter(({ waiters }) => waiters === "same_credential"));
   }
+  if (!suitsRoots(end.listed, search.keyed)) return retryUnder(search.leases);
   if (lease.waiters === "share_group" && !admits(lease.group, end.listed)) {
     return retryUnder(search.leases.filter((other) => other !== lease));
   }
@@ -150,6 +151,12 @@ async function list(
   }
   const { digest, bytes, warnings, hints, era } = taken;
   tenant.emit({ ...event, warnings });
-  const listed: ListingInfo = { digest, begunAt, tookMs: Math.round(ms), confined: request.confined, ...hints };
+  const listed: ListingInfo = {
+    digest,
+    begunAt,
+    tookMs: Math.round(ms),
+    confined: request.confined,
+    ...storedHints(hints, keyed),
+  };
   return { status: "listed", listed, bytes, warnings, era };
 }

@@ -1,0 +1,16 @@
+import type { CommonOptions } from "../runner/turn-options.ts";
+
+export interface PrepareOptions extends CommonOptions {
+  /** Pi's agent directory. With the adapter, one turn at a time may use it. Default: `PI_CODING_AGENT_DIR`, or `~/.pi/agent`. */
+  agentDir?: string;
+  /** The folder of the `pi-mcp-adapter` that Pi loads, where it cannot be found. */
+  adapter?: string;
+  /** Seed Pi's built-in MCP, which is also what happens where no adapter is found. */
+  builtin?: boolean;
+  /** Pi is started with `--no-mcp`, so nothing is planned for its built-in MCP. */
+  noMcp?: boolean;
+  /** Pi's `--approve` or `--no-approve`, which decides whether a project's files count. Default: as Pi has saved. */
+  trustProject?: boolean;
+  /** How Pi will run, which decides what the adapter declares to servers. Default: `print`. */
+  piMode?: "print" | "rpc" | "tui";
+}
