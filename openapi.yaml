@@ -1409,6 +1409,10 @@ components:
             required:
               - uri
             additionalProperties: false
+        partial:
+          default: false
+          description: "`servers` are only some of the turn's. The session's others are left as they are."
+          type: boolean
         unattended:
           default: false
           description: Nobody can answer an approval on this turn.
@@ -1521,6 +1525,10 @@ components:
             required:
               - uri
             additionalProperties: false
+        partial:
+          default: false
+          description: "`servers` are only some of the turn's. The session's others are left as they are."
+          type: boolean
         unattended:
           default: false
           description: Nobody can answer an approval on this turn.
@@ -1662,6 +1670,10 @@ components:
             required:
               - uri
             additionalProperties: false
+        partial:
+          default: false
+          description: "`servers` are only some of the turn's. The session's others are left as they are."
+          type: boolean
         unattended:
           default: false
           description: Nobody can answer an approval on this turn.

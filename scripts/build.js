@@ -8,9 +8,9 @@ execFileSync(process.execPath, ["node_modules/typescript/bin/tsc"], { stdio: "in
 for (const assets of ["service/store/redis/lua", "service/http/dashboard/assets"]) {
   cpSync(assets, `dist/${assets}`, { recursive: true });
 }
-// The entry points' types reach no further into the service than its core.
+// The entry points' types reach no further into the service than these.
 for (const file of readdirSync("dist/service", { recursive: true })) {
-  if (file.endsWith(".d.ts") && !file.startsWith("core")) rmSync(`dist/service/${file}`);
+  if (file.endsWith(".d.ts") && !/^(core|preflight)/.test(file)) rmSync(`dist/service/${file}`);
 }
 // Pi gives its own modules only to an extension that it compiles itself.
 renameSync("dist/client/pi/extension/entry.js", "dist/client/pi/extension/entry.ts");

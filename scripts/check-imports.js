@@ -14,6 +14,7 @@ const MAY_IMPORT = {
   "client/cli/serve.ts": ["client", "service/main.ts"],
   "client/cli": [...BASE, "client"],
   "client/pi": [...BASE, "client/*", "client/config", "client/runner"],
+  "client/agent": [...BASE, "client/*", "client/config", "client/runner", "service/preflight"],
   "client/runner": [...BASE, "client/*", "client/config", "service/preflight"],
   "client/config": ["service/core"],
   "client/*": ["service/core"],

@@ -19,6 +19,7 @@ Usage: mcp-tool-store <command> [options]
   serve        run the service
   plan         plan a turn for another agent, or try an mcp.json
   run          seed Pi for a turn, and run it
+  connect      serve one server of an mcp.json on stdio, warm, for any agent
   inspect      show what a session holds, and what it lost
   invalidate   make plans list again
   token        mint a token for one session and scope
@@ -78,6 +79,23 @@ ${TURN_ENVIRONMENT}
 Examples:
   mcp-tool-store run --config mcp.json --session chat-1 --scope speaker=u1 -- pi -p "hi"
   mcp-tool-store run --config mcp.json --session chat-1 --scope speaker=u1 --optimistic --verbose -- pi -p "hi"`,
+  ],
+  [
+    "connect",
+    `Usage: mcp-tool-store connect --config FILE --session ID [--scope KEY=VALUE]... --server NAME [options]
+
+A stdio MCP server that stands for one server of the file. It answers the handshake and the lists from the plan, and
+connects at the first call. Give an agent one for each server. askTools are withheld.
+
+${TURN_FLAGS.replace(/\n.*--unattended.*/, "")}
+  --server NAME         the server in the file
+  --preconnect          connect ahead of the first call
+  --verbose             tell, on stderr, whether it was warm, why not, and how long it took
+
+${TURN_ENVIRONMENT}
+
+Example:
+  mcp-tool-store connect --config mcp.json --session chat-1 --scope speaker=u1 --server crm`,
   ],
   [
     "inspect",

@@ -1,4 +1,5 @@
 export { ConfigError } from "../config/config-error.ts";
+export { type EmbeddedTurn, type EmbedOptions, embedTurn } from "./embed-turn.ts";
 export type { PrepareOptions } from "./options.ts";
 export { type PreparedTurn, prepareTurn } from "./prepare-turn.ts";
 export type { ServerReport } from "./report.ts";

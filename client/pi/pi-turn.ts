@@ -7,7 +7,6 @@ import type { ConfiguredServer } from "../config/read-server.ts";
 import type { Context } from "../config/variables.ts";
 import type { ToolStoreError } from "../errors.ts";
 import { type Deadline, END_WAIT_MS } from "../runner/deadline.ts";
-import { defaultCacheDir } from "../runner/private-files.ts";
 import { secretsOfTarget, type Target, targetsOf } from "../runner/targets.ts";
 import { type Occasion, Turn } from "../runner/turn.ts";
 import type { CommonOptions } from "../runner/turn-options.ts";
@@ -35,6 +34,7 @@ export interface PiTurnParts {
   context: Context;
   /** Whether Pi runs while the plan is made. */
   isBeside: boolean;
+  cacheDir: string | undefined;
   /** Told whenever the seed has changed. */
   onSeed?(): void;
 }
@@ -74,7 +74,7 @@ export class PiTurn {
       env: context.env,
       clientCapabilities: seeder.capabilities,
       roots: seeder.roots,
-      cacheDir: options.cacheDir ?? defaultCacheDir(options.env ?? process.env),
+      cacheDir: this.parts.cacheDir,
       leavesToAgent: isBeside ? (target, occasion) => this.#leavesToPi(target, occasion) : undefined,
       onStoreError: (error) => this.storeErrors.push(error),
     });

@@ -4,7 +4,8 @@ import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { LIMITS } from "../../service/core/limits.ts";
 import { Deadline } from "../runner/deadline.ts";
-import { readPrivate, writePrivate } from "../runner/private-files.ts";
+import { defaultCacheDir, readPrivate, writePrivate } from "../runner/private-files.ts";
+import { STORE_KEY_VARIABLE } from "../runner/targets.ts";
 import { TURN_VARIABLE, TurnFiles } from "./agent-dir.ts";
 import { chooseAdapter, chooseSeeder } from "./choose-seeder.ts";
 import { writeAdapterFiles } from "./extension/adapter-files.ts";
@@ -13,7 +14,7 @@ import { pathFrom } from "./find-adapter.ts";
 import type { PrepareOptions } from "./options.ts";
 import { PiTurn } from "./pi-turn.ts";
 import { DIALECTS } from "./seeder.ts";
-import { STORE_KEY_VARIABLE, TurnConfig } from "./turn-config.ts";
+import { TurnConfig } from "./turn-config.ts";
 
 /** A turn for a Pi in another process, with the files through which the two talk. */
 export interface SetUp {
@@ -63,7 +64,20 @@ export async function setUp(options: PrepareOptions, isBeside: boolean, onSeed?:
   delete env[STORE_KEY_VARIABLE];
 
   const context = { env: { ...env, ...copy.blanks }, cwd, dialect: DIALECTS[way] };
-  const turn = new PiTurn({ options, deadline, config, leftOut, entries, seeder, env, context, isBeside, onSeed });
+  const cacheDir = options.cacheDir ?? defaultCacheDir(outer);
+  const turn = new PiTurn({
+    options,
+    deadline,
+    config,
+    leftOut,
+    entries,
+    seeder,
+    env,
+    context,
+    isBeside,
+    cacheDir,
+    onSeed,
+  });
   const readNotes = notesReader(notesFileOf(files.seed), (note) => turn.take(note));
   return {
     turn,

@@ -4,9 +4,7 @@ import { SECRET_NAME, secretsInUrl, secretsOf } from "../../service/core/secrets
 import type { ConfiguredServer, Local, Remote } from "../config/read-server.ts";
 import { joined, literal, type Value } from "../config/variables.ts";
 import { secretArguments } from "../runner/launch.ts";
-
-/** Kept from Pi, and so from the agent. */
-export const STORE_KEY_VARIABLE = "TOOL_STORE_API_KEY";
+import { STORE_KEY_VARIABLE } from "../runner/targets.ts";
 
 /**
  * Writes servers for the turn's own configuration, in one spelling, with placeholders unexpanded. A value that the

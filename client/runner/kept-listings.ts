@@ -13,15 +13,16 @@ const FORMAT = "v1 ";
  */
 export class KeptListings {
   readonly listings: Plan["listings"];
-  readonly #file: string;
+  readonly #file: string | undefined;
 
-  constructor(cacheDir: string, clientKey: string, sessionId: string) {
-    this.#file = join(cacheDir, "listings", `${clientKey}.${shortHash(sessionId)}`);
-    const [head, json = ""] = readPrivate(this.#file)?.split("\n", 2) ?? [];
+  constructor(cacheDir: string | undefined, clientKey: string, sessionId: string) {
+    this.#file = cacheDir && join(cacheDir, "listings", `${clientKey}.${shortHash(sessionId)}`);
+    const [head, json = ""] = readPrivate(this.#file ?? "")?.split("\n", 2) ?? [];
     this.listings = head === FORMAT + sha256(json) ? JSON.parse(json) : {};
   }
 
   replace(listings: Plan["listings"]): void {
+    if (!this.#file) return;
     const digests = Object.keys(listings);
     if (digests.length === Object.keys(this.listings).length && digests.every((digest) => digest in this.listings))
       return;

@@ -3,7 +3,7 @@ import { failureOf, ListingError } from "../../service/core/failure.ts";
 import type { JsonObject } from "../../service/core/json.ts";
 import type { Failure } from "../../service/core/schemas/replies.ts";
 import type { PlanRequest } from "../../service/core/schemas/requests.ts";
-import type { Era } from "../../service/preflight/connect.ts";
+import { type Connection, type Connector, connect, type Era } from "../../service/preflight/connect.ts";
 import { Dialer } from "../../service/preflight/dialer.ts";
 import { httpConnector } from "../../service/preflight/http-connector.ts";
 import { listServer, type Preflighted } from "../../service/preflight/list-server.ts";
@@ -23,7 +23,7 @@ interface HereOptions {
   roots: PlanRequest["roots"];
   unattended: boolean;
   env: NodeJS.ProcessEnv;
-  cacheDir: string;
+  cacheDir: string | undefined;
   timeoutMs: number;
   signal: AbortSignal | undefined;
 }
@@ -44,31 +44,58 @@ export async function listHere(target: Target, options: HereOptions): Promise<Ow
   }
 }
 
-function preflight(
-  { server, launch, prefersModern }: Target,
-  options: HereOptions,
-  signal: AbortSignal,
-): Promise<Preflighted> {
-  const { clientCapabilities, roots, env, cacheDir } = options;
-  const asked = { clientCapabilities, roots, lists: server.lists, signal };
-  if (!launch) {
-    const endpoint = { url: server.connectUrl ?? server.url, headers: server.headers ?? {} };
-    const era: Era | undefined = server.type === "sse" ? { name: "sse" } : undefined;
-    return listServer(httpConnector(dialerFor(env, signal), endpoint), { ...asked, era });
-  }
-  // A server that accepts `initialize` is not probed, since that would take a second process.
-  const era: Era = prefersModern ? { name: "modern", lists: [] } : { name: "legacy" };
-  return throughGate(
-    launch,
-    { cacheDir, refresh: server.refresh === true, signal, endsAt: Date.now() + options.timeoutMs },
-    () =>
-      // A turn that its caller called off is no failure of the server's, and starts no cool-down.
-      listServer(stdioConnector(launch), { ...asked, era }).finally(() => options.signal?.throwIfAborted()),
-  );
+/** Opens a connection for tool calls. `known` is the era of the server's listing, if there is one. */
+export function connectTo(
+  target: Target,
+  options: Pick<HereOptions, "clientCapabilities" | "roots" | "env"> & {
+    known?: "modern" | "legacy";
+    signal: AbortSignal;
+  },
+): Promise<Connection> {
+  const { clientCapabilities, roots, env, known, signal } = options;
+  const usual = eraOf(target);
+  const era: Era | undefined = known === "modern" ? { name: known, lists: [] } : (usual ?? (known && { name: known }));
+  return connect(connectorFor(target, target.server.url, env, signal, true), {
+    clientCapabilities,
+    roots,
+    era,
+    signal,
+    listens: true,
+  });
 }
 
-function dialerFor(env: NodeJS.ProcessEnv, signal: AbortSignal): Dialer {
-  setMaxListeners(0, signal);
+function preflight(target: Target, options: HereOptions, signal: AbortSignal): Promise<Preflighted> {
+  const { server, launch } = target;
+  const { clientCapabilities, roots, env, cacheDir } = options;
+  const connector = connectorFor(target, server.connectUrl ?? server.url, env, signal, false);
+  const list = (): Promise<Preflighted> =>
+    listServer(connector, { clientCapabilities, roots, lists: server.lists, era: eraOf(target), signal });
+  if (!launch || cacheDir === undefined) return list();
+  const gate = { cacheDir, refresh: server.refresh === true, signal, endsAt: Date.now() + options.timeoutMs };
+  // A turn that its caller called off is no failure of the server's, and starts no cool-down.
+  return throughGate(launch, gate, () => list().finally(() => options.signal?.throwIfAborted()));
+}
+
+function connectorFor(
+  { server, launch }: Target,
+  url: string,
+  env: NodeJS.ProcessEnv,
+  signal: AbortSignal,
+  lasts: boolean,
+): Connector {
+  return launch
+    ? stdioConnector(launch, lasts)
+    : httpConnector(dialerFor(env, lasts ? undefined : signal), { url, headers: server.headers ?? {}, lasts });
+}
+
+/** A command that accepts `initialize` is not probed, since that would take a second process. */
+function eraOf({ server, launch, prefersModern }: Target): Era | undefined {
+  if (launch) return prefersModern ? { name: "modern", lists: [] } : { name: "legacy" };
+  return server.type === "sse" ? { name: "sse" } : undefined;
+}
+
+function dialerFor(env: NodeJS.ProcessEnv, signal: AbortSignal | undefined): Dialer {
+  if (signal) setMaxListeners(0, signal);
   try {
     return new Dialer({ rules: undefined, env, signal });
   } catch {

@@ -4,17 +4,17 @@ import { ListingError } from "../../service/core/failure.ts";
 import { isObject } from "../../service/core/json.ts";
 import { Channel } from "../../service/preflight/channel.ts";
 import type { Connector } from "../../service/preflight/connect.ts";
-import { ListingMeter } from "../../service/preflight/listing-meter.ts";
 import type { Launch } from "./launch.ts";
+import { lineReader, messagesIn } from "./lines.ts";
 import { ProcessTree } from "./process-tree.ts";
 
 /** Each connection is a process of its own, started only when the one before has ended. */
-export function stdioConnector(launch: Launch): Connector {
+export function stdioConnector(launch: Launch, lasts = false): Connector {
   let previous: Promise<void> = Promise.resolve();
   return {
     hasSse: false,
     open(_wire, signal) {
-      const transport = new StdioTransport(launch, previous, (error) => channel.fail(error));
+      const transport = new StdioTransport(launch, lasts, previous, (error) => channel.fail(error));
       const channel = new Channel(transport, signal);
       previous = transport.ended;
       return { channel, isListening: true, close: () => channel.close() };
@@ -32,6 +32,7 @@ class StdioTransport implements Transport {
 
   constructor(
     private readonly launch: Launch,
+    private readonly lasts: boolean,
     private readonly turn: Promise<void>,
     private readonly fail: (error: unknown) => void,
   ) {
@@ -59,10 +60,13 @@ class StdioTransport implements Transport {
     child.on("exit", () => setTimeout(() => child.stdout.destroy(), 100).unref());
     child.on("close", (code, signal) => {
       this.fail(
-        new ListingError("unreachable", `The server ended before it was listed (${signal ?? `exit code ${code}`}).`),
+        new ListingError(
+          "unreachable",
+          `The server ended${this.lasts ? "" : " before it was listed"} (${signal ?? `exit code ${code}`}).`,
+        ),
       );
     });
-    const take = lineReader((line) => this.#receive(line));
+    const take = lineReader((line) => this.#receive(line), this.lasts);
     child.stdout.on("data", (chunk: Buffer) => {
       try {
         take(chunk);
@@ -83,42 +87,12 @@ class StdioTransport implements Transport {
     this.#markEnded();
   }
 
-  /** Servers print banners and logs to stdout too. Those lines are passed over. */
   #receive(line: string): void {
-    let parsed: unknown;
-    try {
-      parsed = JSON.parse(line);
-    } catch {
-      return;
-    }
-    // Revision 2025-03-26 allows a batch.
-    for (const message of [parsed].flat().filter(isObject)) {
+    for (const message of messagesIn(line)) {
       if (!isObject(message.result)) delete message.result;
-      if (message.jsonrpc === "2.0") this.onmessage?.(message as JSONRPCMessage);
+      this.onmessage?.(message as JSONRPCMessage);
     }
   }
-}
-
-/**
- * Not `readline`, which also ends a line at U+2028, and JSON may hold that. Each line's nesting is measured by itself,
- * since a log line need not close its brackets.
- */
-function lineReader(onLine: (line: string) => void): (chunk: Buffer) => void {
-  const meter = new ListingMeter();
-  const parts: Buffer[] = [];
-  let check = meter.body();
-  return (chunk) => {
-    for (let rest = chunk; rest.length > 0; ) {
-      const end = rest.indexOf("\n") + 1;
-      const part = end === 0 ? rest : rest.subarray(0, end);
-      check(part);
-      parts.push(part);
-      rest = rest.subarray(part.length);
-      if (end === 0) return;
-      check = meter.body();
-      onLine(Buffer.concat(parts.splice(0)).toString());
-    }
-  };
 }
 
 function environmentOf({ outer, inherits, declared }: Launch): NodeJS.ProcessEnv {

@@ -5,7 +5,7 @@ import { ToolStoreError, ToolStoreHttpError } from "../errors.ts";
 import type { CallOptions, ToolStoreClient } from "../tool-store-client.ts";
 
 /** The fields of a request that the first release refuses. */
-const NEWER_FIELD = /^(servers\[\d+\]\.(optimistic|lists)|roots)$/;
+const NEWER_FIELD = /^(servers\[\d+\]\.(optimistic|lists)|roots|partial)$/;
 
 /** One turn's calls to the service. A call that fails is told to `onError` and gives nothing, so the turn goes on. */
 export class StoreCalls {
@@ -58,7 +58,7 @@ export class StoreCalls {
 
   /** Whether an older service has refused a newer field, which the request then goes without. */
   #fallsBack(error: unknown): boolean {
-    const { servers, roots: _, ...rest } = this.request;
+    const { servers, roots: _roots, partial: _partial, ...rest } = this.request;
     const isRefused = error instanceof ToolStoreHttpError && NEWER_FIELD.test(error.problem?.path ?? "");
     if (isRefused && !this.#isOlder) {
       this.#isOlder = true;

@@ -6,6 +6,9 @@ import type { Context, Value } from "../config/variables.ts";
 import type { Deadline } from "./deadline.ts";
 import { type Launch, launchOf } from "./launch.ts";
 
+/** Kept from the agent and its servers. */
+export const STORE_KEY_VARIABLE = "TOOL_STORE_API_KEY";
+
 /** A server as it is planned, and as the runner would list it. */
 export interface Target {
   server: Server;
@@ -54,12 +57,14 @@ function headersOf({ headers, bearerToken }: Remote): Record<string, string> {
   return Object.fromEntries([...others, ["Authorization", `Bearer ${bearerToken.text}`]]);
 }
 
-/** Runs a server's `!command` values, as the agent will. If one fails, the server is left to the agent. */
-async function runValueCommands(
+/** Runs a server's `!command` values, as the agent will. If one fails, the server is left to the agent.
+ * With `isFinal` the agent gets their output, and does not run them again. */
+export async function runValueCommands(
   server: ConfiguredServer,
   context: Context,
   timeoutMs: number,
   signal?: AbortSignal,
+  isFinal = false,
 ): Promise<void> {
   const { reach, plan, agentOnly } = server;
   if (!reach || plan.disabled || agentOnly) return;
@@ -72,6 +77,7 @@ async function runValueCommands(
     value.text = (await outputOf(value.command, { env: context.env, cwd: context.cwd }, timeoutMs, signal)).trim();
     if (value.text === "" || (reach.type !== "stdio" && !HEADER_VALUE.test(value.text)))
       server.agentOnly = "a !command that failed";
+    if (isFinal) Object.assign(value, { command: undefined });
   };
   await Promise.all(commands.map(run));
 }

@@ -44,7 +44,10 @@ export interface TurnOptions {
   roots: PlanRequest["roots"];
   unattended: boolean;
   env: NodeJS.ProcessEnv;
-  cacheDir: string;
+  /** Without one, nothing is kept on disk. */
+  cacheDir: string | undefined;
+  /** The turn has other servers too, which other processes plan. */
+  isPartial?: boolean;
   deadline: Deadline;
   signal: AbortSignal | undefined;
   /** For an agent that runs beside the plan: whether its own connection is to supply a listing, through `supply`. */
@@ -89,12 +92,14 @@ export class Turn {
       scope,
       clientCapabilities,
       roots,
+      partial: options.isPartial || undefined,
       unattended,
       servers: targets.map(({ server }) => server),
     };
     this.servers = targets.map((target) => new TurnServer(target, { reason }));
     this.#calls = new StoreCalls(store, sessionId, request, options.onStoreError);
-    this.#kept = new KeptListings(options.cacheDir, store.cacheKey, sessionId);
+    const owner = options.isPartial ? JSON.stringify([sessionId, targets.map(({ server }) => server.name)]) : sessionId;
+    this.#kept = new KeptListings(options.cacheDir, store.cacheKey, owner);
     this.#content = { ...this.#kept.listings };
     setMaxListeners(0, this.#stop.signal);
     if (signal?.aborted) this.#abort(signal.reason);

@@ -26,3 +26,7 @@ export function policyOf({ allowedTools, deniedTools = [], askTools = [] }: Tool
     unanswerable: unattended ? sortedSet(askTools.filter((name) => !denied.has(name))) : [],
   };
 }
+
+export function isOffered(tool: string, { allowed, denied, unanswerable }: Policy): boolean {
+  return (allowed?.includes(tool) ?? true) && !denied.includes(tool) && !unanswerable.includes(tool);
+}

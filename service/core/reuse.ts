@@ -37,7 +37,7 @@ function dropReason(
 ): DropReason | undefined {
   if (request.scopeHash === null) return "no_scope";
   if (request.scopeHash !== facts.session?.scopeHash) return "scope_changed";
-  if (!keyed) return "server_removed";
+  if (!keyed) return request.body.partial ? undefined : "server_removed";
   if (!hasKeyOf(held, keyed)) return "server_changed";
   if (keyed.server.disabled) return "not_configured";
   if (keyed.endpointHash !== held.endpointHash) return "url_changed";

@@ -193,7 +193,8 @@ export function afterFailure(
   if (session.listings.some((held) => held.name === name && isLive(held) && held.begunAt >= begunAt)) return session;
   const lastAt = msOf(begunAt);
   const at = session.failures.find((earlier) => earlier.name === name && earlier.code === code)?.at ?? lastAt;
-  return { ...session, failures: [...otherFailures(session, name, request), { name, code, at, lastAt, key }] };
+  const others = otherFailures(session, name, request).slice(1 - LIMITS.servers);
+  return { ...session, failures: [...others, { name, code, at, lastAt, key }] };
 }
 
 /** The session without one listing of the plan's scope, be that scope parked by now. The same object if none matches. */
@@ -225,10 +226,11 @@ function otherFailures(session: Session, name: string, request: KeyedRequest): F
   return session.failures.filter((failure) => failure.name !== name && isAskedFor(failure.name, request));
 }
 
+/** A partial plan speaks only for its own servers, so any other may still be part of the turn. */
 function isAskedFor(name: string, request: KeyedRequest): boolean {
-  return request.servers.some(({ server }) => server.name === name);
+  return request.body.partial || request.servers.some(({ server }) => server.name === name);
 }
 
 function isEnabled(name: string, request: KeyedRequest): boolean {
-  return request.servers.some(({ server }) => server.name === name && !server.disabled);
+  return isAskedFor(name, request) && !request.servers.some(({ server }) => server.name === name && server.disabled);
 }

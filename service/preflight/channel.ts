@@ -6,6 +6,12 @@ import { garbled, RpcError } from "./errors.ts";
 /** Each answer is a request of ours, so a server must not be able to call for any number. */
 const MOST_ANSWERS = 32;
 
+export interface RequestOptions {
+  /** Cancels the request. */
+  signal?: AbortSignal;
+  headers?: Record<string, string>;
+}
+
 interface Pending {
   resolve(result: JsonObject): void;
   reject(error: unknown): void;
@@ -22,6 +28,10 @@ export class Channel {
   usedRoots = false;
   /** How often it has announced that one of its lists has changed. */
   changes = 0;
+  isModern = false;
+  hasFailed = false;
+  /** Takes the server's requests and notifications, for a client that is there to deal with them. */
+  listener: ((message: JSONRPCMessage) => void) | undefined;
   onChange = (): void => {};
   /** What it means that a request's own stream has ended with no result. The result may yet come on another. */
   onStreamEnd = async (): Promise<Error> => garbled("its stream ended before the result");
@@ -49,18 +59,36 @@ export class Channel {
     return this.#guarded(this.transport.start());
   }
 
-  request(method: string, params?: JsonObject): Promise<JsonObject> {
+  request(method: string, params?: JsonObject, { signal, headers }: RequestOptions = {}): Promise<JsonObject> {
     const id = this.#nextId++;
+    let cancel = (): void => {};
     const answer = new Promise<JsonObject>((resolve, reject) => {
+      signal?.throwIfAborted();
       this.#pending.set(String(id), { resolve, reject });
+      // A modern server over HTTP is told by the end of the request's stream, and any other by a notification.
+      const byStream = this.isModern && this.transport.hasPerRequestStream === true;
+      cancel = () => {
+        if (!byStream) this.notify("notifications/cancelled", { requestId: id }).catch(() => {});
+        reject(new ListingError("timeout", "The request was cancelled."));
+      };
+      signal?.addEventListener("abort", cancel);
       const onRequestStreamEnd = (): void => void (this.#pending.has(String(id)) && this.onStreamEnd().then(reject));
-      this.transport.send({ jsonrpc: "2.0", id, method, params }, { onRequestStreamEnd }).catch(reject);
+      const options = { onRequestStreamEnd, headers, requestSignal: byStream ? signal : undefined };
+      this.transport.send({ jsonrpc: "2.0", id, method, params }, options).catch(reject);
     });
-    return this.#guarded(answer).finally(() => this.#pending.delete(String(id)));
+    return this.#guarded(answer).finally(() => {
+      this.#pending.delete(String(id));
+      signal?.removeEventListener("abort", cancel);
+    });
   }
 
-  notify(method: string): Promise<void> {
-    return this.#guarded(this.transport.send({ jsonrpc: "2.0", method }));
+  notify(method: string, params?: JsonObject): Promise<void> {
+    return this.#guarded(this.transport.send({ jsonrpc: "2.0", method, params }));
+  }
+
+  /** Answers one of the server's own requests. */
+  reply(id: string | number, answer: { result: unknown } | { error: unknown }): void {
+    this.transport.send({ jsonrpc: "2.0", id, ...answer } as JSONRPCMessage).catch(() => {});
   }
 
   useVersion(version: string): void {
@@ -69,6 +97,7 @@ export class Channel {
 
   /** Rejects all that waits, now and later. */
   fail(error: unknown): void {
+    this.hasFailed = true;
     this.#reject(error);
   }
 
@@ -91,6 +120,10 @@ export class Channel {
       this.changes++;
       this.onChange();
     }
+    if ("method" in message && this.listener) {
+      this.listener(message);
+      return;
+    }
     if (!("id" in message) || message.id === undefined) return;
     const { id } = message;
     if ("method" in message) {
@@ -99,7 +132,7 @@ export class Channel {
       // This is all that a client with no user behind it can say.
       const result = message.method === "ping" ? {} : message.method === "roots/list" && { roots: this.roots };
       const error = { code: -32601, message: "Method not found" };
-      this.transport.send(result ? { jsonrpc: "2.0", id, result } : { jsonrpc: "2.0", id, error }).catch(() => {});
+      this.reply(id, result ? { result } : { error });
     } else if ("result" in message) this.#pending.get(String(id))?.resolve(message.result);
     else this.#pending.get(String(id))?.reject(new RpcError(message.error));
   }

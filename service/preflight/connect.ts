@@ -145,8 +145,8 @@ function modern(connector: Connector, options: ConnectOptions, expected: ListNam
 function withPipelined(send: Send, lists: ListName[]): Send {
   const early = new Map(lists.map((name) => [`${name}/list`, send(`${name}/list`)]));
   for (const answer of early.values()) answer.catch(() => {});
-  return (method, params) => {
-    const answer = early.get(method) ?? send(method, params);
+  return (method, ...rest) => {
+    const answer = early.get(method) ?? send(method, ...rest);
     early.delete(method);
     return answer;
   };
@@ -191,7 +191,7 @@ async function openSession(
   const greeting = await initialize(channel, options.clientCapabilities);
   onAccepted?.(greeting.protocolVersion);
   await channel.notify("notifications/initialized");
-  return { greeting, send: (method, params) => channel.request(method, params), era: { name } };
+  return { greeting, send: (...request) => channel.request(...request), era: { name } };
 }
 
 /** Opens a link for a handshake, and closes it again if that fails. */

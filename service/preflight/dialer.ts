@@ -34,8 +34,9 @@ export class Dialer {
     const httpsProxy = withScheme(env.https_proxy || env.HTTPS_PROXY);
     const noProxy = env.no_proxy || env.NO_PROXY || "";
     this.#hasProxy = httpProxy !== "" || httpsProxy !== "";
+    // Each listing has a time limit of its own, and a tool call may take as long as its caller lets it.
     const connect = { lookup: this.#lookup, signal, autoSelectFamilyAttemptTimeout: ADDRESS_MS };
-    this.#agent = new EnvHttpProxyAgent({ httpProxy, httpsProxy, noProxy, connect });
+    this.#agent = new EnvHttpProxyAgent({ httpProxy, httpsProxy, noProxy, connect, headersTimeout: 0, bodyTimeout: 0 });
   }
 
   async fetch(url: URL, init: RequestInit): Promise<Response> {

@@ -1,5 +1,5 @@
 import { ListingError } from "../core/failure.ts";
-import { isObject } from "../core/json.ts";
+import { isObject, type JsonObject } from "../core/json.ts";
 
 const METHOD_NOT_FOUND = -32601;
 
@@ -7,6 +7,8 @@ const METHOD_NOT_FOUND = -32601;
 export class RpcError extends ListingError {
   readonly rpcCode: number | undefined;
   readonly data: unknown;
+  /** The error as it came, for the client that made the request. It is never logged or stored. */
+  readonly sent: JsonObject;
 
   constructor(error: unknown, httpStatus?: number) {
     const { code, data } = isObject(error) ? error : { code: undefined, data: undefined };
@@ -16,6 +18,7 @@ export class RpcError extends ListingError {
     else super("http_error", `The server answered with HTTP ${httpStatus} and ${what}.`, { httpStatus });
     this.rpcCode = rpcCode;
     this.data = data;
+    this.sent = isObject(error) ? error : {};
   }
 }
 

@@ -8,7 +8,7 @@ import {
 import { ListingError } from "../core/failure.ts";
 import { isObject, type JsonObject } from "../core/json.ts";
 import { MODERN_VERSION, VERSION } from "../core/version.ts";
-import type { Channel } from "./channel.ts";
+import type { Channel, RequestOptions } from "./channel.ts";
 import { garbled, RpcError } from "./errors.ts";
 
 const UNSUPPORTED_VERSION = -32022;
@@ -24,7 +24,7 @@ export interface Greeting {
   cacheScope?: unknown;
 }
 
-export type Send = (method: string, params?: JsonObject) => Promise<JsonObject>;
+export type Send = (method: string, params?: JsonObject, options?: RequestOptions) => Promise<JsonObject>;
 
 /** Revisions up to 2025-11-25 open a session. The caller is to send `notifications/initialized` next. */
 export async function initialize(channel: Channel, capabilities: JsonObject): Promise<Greeting> {
@@ -45,7 +45,11 @@ export function modernSender(channel: Channel, capabilities: JsonObject): Send {
     [CLIENT_INFO_META_KEY]: CLIENT_INFO,
     [CLIENT_CAPABILITIES_META_KEY]: capabilities,
   };
-  return (method, params) => channel.request(method, { ...params, _meta });
+  channel.isModern = true;
+  return (method, params, options) => {
+    const own = isObject(params?._meta) ? params._meta : {};
+    return channel.request(method, { ...params, _meta: { ...own, ..._meta } }, options);
+  };
 }
 
 export async function discover(send: Send): Promise<Greeting> {

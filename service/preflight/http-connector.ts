@@ -5,12 +5,14 @@ import {
   SseError,
   StreamableHTTPClientTransport,
 } from "@modelcontextprotocol/client";
+import { settleWithin } from "../timing/settle-within.ts";
 import { Channel } from "./channel.ts";
 import type { Connector } from "./connect.ts";
 import type { Dialer } from "./dialer.ts";
 import { garbled, NeedsStreamError } from "./errors.ts";
 import { type Endpoint, HttpLink } from "./http-link.ts";
 
+const GOODBYE_MS = 500;
 /** How long a result may take to come on the standalone stream, once its request's own has ended. */
 const OTHER_STREAM_MS = 10_000;
 
@@ -50,8 +52,9 @@ export function httpConnector(dialer: Dialer, endpoint: Endpoint): Connector {
         isListening: wire !== "post_only",
         async close() {
           await channel.close();
-          // Not awaited: the goodbye must not hold up the plan.
-          void link.end();
+          const goodbye = link.end();
+          // It must not hold up a plan. After a turn it gets a moment, since the process may end next.
+          if (endpoint.lasts) await settleWithin(goodbye, GOODBYE_MS);
         },
       };
     },

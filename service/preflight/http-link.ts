@@ -15,6 +15,8 @@ const TRANSPORT_HEADER =
 export interface Endpoint {
   url: string;
   headers: Record<string, string>;
+  /** The connection is for tool calls too. */
+  lasts?: boolean;
 }
 
 /** The `fetch` under one SDK transport. The credentials, the size limits and the meaning of a status are kept here. */
@@ -25,7 +27,7 @@ export class HttpLink {
   /** Whether the standalone stream was opened. */
   isListening: Promise<boolean> = Promise.resolve(false);
   readonly #headers: Headers;
-  readonly #meter = new ListingMeter();
+  readonly #meter: ListingMeter;
   #sessionId: string | null = null;
   #version: string | null = null;
 
@@ -36,6 +38,7 @@ export class HttpLink {
     private readonly cookies: Map<string, string>,
   ) {
     this.url = new URL(endpoint.url);
+    this.#meter = new ListingMeter(endpoint.lasts);
     this.#headers = new Headers(Object.entries(endpoint.headers).filter(([name]) => !TRANSPORT_HEADER.test(name)));
     if (!this.#headers.has("user-agent")) this.#headers.set("user-agent", `mcp-tool-store/${VERSION}`);
     const basic = basicCredential(this.url);
@@ -75,6 +78,7 @@ export class HttpLink {
   async end(): Promise<void> {
     if (this.#sessionId === null || this.mode === "sse") return;
     const headers = this.#headersWith(new Headers({ "mcp-session-id": this.#sessionId }));
+    this.#sessionId = null;
     if (this.#version) headers.set("mcp-protocol-version", this.#version);
     await this.dialer
       .fetch(this.url, { method: "DELETE", headers, signal: AbortSignal.timeout(GOODBYE_MS) })

@@ -8,11 +8,14 @@ const FRAMING = { bytes: 256 * 1024, depth: 2 };
 
 /** Holds all that one connection sends to the limits of a listing. */
 export class ListingMeter {
-  readonly #meter = new JsonMeter(LIMITS.listingBytes + FRAMING.bytes, LIMITS.depth + FRAMING.depth);
+  readonly #meter = newMeter();
+
+  /** For a connection that `lasts` beyond a listing, the limits hold for each body and not for their sum. */
+  constructor(private readonly lasts = false) {}
 
   /** A check for the chunks of one body, which throws at the first that passes a limit. */
   body(): (chunk: Uint8Array) => void {
-    const gauge = this.#meter.body();
+    const gauge = (this.lasts ? newMeter() : this.#meter).body();
     return (chunk) => {
       const excess = gauge(chunk);
       if (excess === "bytes") throw listingTooLarge();
@@ -21,4 +24,8 @@ export class ListingMeter {
       if (excess) throw new ListingError("too_large", `The listing has more than ${LIMITS.jsonValues} JSON values.`);
     };
   }
+}
+
+function newMeter(): JsonMeter {
+  return new JsonMeter(LIMITS.listingBytes + FRAMING.bytes, LIMITS.depth + FRAMING.depth);
 }

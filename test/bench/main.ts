@@ -2,6 +2,7 @@
 import { cpus } from "node:os";
 import { parseArgs } from "node:util";
 import { endAll } from "../support/cleanup.ts";
+import { agents } from "./agents.ts";
 import { catalogue } from "./catalogue.ts";
 import { conversations } from "./conversations.ts";
 import { latency } from "./latency.ts";
@@ -12,7 +13,7 @@ import { growth, intake } from "./size.ts";
 import { soak } from "./soak.ts";
 import { large, warm } from "./throughput.ts";
 
-const USUAL = { warm, large, latency, sessions, memory, growth, intake, run, pi, conversations };
+const USUAL = { warm, large, latency, sessions, memory, growth, intake, run, pi, conversations, agents };
 const ALL = { ...USUAL, soak };
 
 const number = (fallback) => ({ type: "string", default: String(fallback) });

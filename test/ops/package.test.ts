@@ -10,6 +10,7 @@ import { redisEnv } from "../support/world.ts";
 
 const USER_PROGRAM = `
 import { type Plan, ToolStoreClient } from "mcp-tool-store/client";
+import { openTools } from "mcp-tool-store/agent";
 import { prepareTurn } from "mcp-tool-store/pi";
 
 const [url = "", server = ""] = process.argv.slice(2);
@@ -18,6 +19,9 @@ const turn = await prepareTurn({ store: new ToolStoreClient({ url }), sessionId:
 const plan: Plan = turn.plan;
 // @ts-expect-error: the types are more than any
 plan.servers[0].nothing;
+const tools = await openTools({ store: new ToolStoreClient({ url }), sessionId: "t", scope: { u: 1 }, config });
+await tools.call("crm", "alpha");
+await tools.close();
 console.log(JSON.stringify(turn));
 `;
 
@@ -41,7 +45,7 @@ async function gitUrl() {
 test.each([
   ["npm pack", packed],
   ["a git URL", gitUrl],
-])("installed from %s, it serves, and both entry points import with their types", async (_, source) => {
+])("installed from %s, it serves, and its entry points import with their types", async (_, source) => {
   const [cwd, server] = [tempDir(), await mcpServer()];
   writeFileSync(join(cwd, "package.json"), '{"type":"module"}');
   await outputOf("npm", ["install", "--engine-strict", "--no-audit", await source()], { cwd });

@@ -11,11 +11,12 @@ const OURS = /^(TOOL_STORE_|PI_CODING_AGENT_DIR$|PI_MCP_CONFIG_MODE$|_$)/;
 
 /**
  * `servers` and `top` make the `mcp.json`, which is the agent directory's own. `homeFiles` and `agentFiles` are more JSON
- * files; Pi runs in `project` under the home folder. `watch` names the servers whose input is compared. It gives the three turns.
+ * files; Pi runs in `project` under the home folder. `watch` names the servers whose input is compared. `differsIn` is a part of a tool's description
+ * that is known to differ.
  */
 export async function besidePiAlone(
   way,
-  { servers, top, calls = [], flags = [], env, homeFiles = {}, agentFiles, watch = [] },
+  { servers, top, calls = [], flags = [], env, homeFiles = {}, agentFiles, watch = [], differsIn = /^$/ },
 ) {
   const [pi, { a }] = [await piHarness(way), await world()];
   const cwd = join(pi.home, "project");
@@ -49,7 +50,12 @@ export async function besidePiAlone(
       cwd,
     );
     const outcome = {
-      tools: Object.fromEntries(prompts[0].tools.map(({ function: each }) => [each.name, each])),
+      tools: Object.fromEntries(
+        prompts[0].tools.map(({ function: each }) => [
+          each.name,
+          { ...each, description: each.description.replace(differsIn, "") },
+        ]),
+      ),
       results: prompts.at(-1).results,
       received: watch.map((server, i) => inputOf(server).slice(marks[i])),
     };
@@ -78,3 +84,6 @@ function inputOf(server) {
       headers: Object.fromEntries(Object.entries(headers).filter(isUsers)),
     }));
 }
+
+/** The adapter's gateway names servers in the order of all its files, and those that it cannot use too. */
+export const SERVER_NAMES = /\s*^(Servers|Disabled servers).*/gm;

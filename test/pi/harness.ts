@@ -1,8 +1,8 @@
-// Real Pi, with a mock model that notes what it is offered and calls the tools that it is told to.
+// Real Pi, with a mock model.
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { tempDir } from "../support/cleanup.ts";
-import { serveHttp, textOf } from "../support/net.ts";
+import { mockModel } from "../support/mock-model.ts";
 import { bareEnv, launch } from "../support/processes.ts";
 import { CACHE, modernNode } from "../support/programs.ts";
 import { ADAPTER, PI } from "./install.ts";
@@ -27,40 +27,8 @@ export const WAYS = {
 };
 
 export async function piHarness(way) {
-  const model = { prompts: [], calls: [], onPrompt: undefined };
-  const baseUrl = await serveHttp(async (request, response) => {
-    const { tools = [], messages } = JSON.parse(await textOf(request));
-    const results = messages.filter(({ role }) => role === "tool").map(({ content }) => JSON.stringify(content));
-    const prompt = {
-      at: performance.now(),
-      tools,
-      names: tools.map((each) => each.function.name),
-      results,
-      system: messages[0].content,
-      said: messages.filter(({ role }) => role === "user").length,
-    };
-    response.writeHead(200, { "content-type": "text/event-stream" });
-    model.prompts.push(prompt);
-    prompt.noted = await model.onPrompt?.(response);
-    // A call is a tool's name, or that and its arguments.
-    const [name, args = {}] = [model.calls.shift()].flat();
-    const delta = name
-      ? {
-          tool_calls: [
-            {
-              index: 0,
-              id: `c${model.prompts.length}`,
-              type: "function",
-              function: { name, arguments: JSON.stringify(args) },
-            },
-          ],
-        }
-      : { content: "done" };
-    response.end(
-      `data: ${JSON.stringify({ choices: [{ index: 0, delta, finish_reason: name ? "tool_calls" : "stop" }] })}\n\ndata: [DONE]\n\n`,
-    );
-  });
-
+  const model = await mockModel();
+  const baseUrl = model.url;
   const home = tempDir();
   // Kept between runs: Pi's compile caches are there, and cost seconds to rebuild.
   const TMPDIR = join(CACHE, "pi-tmp");

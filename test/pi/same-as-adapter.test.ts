@@ -2,7 +2,7 @@
 import { describe, expect, test } from "vitest";
 import { legacyServer, mcpServer } from "../support/mcp-servers.ts";
 import { stdioServer } from "../support/runner.ts";
-import { besidePiAlone } from "./beside-pi-alone.ts";
+import { besidePiAlone, SERVER_NAMES } from "./beside-pi-alone.ts";
 import { ADAPTER } from "./install.ts";
 
 const wasCalled = expect.stringContaining("was called");
@@ -70,7 +70,7 @@ describe("with the adapter, as in Pi alone", { timeout: 180_000 }, () => {
       files: { ...stdioServer().entry, directTools: false },
     };
     const calls = [
-      ["mcp", { search: "ls alpha" }],
+      ["mcp", { describe: "files_ls" }],
       ["mcp", { tool: "crm_alpha" }],
       ["mcp", { tool: "files_ls" }],
     ];
@@ -98,6 +98,7 @@ describe("with the adapter, as in Pi alone", { timeout: 180_000 }, () => {
         "project/.pi/mcp.json": { mcpServers: { off: { disabled: true } } },
       },
       calls: ["crm_alpha", "trusted_alpha"],
+      differsIn: SERVER_NAMES,
       watch: [server],
     });
     expect([names.filter((name) => /^(off|less)_/.test(name)), results, received[0].length]).toEqual([

@@ -2,7 +2,7 @@
 import { describe, expect, test } from "vitest";
 import { everythingServer, legacyServer, mcpServer, tool } from "../support/mcp-servers.ts";
 import { stdioServer } from "../support/runner.ts";
-import { besidePiAlone } from "./beside-pi-alone.ts";
+import { besidePiAlone, SERVER_NAMES } from "./beside-pi-alone.ts";
 import { WAYS } from "./harness.ts";
 
 const wasCalled = expect.stringContaining("was called");
@@ -68,6 +68,7 @@ describe.each(["adapter", "builtin"])("with %s MCP, as in Pi alone", { timeout: 
         good: { url },
       },
       calls: [nameOf("good", "alpha")],
+      differsIn: SERVER_NAMES,
     });
     expect(names).toContain(nameOf("good", "alpha"));
     expect(warm.said).toMatch(

@@ -101,12 +101,15 @@ test("on a terminal, progress shows the servers that are waited for", async () =
   expect((await command.done).stdout).toContain("\r\u001b[KSERVER");
 });
 
-test.each(["serve", "plan", "run", "inspect", "invalidate", "token"])("%s --help has an example", async (name) => {
-  expect(await cli([name, "--help"])).toMatchObject({
-    code: 0,
-    stdout: expect.stringMatching(`Examples?:\\n.*mcp-tool-store ${name}`),
-  });
-});
+test.each(["serve", "plan", "run", "connect", "inspect", "invalidate", "token"])(
+  "%s --help has an example",
+  async (name) => {
+    expect(await cli([name, "--help"])).toMatchObject({
+      code: 0,
+      stdout: expect.stringMatching(`Examples?:\\n.*mcp-tool-store ${name}`),
+    });
+  },
+);
 
 test.each([
   [2, "is not a command", () => ["plans"]],

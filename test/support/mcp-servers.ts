@@ -78,7 +78,7 @@ export function mcpServer(options = {}) {
       ...(await state.listTools(Object.fromEntries(requestInfo.headers))),
       ...hints,
     }));
-    server.setRequestHandler("tools/call", state.callTool);
+    server.setRequestHandler("tools/call", (...given) => state.callTool(...given));
     for (const name of lists) server.setRequestHandler(`${name}/list`, () => ({ [name]: state[name], ...hints }));
     return server;
   };
@@ -105,7 +105,7 @@ export function legacyServer(options = {}) {
       const { roots } = await sendRequest({ method: "roots/list" }, ListRootsResultSchema);
       return { tools: roots.map(({ name }) => tool(`in_${name}`)) };
     });
-    server.server.setRequestHandler(CallToolRequestSchema, state.callTool);
+    server.server.setRequestHandler(CallToolRequestSchema, (...given) => state.callTool(...given));
     return { server };
   });
 }

@@ -1,13 +1,14 @@
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { U1 } from "./api.ts";
-import { tempDir } from "./cleanup.ts";
+import { atEnd, tempDir } from "./cleanup.ts";
 import { serveHttp, textOf } from "./net.ts";
 import { bareEnv } from "./processes.ts";
 import { ROOT } from "./programs.ts";
 
 // The built package, since a turn points Pi at files in it.
 export const { prepareTurn, startTurn } = await import("../../dist/client/pi/index.js");
+export const { openTools } = await import("../../dist/client/agent/index.js");
 export const { ToolStoreClient } = await import("../../dist/client/index.js");
 
 /** An `mcp.json` entry for the fixture server, and what that server has done so far. */
@@ -49,6 +50,11 @@ export function runner(url, apiKey) {
     optionsOf,
     prepare: (mcpServers, more) => prepareTurn(optionsOf(mcpServers, more)),
     start: (mcpServers, more) => startTurn(optionsOf(mcpServers, more)),
+    async open(mcpServers, more) {
+      const turn = await openTools(optionsOf(mcpServers, more));
+      atEnd(turn.close);
+      return turn;
+    },
     /** The arguments that name a config file with these servers, a session and a scope. */
     flags(mcpServers) {
       const file = join(tempDir(), "mcp.json");

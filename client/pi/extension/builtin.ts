@@ -16,6 +16,7 @@ export async function runBuiltinMcp(
   pi: Pi,
   link: TurnLink,
   createDefault: CreateTransport,
+  more: object = {},
 ): Promise<void> {
   // Pi holds the prompt for all such servers or for none, so it must be known by now which of them hang.
   await link.until(({ isPlanned, servers }) => isPlanned || !servers.some(holdsPrompt));
@@ -38,6 +39,7 @@ export async function runBuiltinMcp(
       errors: [],
     }),
     createTransport,
+    ...more,
     // A change made in `/mcp` holds for this turn; the seed file is no place to save it.
     updateConfig: () => {},
     startupWaitMs: Math.max(0, Math.min(STARTUP_WAIT_MS, holdUntil - Date.now())),
@@ -89,6 +91,9 @@ function validated(api: ExtensionApi, link: TurnLink, servers: SeededServer[]): 
   const registered: string[] = [];
   const accepted = servers.filter(({ name, config }) => {
     try {
+      // Pi checks this only among servers that it has taken up, which it does later.
+      const twin = registered.find((other) => other.replaceAll("-", "_") === name.replaceAll("-", "_"));
+      if (twin) throw new Error(`its name conflicts with "${twin}"`);
       api.registerMcpServer(name, expanded(config, link.env));
       registered.push(name);
       return true;

@@ -2,7 +2,7 @@ import { writeSync } from "node:fs";
 import { followAdapter, seedAdapterAhead } from "./adapter.ts";
 import { expanded, runBuiltinMcp } from "./builtin.ts";
 import { FileLink } from "./file-link.ts";
-import { defaultTransportOf } from "./pi-runtime.ts";
+import { runtimeOf } from "./pi-runtime.ts";
 import type { ExtensionApi, Pi } from "./pi-types.ts";
 import { refuseAdapter } from "./refuse-adapter.ts";
 import { SEED_VARIABLE, type SeededServer, type TurnLink } from "./seed-file.ts";
@@ -22,8 +22,8 @@ export async function install(api: ExtensionApi, pi: Pi): Promise<void> {
     say(`The seed file in ${SEED_VARIABLE} is missing or not to be trusted, so this turn has no MCP servers.`);
     return pi.createMcpExtension?.({ loadConfig: () => ({ servers: [], errors: [] }) })(api);
   }
-  const createDefault = isSupported ? await defaultTransportOf(pi.getPackageDir()).catch(() => undefined) : undefined;
-  return createDefault ? runBuiltinMcp(api, pi, link, createDefault) : runUnseeded(api, pi, link);
+  const runtime = isSupported ? await runtimeOf(pi.getPackageDir()).catch(() => undefined) : undefined;
+  return runtime ? runBuiltinMcp(api, pi, link, runtime.createDefaultTransport) : runUnseeded(api, pi, link);
 }
 
 /** For a Pi that is too old, or a standalone one, whose MCP support cannot be reached from an extension. */

@@ -140,6 +140,10 @@ const planFields = {
     .describe(
       "What a server is told if it asks for the client's roots. Its listing is then reused only with the same ones.",
     ),
+  partial: z
+    .boolean()
+    .default(false)
+    .describe("`servers` are only some of the turn's. The session's others are left as they are."),
   unattended: z.boolean().default(false).describe("Nobody can answer an approval on this turn."),
   known: z
     .array(z.string().max(256))
