@@ -15,7 +15,8 @@ export function switchScope(
 ): { session: Session | undefined; drops: Drop[] } {
   if (!session || session.scopeHash === request.scopeHash) return { session, drops: [] };
   const { scopeHash, servers } = request;
-  const isOptimistic = scopeHash !== null && servers.some(({ server }) => server.optimistic);
+  // A partial plan cannot tell whether the turn's other servers are optimistic.
+  const isOptimistic = scopeHash !== null && (request.body.partial || servers.some(({ server }) => server.optimistic));
   if (!isOptimistic && !session.parked) return { session, drops: [] };
 
   // One speaker may have a server that the next lacks. Its listing is kept if the next plan is optimistic at all.

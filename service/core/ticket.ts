@@ -2,7 +2,10 @@ import { createHmac, timingSafeEqual } from "node:crypto";
 import { z } from "zod";
 import { REASONS } from "./codes.ts";
 
-const Claims = z.object({ issuedAt: z.int().positive(), reasons: z.array(z.tuple([z.string(), z.enum(REASONS)])) });
+const Reasons = z.array(z.tuple([z.string(), z.enum(REASONS)]));
+const Claims = z.object({ issuedAt: z.int().positive(), reasons: Reasons });
+/** A replica of the first release refuses a ticket with `refused` in its `reasons`, and ignores a claim that it does not know. */
+const Written = Claims.extend({ later: Reasons.default([]) });
 
 /** When a plan read the session, and why each server is to be listed. */
 type TicketClaims = z.infer<typeof Claims>;
@@ -14,7 +17,13 @@ export interface Ticket extends TicketClaims {
 }
 
 /** Signed with the session's generation, so that it dies with it, and a runner cannot move its date. */
-export function issueTicket(claims: TicketClaims, generation: string | undefined): string {
+export function issueTicket({ issuedAt, reasons }: TicketClaims, generation: string | undefined): string {
+  const later = reasons.filter(([, reason]) => reason === "refused");
+  const claims = {
+    issuedAt,
+    reasons: reasons.filter((each) => !later.includes(each)),
+    ...(later.length > 0 && { later }),
+  };
   const payload = Buffer.from(JSON.stringify(claims)).toString("base64url");
   return `${payload}.${generation === undefined ? "" : sign(payload, generation)}`;
 }
@@ -23,8 +32,10 @@ export function readTicket(text: string): Ticket | undefined {
   const [, payload, signature = ""] = /^([\w-]+)\.([\w-]{43})?$/.exec(text) ?? [];
   if (payload === undefined) return undefined;
   try {
+    const { issuedAt, reasons, later } = Written.parse(JSON.parse(Buffer.from(payload, "base64url").toString()));
     return {
-      ...Claims.parse(JSON.parse(Buffer.from(payload, "base64url").toString())),
+      issuedAt,
+      reasons: [...reasons, ...later],
       signed: signature !== "",
       isFor: (generation) =>
         signature !== "" && timingSafeEqual(Buffer.from(signature), Buffer.from(sign(payload, generation))),

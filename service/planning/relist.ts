@@ -25,7 +25,7 @@ export async function* relist(context: PlanContext, opened: OpenedSession, miss:
   const previous = miss.action === "list" ? miss.previous : miss.held;
   const dropsGo = isServedAtOnce(miss) ? "in_background" : "in_reply";
 
-  const obtained = await obtain(context, { keyed, previous, since: fence?.checkedAt ?? 0 });
+  const obtained = await obtain(context, { keyed, previous, reason: miss.reason, since: fence?.checkedAt ?? 0 });
   try {
     if (obtained.status === "failed") {
       yield failureAnswer(context, opened, miss, obtained.failure);

@@ -188,3 +188,31 @@ describe.each(STORES)("on %s", (store) => {
     expect([(await turn("s")).status, (await turn("s")).status]).toEqual(["stale", "stale"]);
   });
 });
+
+test("a scope's shared listing goes at a refusal, even in a session that has invalidated it", async () => {
+  const { turn, server, a } = await setUp("redis", { ttlMs: HOUR_MS });
+  await turn("s");
+  await a.invalidate({ session: "s" });
+  server.refuse = () => 401;
+  expect([(await turn("s")).status, (await turn("new")).status]).toEqual(["unavailable", "unavailable"]);
+});
+
+test("a token's session does not take back from its scope the listing that it has reported as refused", async () => {
+  const { turn, server, a, entryFor } = await setUp("redis", { ttlMs: HOUR_MS });
+  const runner = a.as(await a.token("s", U1));
+  await turn("other");
+  expect((await turn("s", U1, {}, runner)).source).toBe("scope");
+  await turn("s", U2);
+  server.refuse = () => 401;
+  await runner.report("s", { servers: [entryFor(U1)], observations: [{ name: "crm", sign: "refused" }] });
+  expect((await turn("s", U1, {}, runner)).status).toBe("unavailable");
+});
+
+test("a partial plan that is not optimistic leaves the other servers' listings to be parked", async () => {
+  const { a, server, entryFor } = await setUp("redis", { ttlMs: HOUR_MS });
+  const turn = async (scope) => {
+    await a.one("s", { name: "plain", url: server.url, headers: bearer("any") }, { scope, partial: true });
+    return (await a.one("s", entryFor(scope, { share: "never" }), { scope, partial: true })).status;
+  };
+  expect([await turn(U1), await turn(U2), await turn(U1)]).toEqual(["listed", "listed", "reused"]);
+});

@@ -46,7 +46,19 @@ for (const [id, target] of Object.entries(invalidated)) {
   await a.plan(id, voided[id]);
   await a.invalidate(target);
 }
+
+// A parked scope, a shared upload, and the servers that a session has called.
+const optimistic = { scope: U1, servers: [servers[0], servers[2]].map((each) => ({ ...each, optimistic: true })) };
+await a.upload("parked", {
+  ...optimistic,
+  ticket: (await a.plan("parked", optimistic)).ticket,
+  listings: [{ name: "files", listing: { tools: [{ name: "ls", inputSchema: {} }] } }],
+});
+await a.report("parked", { ...optimistic, observations: [{ name: "crm", called: true }] });
+await a.plan("parked", { ...optimistic, scope: U2 });
+
 const expected = {
+  optimistic,
   request,
   plan,
   voided,

@@ -39,6 +39,17 @@ describe.each(readdirSync(FIXTURES).filter((name) => name.startsWith("dump-")))(
     expect(servers[1]).toMatchObject({ status: "reused", source: "public" });
   });
 
+  test.each(Object.entries(expected.optimistic ? { parked: "session", new: "scope" } : {}))(
+    "an optimistic plan for the session %s gets its listings from the %s",
+    async (id, source) => {
+      const { servers } = await (await loaded()).plan(id, expected.optimistic);
+      expect(servers).toMatchObject([
+        { status: "reused", source },
+        { status: "reused", source },
+      ]);
+    },
+  );
+
   test.each(Object.entries(expected.voided))("the invalidation %s still holds", async (id, request) => {
     expect((await (await loaded()).plan(id, request)).dropped).toEqual([{ name: "crm", reason: "invalidated" }]);
   });

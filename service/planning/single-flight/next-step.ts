@@ -1,3 +1,4 @@
+import type { Reason } from "../../core/codes.ts";
 import { expiryOf } from "../../core/freshness.ts";
 import type { KeyedServer } from "../../core/keyed-request.ts";
 import { msOf, type Stamp } from "../../core/marks.ts";
@@ -10,6 +11,7 @@ import type { BoardSnapshot, LeaseKey, Outcome } from "./board.ts";
 export interface Search {
   keyed: KeyedServer;
   previous: HeldListing | undefined;
+  reason: Reason;
   /** When the plan read its session. */
   since: Stamp;
   maxAgeMs: number;
@@ -36,12 +38,16 @@ export function nextStep(search: Search, board: BoardSnapshot): Step {
   return shared(search, board) ?? underWay(leases, search, board) ?? backoff(board) ?? { action: "list", leases };
 }
 
-function shared({ keyed, tried, previous, maxAgeMs }: Search, board: BoardSnapshot): Step | undefined {
+function shared({ keyed, tried, previous, reason, maxAgeMs }: Search, board: BoardSnapshot): Step | undefined {
   const [latest] = board.sharedListings({ withUploads: false });
   if (!latest || tried.includes(latest.listed.begunAt)) return undefined;
-  // A session never goes back to a listing older than one it has had.
-  if (previous && isOf(previous, keyed) && latest.listed.begunAt < previous.begunAt) return undefined;
   const { listed, source } = latest;
+  if (previous && isOf(previous, keyed)) {
+    // A session never goes back to a listing older than one it has had, nor to one that it has found wrong.
+    const wrongUpTo =
+      reason === "refused" ? (previous.droppedAt ?? board.now) : reason === "invalidated" ? previous.begunAt : 0;
+    if (listed.begunAt < previous.begunAt || listed.begunAt <= wrongUpTo) return undefined;
+  }
   return msOf(board.now) < expiryOf(listed, keyed.server.minTtlMs, maxAgeMs)
     ? { action: "adopt", listed, source }
     : undefined;

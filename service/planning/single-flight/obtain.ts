@@ -29,7 +29,7 @@ type Retry = { status: "retry"; search: Search };
 /** Finds a listing that the session lacks, with at most one plan asking the server at a time, across replicas. */
 export async function obtain(
   context: PlanContext,
-  need: Pick<Search, "keyed" | "previous" | "since">,
+  need: Pick<Search, "keyed" | "previous" | "reason" | "since">,
 ): Promise<Obtained> {
   const { maxAgeMs, stop } = context.tenant;
   const keys = boardKeysOf(context.request, need.keyed);

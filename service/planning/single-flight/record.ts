@@ -77,7 +77,11 @@ export function recordFailure(
   const waitMs = backoffMs(failures, failure.retryAfterMs, Math.random());
   const body: Backoff = { failure, failures, waitMs };
   // A new session of a scope that the server has refused must not start from that scope's shared listing.
-  const refused = isAuthFailure(failure) && !request.confined ? withdrawals(board, () => true) : [];
+  // That goes for one that is void only under this session's own marks too.
+  const sharedKeys = [...board.keys.shared.map(({ key }) => key), board.keys.upload ?? []].flat();
+  const refused = (isAuthFailure(failure) && !request.confined ? sharedKeys : [])
+    .filter((key) => board.rankAt(key) > 0)
+    .map((key) => ({ key, rank: board.now, body: null, ttlMs: 0 }));
   return {
     failure: { ...failure, retryAfterMs: waitMs },
     records: [{ key, rank: board.now, body, ttlMs: waitMs + FAILURE_MEMORY_MS }, ...refused],
