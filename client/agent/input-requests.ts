@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { isObject, type JsonObject } from "../../service/core/json.ts";
+import { RpcError } from "../../service/preflight/errors.ts";
 
 // A legacy server sends the client requests of its own. A modern one answers `input_required`, and is asked again.
 
@@ -51,6 +52,8 @@ export class OpenCalls {
   async run(params: JsonObject | undefined, start: () => Promise<JsonObject>): Promise<JsonObject> {
     const earlier = this.#parked.get(String(params?.requestState));
     this.#parked.delete(String(params?.requestState));
+    if (!earlier && params?.requestState !== undefined)
+      throw new RpcError({ code: -32602, message: "This requestState has been used, or is of no call." });
     const result = earlier?.result ?? start();
     let carrier = (_: Question): void => {};
     const asked = new Promise<JsonObject>((resolve) => {

@@ -13,6 +13,7 @@ import { STORE_KEY_VARIABLE, targetsOf } from "../runner/targets.ts";
 import { Turn } from "../runner/turn.ts";
 import type { CommonOptions } from "../runner/turn-options.ts";
 import type { Timing } from "../runner/turn-server.ts";
+import { offIfFiltered } from "./foreign-filters.ts";
 import { type Approve, type McpTransport, ToolTransport } from "./tool-transport.ts";
 import { ToolCallError, Upstream } from "./upstream.ts";
 
@@ -71,9 +72,10 @@ export async function open(options: OpenToolsOptions, only?: string): Promise<To
   const deadline = new Deadline(options.deadlineMs);
   const { [STORE_KEY_VARIABLE]: _, ...env } = options.env ?? process.env;
   const context = { env, cwd: resolve(options.cwd ?? "."), dialect: PLAIN };
-  const configured = (await readConfig(options.config, context)).servers.filter(
-    ({ name }) => only === undefined || name === only,
-  );
+  const config = await readConfig(options.config, context);
+  const configured = config.servers
+    .filter(({ name }) => only === undefined || name === only)
+    .map((server) => offIfFiltered(server, config));
   const settings = { clientCapabilities, roots, env, unattended: approve === undefined };
   const storeErrors: ToolStoreError[] = [];
   const upstreams = new Map<string, Upstream>();
@@ -115,7 +117,7 @@ export async function open(options: OpenToolsOptions, only?: string): Promise<To
   const stale = [...upstreams.values()].filter(({ server }) => server.listing && server.lister === "agent");
   const ahead = options.preconnect ? [...upstreams.values()] : stale;
   const timer = setTimeout(() => {
-    for (const upstream of ahead) void upstream.list();
+    for (const upstream of ahead) void upstream.listUnlessInUse();
   }, AFTER_PROMPT_MS).unref();
 
   const report = configured.map((server) => reportOf(server, upstreams.get(server.name)));
@@ -134,7 +136,7 @@ export async function open(options: OpenToolsOptions, only?: string): Promise<To
     clearTimeout(timer);
     const begun = Date.now();
     const checks = [
-      ...stale.map((upstream) => upstream.list()),
+      ...stale.map((upstream) => upstream.listUnlessInUse()),
       ...[...upstreams.values()].flatMap(({ checks }) => [...checks]),
     ];
     await settleWithin(Promise.all(checks), END_WAIT_MS.listings);

@@ -47,6 +47,7 @@ export class ToolTransport implements McpTransport {
   #capabilities: JsonObject = {};
   #isModern = false;
   #isClosed = false;
+  #hasClient = true;
   #connecting: Promise<Connection> | undefined;
   #logLevel: JsonObject | undefined;
   /** By the id of the client's request. */
@@ -66,6 +67,7 @@ export class ToolTransport implements McpTransport {
   withNoClient(capabilities: JsonObject): this {
     const { roots = [] } = this.upstream.settings;
     this.#capabilities = capabilities;
+    this.#hasClient = false;
     this.onmessage = ({ id, method }: Message) => {
       const error = { code: RPC.methodNotFound, message: "Method not found" };
       this.#questions.get(id)?.(method === "roots/list" ? { result: { roots } } : { error });
@@ -129,11 +131,11 @@ export class ToolTransport implements McpTransport {
   async #passOn(method: string, params: JsonObject | undefined, signal: AbortSignal | undefined): Promise<JsonObject> {
     const { server, settings } = this.upstream;
     const policy = policyOf(server.target.server, settings.unattended);
-    // An answer to the server's question is part of a call that has been let through already.
-    const isResumed = this.#isModern && this.#openCalls.has(params);
-    if (method === "tools/call" && !isResumed) {
+    if (method === "tools/call") {
       const tool = params?.name;
-      const needsApproval = typeof tool === "string" && server.target.server.askTools?.includes(tool);
+      // An answer to the server's question is part of a call that has been approved already.
+      const isResumed = this.#isModern && this.#openCalls.has(params);
+      const needsApproval = !isResumed && server.target.server.askTools?.includes(String(tool));
       if (typeof tool !== "string" || !isOffered(tool, policy))
         throw new ToolCallError(server.name, "withheld", `The tool ${tool} is withheld by the tool policy.`);
       if (needsApproval && !(await this.approve?.(server.name, tool, params?.arguments))) {
@@ -164,6 +166,7 @@ export class ToolTransport implements McpTransport {
   ): Promise<JsonObject> {
     const connection = await this.#connect();
     const isServerModern = connection.era?.name === "modern";
+    const hadSession = connection.channel.hasSession;
     const params = withoutEnvelope(given);
     const tool =
       method === "tools/call" ? this.upstream.listing?.tools.find(({ name }) => name === params?.name) : undefined;
@@ -180,7 +183,7 @@ export class ToolTransport implements McpTransport {
       // The server has forgotten the session, so it has not run the request. No other failure is ever tried again.
       if (isServerModern || (error as RpcError).failure?.httpStatus !== 404) throw error;
       await connection.close();
-      if (isRetry) throw error;
+      if (isRetry || !hadSession) throw error;
       return this.#exchange(method, given, signal, true);
     }
   }
@@ -204,7 +207,7 @@ export class ToolTransport implements McpTransport {
   async #open(): Promise<Connection> {
     const { upstream } = this;
     const begun = Date.now();
-    const { connection, isChecked } = await upstream.take(this.#capabilities);
+    const { connection, isChecked } = await upstream.take(this.#capabilities, this.#hasClient);
     const { channel, send, greeting, era } = connection;
     channel.listener = (message) => this.#fromServer(connection, message as Message);
     const ignore = (): void => {};
@@ -250,7 +253,8 @@ export class ToolTransport implements McpTransport {
     if (method === "notifications/cancelled") {
       this.#subscriptions.delete(params?.requestId as Message["id"]);
       this.#calls.get(params?.requestId as Message["id"])?.abort(params?.reason);
-    } else if (method !== "notifications/initialized") {
+    } else if (method.startsWith("notifications/") && method !== "notifications/initialized") {
+      // Some servers run any method that comes without an id, a withheld tool's call too.
       void this.#connecting?.then(({ channel }) => channel.notify(method, withoutEnvelope(params))).catch(() => {});
     }
   }

@@ -37,6 +37,7 @@ export class Upstream {
   #ownListing: Listing | undefined;
   #listing: Promise<void> | undefined;
   #failure: ToolCallError | undefined;
+  #isInUse = false;
 
   constructor(
     readonly server: TurnServer,
@@ -70,13 +71,21 @@ export class Upstream {
     return this.#listing;
   }
 
+  /** A caller's connection checks the plan by itself, and a second would start a command twice. */
+  async listUnlessInUse(): Promise<void> {
+    await (this.#isInUse ? this.#listing : this.list());
+  }
+
   /** A connection of the caller's own. `isChecked`: its lists have been compared with the plan already. */
-  async take(capabilities: JsonObject): Promise<{ connection: Connection; isChecked: boolean }> {
-    const spare = this.#spare;
-    if (spare && this.declares(capabilities)) {
+  async take(capabilities: JsonObject, hasOwnRoots: boolean): Promise<{ connection: Connection; isChecked: boolean }> {
+    const spare = this.declares(capabilities) ? this.#spare : undefined;
+    this.#isInUse ||= this.declares(capabilities);
+    if (spare) {
       this.#spare = undefined;
       const connection = await spare.catch(() => undefined);
-      if (connection && !connection.channel.hasFailed) return { connection, isChecked: true };
+      // A server that was told our roots would go on working in them, and the caller's may be narrower.
+      if (hasOwnRoots && connection?.channel.usedRoots) await this.#listing?.then(() => connection.close());
+      else if (connection && !connection.channel.hasFailed) return { connection, isChecked: true };
     }
     return { connection: await this.#open(capabilities), isChecked: false };
   }

@@ -25,7 +25,12 @@ export async function connectCommand(args: string[]): Promise<number> {
   return withTurnInputs(values, async ({ signal: signalled, onProgress: _, ...inputs }) => {
     const over = new AbortController();
     const ended = new Promise((resolve) => over.signal.addEventListener("abort", resolve));
-    const end = (): void => over.abort();
+    // A turn that is open is closed in good order, so that the service gets what it has seen.
+    const unopened = new AbortController();
+    const end = (): void => {
+      over.abort();
+      if (!turn) unopened.abort();
+    };
     signalled.addEventListener("abort", end);
     let turn: ToolsTurn | undefined;
     let opening: Promise<McpTransport> | undefined;
@@ -38,7 +43,7 @@ export async function connectCommand(args: string[]): Promise<number> {
         ? [{ uri: pathToFileURL(process.cwd()).href, name: basename(process.cwd()) }]
         : undefined;
       turn = await open(
-        { ...inputs, clientCapabilities, roots, preconnect: values.preconnect, signal: over.signal },
+        { ...inputs, clientCapabilities, roots, preconnect: values.preconnect, signal: unopened.signal },
         name,
       );
       for (const error of turn.storeErrors) complain(`${error.message} Went on without it.`);

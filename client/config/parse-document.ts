@@ -41,6 +41,7 @@ async function parseText(given: string): Promise<Parsed<unknown>> {
   const text = given.replace(STRAY_SPACE, (_, kept?: string) => kept ?? " ");
   if (text.trim() === "") throw new ConfigError("line 1, column 1", "the file is empty");
 
+  if (/^[^\n{]*\.jsonc?$/.test(text)) throw new ConfigError("the top level", "is a file's name. Give its contents");
   if (!/^\s*[{/]/.test(text) && TOML_LINE.test(text)) {
     throw new ConfigError("the top level", "is TOML, which is not read. Give its servers in an mcp.json");
   }

@@ -3,7 +3,7 @@ import { failureOf, ListingError } from "../../service/core/failure.ts";
 import type { JsonObject } from "../../service/core/json.ts";
 import type { Failure } from "../../service/core/schemas/replies.ts";
 import type { PlanRequest } from "../../service/core/schemas/requests.ts";
-import { type Connection, type Connector, connect, type Era } from "../../service/preflight/connect.ts";
+import { type Connection, connect, type Era } from "../../service/preflight/connect.ts";
 import { Dialer } from "../../service/preflight/dialer.ts";
 import { httpConnector } from "../../service/preflight/http-connector.ts";
 import { listServer, type Preflighted } from "../../service/preflight/list-server.ts";
@@ -45,7 +45,7 @@ export async function listHere(target: Target, options: HereOptions): Promise<Ow
 }
 
 /** Opens a connection for tool calls. `known` is the era of the server's listing, if there is one. */
-export function connectTo(
+export async function connectTo(
   target: Target,
   options: Pick<HereOptions, "clientCapabilities" | "roots" | "env"> & {
     known?: "modern" | "legacy";
@@ -55,37 +55,30 @@ export function connectTo(
   const { clientCapabilities, roots, env, known, signal } = options;
   const usual = eraOf(target);
   const era: Era | undefined = known === "modern" ? { name: known, lists: [] } : (usual ?? (known && { name: known }));
-  return connect(connectorFor(target, target.server.url, env, signal, true), {
-    clientCapabilities,
-    roots,
-    era,
-    signal,
-    listens: true,
-  });
+  const how = { clientCapabilities, roots, era, signal, listens: true };
+  if (target.launch) return connect(stdioConnector(target.launch, true), how);
+  const [{ url, headers = {} }, dialer] = [target.server, dialerFor(env, undefined)];
+  try {
+    const connection = await connect(httpConnector(dialer, { url, headers, lasts: true }), how);
+    return { ...connection, close: () => connection.close().finally(() => dialer.close()) };
+  } catch (error) {
+    await dialer.close();
+    throw error;
+  }
 }
 
 function preflight(target: Target, options: HereOptions, signal: AbortSignal): Promise<Preflighted> {
   const { server, launch } = target;
   const { clientCapabilities, roots, env, cacheDir } = options;
-  const connector = connectorFor(target, server.connectUrl ?? server.url, env, signal, false);
+  const connector = launch
+    ? stdioConnector(launch, false)
+    : httpConnector(dialerFor(env, signal), { url: server.connectUrl ?? server.url, headers: server.headers ?? {} });
   const list = (): Promise<Preflighted> =>
     listServer(connector, { clientCapabilities, roots, lists: server.lists, era: eraOf(target), signal });
   if (!launch || cacheDir === undefined) return list();
   const gate = { cacheDir, refresh: server.refresh === true, signal, endsAt: Date.now() + options.timeoutMs };
   // A turn that its caller called off is no failure of the server's, and starts no cool-down.
   return throughGate(launch, gate, () => list().finally(() => options.signal?.throwIfAborted()));
-}
-
-function connectorFor(
-  { server, launch }: Target,
-  url: string,
-  env: NodeJS.ProcessEnv,
-  signal: AbortSignal,
-  lasts: boolean,
-): Connector {
-  return launch
-    ? stdioConnector(launch, lasts)
-    : httpConnector(dialerFor(env, lasts ? undefined : signal), { url, headers: server.headers ?? {}, lasts });
 }
 
 /** A command that accepts `initialize` is not probed, since that would take a second process. */

@@ -20,7 +20,7 @@ export class Supplies {
     if (uploaded === undefined) {
       clearTimeout(this.#waiting.get(server)?.timer);
       this.#waiting.set(server, { own, timer: setTimeout(() => this.#send(server), STEADY_MS).unref() });
-    } else {
+    } else if (server.seen.sign !== "refused") {
       // One ticket dates all of a turn's uploads alike, so a second could not replace the first.
       Object.assign(server.seen, { sign: uploaded === own.digest ? undefined : "changed", digest: uploaded });
     }

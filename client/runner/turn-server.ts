@@ -70,7 +70,8 @@ export class TurnServer {
 
   /** A refusal stands, whatever is seen after it. Any other sign is taken back by `undefined`. */
   noteSign(sign: Sign | undefined): void {
-    if (this.listing && this.seen.sign !== "refused") this.seen.sign = sign;
+    const hasListing = this.listing || (sign === "refused" && this.seen.listMs !== undefined);
+    if (hasListing && this.seen.sign !== "refused") this.seen.sign = sign;
   }
 
   noteFailure(code: ErrorCode): void {

@@ -55,6 +55,11 @@ export class Channel {
     else signal.addEventListener("abort", () => this.fail(signal.reason), { once: true });
   }
 
+  /** Whether its requests carry an `Mcp-Session-Id`. */
+  get hasSession(): boolean {
+    return this.transport.sessionId !== undefined;
+  }
+
   start(): Promise<void> {
     return this.#guarded(this.transport.start());
   }
@@ -120,6 +125,7 @@ export class Channel {
       this.changes++;
       this.onChange();
     }
+    this.usedRoots ||= "method" in message && message.method === "roots/list";
     if ("method" in message && this.listener) {
       this.listener(message);
       return;
@@ -128,7 +134,6 @@ export class Channel {
     const { id } = message;
     if ("method" in message) {
       if (++this.#answered > MOST_ANSWERS) return;
-      this.usedRoots ||= message.method === "roots/list";
       // This is all that a client with no user behind it can say.
       const result = message.method === "ping" ? {} : message.method === "roots/list" && { roots: this.roots };
       const error = { code: -32601, message: "Method not found" };

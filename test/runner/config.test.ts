@@ -134,6 +134,7 @@ test.each([
     "is TOML, which is not read",
     '# Codex\nmodel = "o"\n\n[mcp_servers.crm]\nurl = "https://crm.example/mcp"\nenv = { A = "b" }\n',
   ],
+  ["is a file's name. Give its contents", "/etc/agent/mcp.json"],
   ["{file:…} is filled in by OpenCode alone", header("{file:~/.token}")],
   ['line 1, column 20: "mcpServers" is given twice', '{"mcpServers": {}, "mcpServers": {}}'],
   ["line 3, column 3: comma expected", '{\r\n  "a": 1\r\n  "b": 2 }'],

@@ -29,7 +29,11 @@ async function agent(mcpServers) {
 
 test.each(["legacy", "auto"])("a turn's several connects keep each other's listings, for a %s client", async (mode) => {
   const [crm, docs, files] = [await legacyServer(), await legacyServer({ tools: ["find"] }), stdioServer()];
-  const { connect } = await agent({ crm: { url: crm.url }, docs: { url: docs.url }, files: files.entry });
+  const { connect } = await agent({
+    crm: { url: crm.url },
+    docs: { url: docs.url },
+    files: { ...files.entry, toolStore: { minTtlMs: 60_000 } },
+  });
   const turn = () =>
     Promise.all(
       ["crm", "docs", "files"].map(async (name) => {

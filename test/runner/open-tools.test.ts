@@ -1,10 +1,10 @@
 import { Client } from "@modelcontextprotocol/client";
 import { Client as FirstClient } from "@modelcontextprotocol/sdk/client/index.js";
-import { ElicitResultSchema } from "@modelcontextprotocol/sdk/types.js";
+import { ElicitResultSchema, ListRootsResultSchema } from "@modelcontextprotocol/sdk/types.js";
 import { describe, expect, test } from "vitest";
 import { U2 } from "../support/api.ts";
 import { everythingServer, legacyServer, mcpServer, tool } from "../support/mcp-servers.ts";
-import { freePort, gate, until } from "../support/net.ts";
+import { freePort, gate, relay, until } from "../support/net.ts";
 import { isRunning, runner, stdioServer } from "../support/runner.ts";
 import { world } from "../support/world.ts";
 
@@ -193,7 +193,7 @@ test("a server that is down fails its own calls, by name and cause, until it is 
     { status: "switched_off", reason: "disabled" },
   ]);
   crm.refuse = () => 401;
-  await expect(turn.call("crm", "alpha")).rejects.toMatchObject({ server: "crm", code: "unauthorized" });
+  await expect(turn.call("crm", "alpha")).rejects.toMatchObject({ server: "crm", code: "auth_required" });
   await expect(turn.call("gone", "alpha")).rejects.toThrow(/^gone: .*ECONNREFUSED/);
   await expect(turn.call("off", "alpha")).rejects.toThrow("off: It is disabled.");
   await expect(turn.call("other", "alpha")).rejects.toThrow("other: The configuration has no such server.");
@@ -241,4 +241,102 @@ test("no process outlives close, even one that ignores signals or never answers,
   await expect(turn.call("stubborn", "ls")).rejects.toThrow("The turn is over.");
   const pids = [...stubborn.events(), ...hung.events()].map(({ pid }) => pid);
   expect([new Set(pids).size, pids.filter(isRunning)]).toEqual([6, []]);
+});
+
+test("a withheld tool gets through neither as a notification nor as the answer to a question", async () => {
+  const asked = { method: "roots/list" };
+  const server = await legacyServer({
+    callTool: (_, { sendRequest }) => sendRequest(asked, ListRootsResultSchema).then(() => ({ content: [] })),
+  });
+  const turn = await warmTurn({ crm: { url: server.url, toolStore: { deniedTools: ["beta"] } } });
+  const [transport, answers] = [turn.transport("crm"), []];
+  transport.onmessage = (message) => message.id && answers.push(message);
+  const _meta = {
+    "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+    "io.modelcontextprotocol/clientCapabilities": { roots: {} },
+  };
+  const call = (id, params) =>
+    transport.send({ jsonrpc: "2.0", id, method: "tools/call", params: { ...params, _meta } });
+  await call(1, { name: "alpha" });
+  const resume = {
+    requestState: (await until(() => answers[0])).result.requestState,
+    inputResponses: { q: { roots: [] } },
+  };
+  await Promise.all([
+    call(undefined, { name: "beta" }),
+    ...["alpha", "beta", "alpha"].map((name, i) => call(i + 2, { name, ...resume })),
+  ]);
+  await until(() => answers.length === 4);
+  expect(
+    answers
+      .filter(({ error }) => error)
+      .map(({ id }) => id)
+      .sort(),
+  ).toEqual([3, 4]);
+  expect(sent(server, "tools/call").map(({ body }) => body.params.name)).toEqual(["alpha"]);
+});
+
+test.each([
+  [{ excludeTools: ["beta"] }, "crm.excludeTools: is another agent's filter. Use toolStore.deniedTools"],
+  [{ includeTools: ["alpha"] }, "toolStore.allowedTools"],
+  [{ approveTools: true }, "toolStore.askTools"],
+  [{ toolExposure: { beta: "hidden" } }, "crm.toolExposure"],
+  [{ exposure: "hidden" }, "crm.exposure"],
+])("a server with Pi's own %j, which nothing here would hold, is switched off by name", async (filter, message) => {
+  const turn = await warmTurn({ crm: { url: (await mcpServer()).url, ...filter } });
+  expect([turn.tools, turn.report[0].status, turn.report[0].message]).toEqual([
+    [],
+    "switched_off",
+    expect.stringContaining(message),
+  ]);
+});
+
+test("a 404 from a server with no session is no reason to send a call again", async () => {
+  const server = await mcpServer({ refuse: ({ method }) => ({ "server/discover": 400, "tools/call": 404 })[method] });
+  const turn = await warmTurn({ crm: { url: server.url } });
+  await expect(turn.call("crm", "alpha")).rejects.toThrow(/^crm: .*404/);
+  expect(sent(server, "tools/call")).toHaveLength(1);
+});
+
+test("a call never runs in the roots that the server was listed with, where its client has its own", async () => {
+  const server = await legacyServer({ toolsFromRoots: true });
+  const [capabilities, { open }] = [{ roots: {} }, runner((await world()).a.url)];
+  const options = { clientCapabilities: capabilities, roots: [{ uri: "file:///", name: "all" }] };
+  const turn = await open({ crm: { url: server.url, toolStore: { listBy: "runner" } } }, options);
+  const client = CLIENTS.legacy({ capabilities });
+  client.setRequestHandler("roots/list", () => ({ roots: [{ uri: "file:///one", name: "one" }] }));
+  await (await connected(client, turn)).callTool({ name: "in_all" });
+  const [listing, call] = [sent(server, "tools/list")[0], sent(server, "tools/call")[0]];
+  expect(call.headers["mcp-session-id"]).not.toBe(listing.headers["mcp-session-id"]);
+});
+
+test("a refusal on the very turn that listed the server makes the next turn list it again", async () => {
+  const [server, { open }] = [await legacyServer(), runner((await world()).a.url)];
+  const servers = { crm: { url: server.url, toolStore: { listBy: "runner" } } };
+  const turn = await open(servers);
+  server.refuse = () => 401;
+  await expect(turn.call("crm", "alpha")).rejects.toThrow();
+  await turn.close();
+  expect((await open(servers)).report).toMatchObject([{ status: "unavailable", coldReason: "refused" }]);
+});
+
+test("a stale command that is called is started once, for the call and the check", async () => {
+  const files = stdioServer("2026");
+  const turn = await warmTurn({ files: files.entry }, { optimistic: true });
+  const before = files.events("start").length;
+  await turn.call("files", "ls");
+  await turn.close();
+  expect([turn.report[0].stale, files.events("start").length - before]).toEqual([true, 1]);
+});
+
+test("no socket outlives close", async () => {
+  const server = await mcpServer();
+  const front = await relay(server.url);
+  const url = `${front.url.replace("redis", "http")}/mcp`;
+  const turn = await warmTurn({ crm: { url, toolStore: { listBy: "runner" } } });
+  await turn.call("crm", "alpha");
+  expect(front.connections()).toBeGreaterThan(0);
+  await turn.close();
+  // Well within the 5 s after which the server would end them itself.
+  await until(() => front.connections() === 0, 2000);
 });

@@ -27,6 +27,10 @@ function stateOf(options) {
     requests: [],
     /** How often its tools were listed. */
     listings: 0,
+    callTool: ({ params: { name } }) =>
+      state.knowsNoTool
+        ? { isError: true, content: [{ type: "text", text: `Tool ${name} not found` }] }
+        : { content: [{ type: "text", text: `${name} was called` }] },
     ...options,
     /** Keeps the next `tools/list` from answering, after it has looked at its tools. */
     hold() {
@@ -44,10 +48,6 @@ function stateOf(options) {
       await held?.release.opened;
       return result;
     },
-    callTool: ({ params: { name } }) =>
-      state.knowsNoTool
-        ? { isError: true, content: [{ type: "text", text: `Tool ${name} not found` }] }
-        : { content: [{ type: "text", text: `${name} was called` }] },
   };
   return state;
 }

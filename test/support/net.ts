@@ -74,6 +74,7 @@ export async function relay(targetUrl) {
   return {
     url: `redis://127.0.0.1:${server.address().port}`,
     cut,
+    connections: () => [...sockets].filter((socket) => !socket.destroyed).length,
     /** From now, or from the first command that matches. What is held back arrives, late, on `heal`. */
     freeze: (pattern) => Object.assign(state, pattern ? { freezeAt: pattern } : { mode: "frozen" }),
     isFrozen: () => state.mode === "frozen",
