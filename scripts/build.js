@@ -14,6 +14,17 @@ for (const file of readdirSync("dist/service", { recursive: true })) {
 }
 // Pi gives its own modules only to an extension that it compiles itself.
 renameSync("dist/client/pi/extension/entry.js", "dist/client/pi/extension/entry.ts");
+// Pi loads the rest of it before every prompt, and one file loads sooner than two dozen.
+const extension = "dist/client/pi/extension/install.js";
+buildSync({
+  entryPoints: [extension],
+  outfile: extension,
+  allowOverwrite: true,
+  bundle: true,
+  platform: "node",
+  format: "esm",
+  packages: "external",
+});
 
 // The command starts anew on every turn, and as one CommonJS file it does so about a third sooner. It stands as deep in
 // `dist` as its sources do, so that their relative paths hold.

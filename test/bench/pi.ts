@@ -87,6 +87,21 @@ async function compare({ way, label, servers, turns, viaScript }, rounds) {
     };
   }
 
+  // The least that any turn could take.
+  const toPrompt = async (command, env) => {
+    const begun = performance.now();
+    return { prompt: (await harness.run(command, { ...env, ...harness.env }))[0].at - begun, isAsExpected: true };
+  };
+  const { env, flags } = runner(turns.cold.store.url, KEYS.runner);
+  const emptyRun = () => [process.execPath, CLI, "run", ...flags({}), "--agent-dir", harness.agentDir(), "--"];
+  const floors = turns.warm
+    ? {
+        "Pi with no server at all": () => toPrompt(PI_COMMAND, { PI_CODING_AGENT_DIR: harness.agentDir() }),
+        "the same under run": () => toPrompt([...emptyRun(), ...PI_COMMAND], env),
+      }
+    : {};
+  Object.assign(sides, floors);
+
   await interleaved(1, sides);
   const results = await interleaved(rounds, sides);
   const odd = Object.values(results)
@@ -97,7 +112,8 @@ async function compare({ way, label, servers, turns, viaScript }, rounds) {
   for (const [moment, text] of Object.entries({ prompt: "first prompt", result: "first tool result" })) {
     const times = (side) => results[side].map((each) => each[moment]);
     show(`  ${text}: Pi alone`, times("alone"), "ms");
-    for (const kind of Object.keys(turns)) showRatio(`    ${kind}`, times(kind), times("alone"));
+    for (const kind of Object.keys({ ...turns, ...(moment === "prompt" && floors) }))
+      showRatio(`    ${kind}`, times(kind), times("alone"));
   }
 }
 
