@@ -22,8 +22,8 @@ export function defaultCacheDir(env: NodeJS.ProcessEnv): string {
 export function writePrivate(file: string, text: string): void {
   mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
   const temporary = `${file}.${uniqueName()}.tmp`;
-  writeFileSync(temporary, text, { mode: 0o600, flag: "wx" });
   try {
+    writeFileSync(temporary, text, { mode: 0o600, flag: "wx" });
     renameSync(temporary, file);
   } catch (error) {
     rmSync(temporary, { force: true });

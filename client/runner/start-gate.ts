@@ -1,16 +1,19 @@
-import { lstatSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { lstatSync, mkdirSync, readdirSync, rmSync, utimesSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { setTimeout as pause } from "node:timers/promises";
 import { backoffMs } from "../../service/core/backoff.ts";
 import { failureOf, ListingError } from "../../service/core/failure.ts";
 import { shortHash } from "../../service/core/hash.ts";
 import { isObject } from "../../service/core/json.ts";
-import { LIMITS } from "../../service/core/limits.ts";
 import type { Failure } from "../../service/core/schemas/replies.ts";
 import type { Launch } from "./launch.ts";
 import { readPrivate, readPrivateJson, writePrivate } from "./private-files.ts";
 
 const POLL_MS = 25;
+const HEARTBEAT_MS = 500;
+/** After this long with no heartbeat, a lock's holder is gone. Its process id proves nothing in another container. */
+const STALE_MS = 3_000;
+const FORGET_MS = 7 * 86_400_000;
 
 interface CoolDown {
   failure: Failure;
@@ -30,8 +33,8 @@ interface GateOptions {
 }
 
 /**
- * Lets one runner at a time start a stdio server, across processes, and none for a while after it has failed.
- * Two `npx` at once corrupt their download, and a broken server should not cost every turn its deadline.
+ * Until a stdio server has started well, lets one runner at a time start it, across processes, and none for a while after
+ * it has failed. Two `npx` at once corrupt their download, and a broken server should not cost every turn its deadline.
  */
 export async function throughGate<T>(
   launch: Launch,
@@ -41,9 +44,12 @@ export async function throughGate<T>(
   const lock = join(cacheDir, "stdio", `${shortHash(launch.url)}.lock`);
   // With the volatile variables too, so that a new token is tried at once.
   const record = join(cacheDir, "stdio", `${shortHash(launch.url, launch.declared, launch.secrets)}.failed`);
-  while (!tryLock(lock)) {
-    await pause(POLL_MS);
-    signal.throwIfAborted();
+  const proof = join(cacheDir, "stdio", `${shortHash(launch.url)}.started`);
+  let heartbeat: NodeJS.Timeout | undefined;
+  while (!heartbeat && readPrivate(proof) === undefined) {
+    if (tryLock(lock))
+      heartbeat = setInterval(() => ifPossible(() => utimesSync(lock, new Date(), new Date())), HEARTBEAT_MS);
+    else await pause(POLL_MS).then(() => signal.throwIfAborted());
   }
   try {
     const last = readCoolDown(record);
@@ -56,6 +62,7 @@ export async function throughGate<T>(
     const result = await start().catch((error: unknown) => {
       const failure = failureOf(error);
       const failures = (last?.failures ?? 0) + 1;
+      ifPossible(() => rmSync(proof, { force: true }));
       const until = Date.now() + backoffMs(failures, undefined, Math.random());
       ifPossible(() =>
         writePrivate(record, JSON.stringify({ failure, failures, until, allowedMs } satisfies CoolDown)),
@@ -63,9 +70,19 @@ export async function throughGate<T>(
       throw error;
     });
     ifPossible(() => rmSync(record, { force: true }));
+    if (heartbeat) ifPossible(() => prove(proof));
     return result;
   } finally {
-    ifPossible(() => rmSync(lock, { force: true }));
+    clearInterval(heartbeat);
+    if (heartbeat) ifPossible(() => rmSync(lock, { force: true }));
+  }
+}
+
+/** Old records go at the same time, so that commands which change from turn to turn do not fill the folder. */
+function prove(file: string): void {
+  writePrivate(file, "");
+  for (const other of readdirSync(dirname(file)).map((name) => join(dirname(file), name))) {
+    if (Date.now() - lstatSync(other).mtimeMs > FORGET_MS) rmSync(other, { force: true });
   }
 }
 
@@ -86,7 +103,7 @@ function isAbandoned(lock: string): boolean {
   const stats = lstatSync(lock, { throwIfNoEntry: false });
   const holder = readPrivate(lock);
   if (!stats) return false;
-  if (holder === undefined || Date.now() - stats.mtimeMs > LIMITS.deadlineMs) return true;
+  if (holder === undefined || Date.now() - stats.mtimeMs > STALE_MS) return true;
   // It is empty for a moment while its holder writes it.
   return holder !== "" && !(Number(holder) > 0 && ifPossible(() => process.kill(Number(holder), 0)));
 }

@@ -1,5 +1,7 @@
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { expect, test } from "vitest";
+import { tempDir } from "../support/cleanup.ts";
 import { until } from "../support/net.ts";
 import { CLI, cli, launch } from "../support/processes.ts";
 import { ROOT } from "../support/programs.ts";
@@ -74,19 +76,47 @@ test("an abort or a signal ends them too, and starts no cool-down", async () => 
   await until(() => survivors(files).length === 0, 1000);
 });
 
-test("runners start one server one at a time", async () => {
-  const [{ flags, env }, files] = [await newRunner(), stdioServer("stubborn")];
-  await Promise.all(
-    ["a", "b", "c"].map((id) =>
-      cli(["plan", ...flags({ files: files.entry }), "--session", id, "--deadline-ms", "30000"], env),
-    ),
-  );
-  expect(
-    files
-      .events()
-      .map(({ event }) => event)
-      .filter((event) => event !== "grandchild"),
-  ).toEqual(Array(3).fill(["start", "list"]).flat());
+test("a server's first start is made alone, and the runners that waited for it then start theirs side by side", async () => {
+  const go = join(tempDir(), "go");
+  const [{ prepare, home }, files] = [await newRunner(), stdioServer("plain", { WAIT_FOR: go })];
+  const turns = (ids) =>
+    Promise.all(
+      ids.map((sessionId) => prepare({ files: files.entry }, { sessionId, agentDir: tempDir(), deadlineMs: 30_000 })),
+    );
+  const first = turns(["a", "b", "c"]);
+  // Its heartbeat, well past the time after which a lock counts as abandoned.
+  const folder = join(home, ".cache/mcp-tool-store/stdio");
+  const lock = join(folder, await until(() => readdirSync(folder)[0]));
+  await until(() => statSync(lock).mtimeMs - statSync(folder).mtimeMs > 3500);
+  expect(files.events("start")).toHaveLength(1);
+  writeFileSync(go, "");
+  await first;
+
+  rmSync(go);
+  const later = turns(["d", "e", "f"]);
+  await until(() => files.events("start").length === 6);
+  writeFileSync(go, "");
+  expect([...(await first), ...(await later)].map(({ report }) => report[0].status)).toEqual(Array(6).fill("seeded"));
+});
+
+test("a lock with no heartbeat is taken over, although a process has its holder's id", async () => {
+  const [{ prepare, home }, files] = [await newRunner(), stdioServer()];
+  await prepare({ files: files.entry });
+  const folder = join(home, ".cache/mcp-tool-store/stdio");
+  const [proof] = readdirSync(folder);
+  rmSync(join(folder, proof));
+  writeFileSync(join(folder, proof.replace(".started", ".lock")), String(process.pid));
+  expect((await prepare({ files: files.entry }, { sessionId: "next" })).report[0].status).toBe("seeded");
+});
+
+test("a write that fails half way leaves no file", async () => {
+  const folder = tempDir();
+  const script = `process.on("SIGXFSZ", () => {});
+    const { writePrivate } = await import(${JSON.stringify(join(ROOT, "dist/client/runner/private-files.js"))});
+    writePrivate("kept", "x".repeat(100000));`;
+  const limited = ["-c", 'ulimit -f 1 && exec "$@"', "sh", process.execPath, "--input-type=module", "-e", script];
+  const { stderr } = await launch("sh", limited, { cwd: folder }).done;
+  expect([stderr, readdirSync(folder)]).toEqual([expect.stringContaining("EFBIG"), []]);
 });
 
 test("after a failure it cools down, unless refreshed or given a new token", async () => {
