@@ -30,7 +30,9 @@ async function node(program, config, tls, args) {
     args,
     config: `${secure}\n${args ? "" : `tls-cluster yes\n${ACL}`}\n${config}`,
   });
-  const admin = connectTo(`rediss://127.0.0.1:${port}`, { tls: { ca: readFileSync(tls.cert) } });
+  const admin = connectTo(`rediss://127.0.0.1:${port}`, {
+    tls: { ca: readFileSync(tls.cert), servername: "localhost" },
+  });
   return Object.assign(server, { admin, url: `rediss://${SIGN_IN}127.0.0.1:${port}` });
 }
 

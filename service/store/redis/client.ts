@@ -1,4 +1,6 @@
-import { isIP } from "node:net";
+import { once } from "node:events";
+import { connect, isIP } from "node:net";
+import { checkServerIdentity, connect as connectSecurely, type PeerCertificate } from "node:tls";
 import { Cluster, Redis, type RedisOptions } from "ioredis";
 
 export interface RedisSettings {
@@ -10,6 +12,7 @@ export interface RedisSettings {
 }
 
 const RETRY_MS = 200;
+const SEED_MS = 1_000;
 
 /** ioredis by default queues and resends for ever. Here a command fails at once, or on a Cluster after a few tries. */
 const FAIL_FAST = {
@@ -29,17 +32,27 @@ export function createClient({ urls, mode, master }: RedisSettings): Redis | Clu
     password: decodeURIComponent(first.password) || undefined,
     tls,
   };
-  const addresses = urls.map((url) => ({
-    host: url.hostname.replace(/^\[|\]$/g, ""),
-    port: Number(url.port || (mode === "sentinel" ? 26379 : 6379)),
-  }));
+  const addresses = urls.map((url) => addressOf(url, mode));
+
+  // Hosted services route by server name.
+  const servername = isIP(addresses[0]?.host ?? "") ? undefined : first.hostname;
+  // A node that is announced by its address has a certificate for the seed's name. One with a name has its own.
+  const checkNode = (host: string, certificate: PeerCertificate): Error | undefined => {
+    const mismatch = checkServerIdentity(host, certificate);
+    return mismatch && servername && isIP(host) ? checkServerIdentity(servername, certificate) : mismatch;
+  };
 
   if (mode === "cluster") {
     return new Cluster(addresses, {
       enableOfflineQueue: false,
       clusterRetryStrategy: () => RETRY_MS,
       slotsRefreshInterval: 2_000,
-      redisOptions: { ...FAIL_FAST, ...access },
+      redisOptions: {
+        ...FAIL_FAST,
+        ...access,
+        tls: tls && { checkServerIdentity: checkNode },
+        enableReadyCheck: false,
+      },
       // A certificate is for the name, not for the address behind it.
       dnsLookup: (host, done) => done(null, host),
     });
@@ -54,9 +67,8 @@ export function createClient({ urls, mode, master }: RedisSettings): Redis | Clu
     reconnectOnError: (error) => error.message.includes("READONLY"),
   };
   if (mode === "standalone") {
-    // Hosted services route by server name.
-    const servername = isIP(addresses[0]?.host ?? "") ? undefined : first.hostname;
-    return new Redis({ ...single, ...addresses[0], tls: tls && { servername } });
+    // The ready check is an INFO, which some proxies lack. A Redis that is still loading fails the first command anyway.
+    return new Redis({ ...single, ...addresses[0], tls: tls && { servername }, enableReadyCheck: false });
   }
   return new Redis({
     ...single,
@@ -70,4 +82,21 @@ export function createClient({ urls, mode, master }: RedisSettings): Redis | Clu
     sentinelCommandTimeout: 1_000,
     failoverDetector: true,
   });
+}
+
+/** Why a Cluster's first seed takes no connection, if so. ioredis reads the slots over one whose errors it drops. */
+export async function errorOfSeed({ urls: [seed], mode }: RedisSettings): Promise<Error | undefined> {
+  const isSecure = seed.protocol === "rediss:";
+  const socket = isSecure ? connectSecurely(addressOf(seed, mode)) : connect(addressOf(seed, mode));
+  socket.on("error", () => {}).setTimeout(SEED_MS, () => socket.destroy(new Error("The seed does not answer.")));
+  return once(socket, isSecure ? "secureConnect" : "connect")
+    .then(
+      () => undefined,
+      (error: Error) => error,
+    )
+    .finally(() => socket.destroy());
+}
+
+function addressOf(url: URL, mode: RedisSettings["mode"]): { host: string; port: number } {
+  return { host: url.hostname.replace(/^\[|\]$/g, ""), port: Number(url.port || (mode === "sentinel" ? 26379 : 6379)) };
 }

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import type { Cluster, Redis } from "ioredis";
 import { settleWithin } from "../../timing/settle-within.ts";
 import { StoreUnavailableError } from "../store.ts";
-import { createClient, type RedisSettings } from "./client.ts";
+import { createClient, errorOfSeed, type RedisSettings } from "./client.ts";
 import { Health, type HealthListener } from "./health.ts";
 import { SCRIPTS, type ScriptName } from "./scripts.ts";
 import { Watchdog } from "./watchdog.ts";
@@ -10,6 +10,8 @@ import { Watchdog } from "./watchdog.ts";
 const PATIENCE_MS = 1_000;
 const FIRST_CONNECT_MS = 1_500;
 const BATCH_BYTES = 3_000;
+/** These follow from an earlier error, which says more. */
+const KNOCK_ON = /enableOfflineQueue|refresh slots cache|startup nodes|Connection is closed/;
 
 type Argument = string | number | Buffer;
 type Scripted = Record<ScriptName | `${ScriptName}Buffer`, (keyCount: number, ...args: Argument[]) => Promise<unknown>>;
@@ -31,9 +33,12 @@ export class Connection {
     const client = createClient(settings);
     // Unlike a raw EVALSHA, a defined command recovers when Redis has lost its scripts.
     for (const [name, lua] of Object.entries(SCRIPTS)) client.defineCommand(name, { lua });
+    const note = (error: Error): void => {
+      if (!KNOCK_ON.test(error.message)) this.#lastConnectError = causeOf(error);
+    };
+    client.on("node error", note);
     client.on("error", (error: Error & { command?: { name: string } }) => {
-      // That follows from an earlier error, which says more.
-      if (!error.message.includes("enableOfflineQueue")) this.#lastConnectError = causeOf(error);
+      note(error);
       // ioredis would go on in database 0, which may be another deployment's.
       if (error.command?.name === "select") client.disconnect(true);
     });
@@ -44,6 +49,9 @@ export class Connection {
   async opened(): Promise<void> {
     const ready = once(this.#client, "ready").catch(() => {});
     await settleWithin(ready, FIRST_CONNECT_MS);
+    if (this.#client.status === "ready" || this.settings.mode !== "cluster") return;
+    const error = await errorOfSeed(this.settings);
+    if (error) this.#lastConnectError = causeOf(error);
   }
 
   run<T>(script: keyof Scripted, keys: [string, ...string[]], args: Argument[]): Promise<T> {
@@ -75,7 +83,7 @@ export class Connection {
         },
         (error: Error) => {
           callOff();
-          fail(causeOf(error));
+          fail(error.message.includes("enableOfflineQueue") ? this.#lastConnectError : causeOf(error));
         },
       );
     });

@@ -8,6 +8,7 @@ import { RedisTenant } from "./redis-tenant.ts";
 
 const HOT_BYTES = 128 * 1024 * 1024;
 const UPKEEP_MS = 1_000;
+const PROBE = 'return redis.call("SET", KEYS[1], redis.call("TIME")[1], "PX", 5000)';
 
 export class RedisStore implements Store {
   readonly #tenants = new Map<string, RedisTenant>();
@@ -50,11 +51,20 @@ export class RedisStore implements Store {
   }
 
   async #keepUp(): Promise<void> {
+    await Promise.allSettled([this.connection.health.isProven || this.#probe(), this.#reportUses()]);
+  }
+
+  /**
+   * A script that writes, since a Redis that is full, read-only or refuses scripts still answers PING. `TIME` goes by
+   * itself first, since a script's error does not name the command. The outcome reaches `health` by itself.
+   */
+  async #probe(): Promise<void> {
     const key = healthKey(this.settings.prefix);
-    // A write, since a full or read-only Redis still answers PING. Its outcome reaches `health` by itself.
-    const probe =
-      this.connection.health.isProven || this.connection.send(key, (redis) => redis.set(key, 1, "PX", 5_000));
-    await Promise.allSettled([probe, this.#reportUses()]);
+    await this.connection.send(key, async (redis) => {
+      // On a Cluster it would go to any node, also to one that is down and has no slots.
+      if (!redis.isCluster) await redis.time();
+      return redis.eval(PROBE, 1, key);
+    });
   }
 
   /** A batch that is lost only makes some content look older than it is. */

@@ -4,6 +4,7 @@ import { certificate } from "../../support/certificate.ts";
 import { mcpServer } from "../../support/mcp-servers.ts";
 import { until } from "../../support/net.ts";
 import { serviceProcess } from "../../support/processes.ts";
+import { redisProcess } from "../../support/redis.ts";
 import { cluster, PROGRAMS, sentinel, standalone } from "../../support/topologies.ts";
 
 const SESSIONS = Array.from({ length: 48 }, (_, i) => `s${i}`);
@@ -32,6 +33,38 @@ test.each([
 
   const untrusting = await replicaOn(env);
   expect((await untrusting.one("s1", { url })).reason).toBe("store_unavailable");
+});
+
+test("a TLS Cluster that announces addresses works with a certificate for the seed's name, and a failure says why", async () => {
+  const tls = certificate("DNS:localhost");
+  const [{ env }, { url }] = [await cluster(PROGRAMS.redis7(), { tls }), await mcpServer()];
+  const byName = { ...env, REDIS_URL: env.REDIS_URL.replaceAll("127.0.0.1", "localhost") };
+  const service = await serviceProcess({ ...byName, NODE_EXTRA_CA_CERTS: tls.cert });
+  expect(service.output.stdout).not.toContain("store is down");
+  const a = api(service.url);
+  await planAll(a, url);
+  expect(await isWarm(a, url)).toBe(true);
+
+  expect((await serviceProcess(byName)).output.stdout).toMatch(/self.signed certificate/);
+  expect((await serviceProcess({ ...env, NODE_EXTRA_CA_CERTS: tls.cert })).output.stdout).toContain("does not match");
+});
+
+test.each([
+  ["-@scripting", "eval"],
+  ["-time", "time"],
+])("a Redis with %s is down, and the log names the command", async (rule, command) => {
+  const { env, nodes } = await standalone(PROGRAMS.redis7());
+  await nodes[0].admin.acl("SETUSER", "default", rule);
+  const { url, output } = await serviceProcess(env);
+  expect((await api(url).call("GET", "/readyz")).body.store).toBe("down");
+  expect(output.stdout).toContain(`'${command}'`);
+});
+
+test("a Redis with no INFO works", async () => {
+  const [redis, { url }] = [await redisProcess({ config: 'rename-command INFO ""' }), await mcpServer()];
+  const a = await replicaOn({ REDIS_URL: redis.url });
+  await planAll(a, url);
+  expect(await isWarm(a, url)).toBe(true);
 });
 
 test("a wrong password is an outage, and the log does not hold it", async () => {
