@@ -114,6 +114,8 @@ paths:
           $ref: "#/components/responses/Problem413"
         "415":
           $ref: "#/components/responses/Problem415"
+        "429":
+          $ref: "#/components/responses/Problem429"
   /v1/sessions/{sessionId}/listings:
     parameters:
       - name: sessionId
@@ -207,6 +209,10 @@ paths:
           $ref: "#/components/responses/Problem413"
         "415":
           $ref: "#/components/responses/Problem415"
+        "429":
+          $ref: "#/components/responses/Problem429"
+        "503":
+          $ref: "#/components/responses/Problem503"
   /v1/sessions/{sessionId}/reports:
     parameters:
       - name: sessionId
@@ -261,6 +267,8 @@ paths:
           $ref: "#/components/responses/Problem413"
         "415":
           $ref: "#/components/responses/Problem415"
+        "429":
+          $ref: "#/components/responses/Problem429"
         "503":
           $ref: "#/components/responses/Problem503"
   /v1/sessions/{sessionId}:
@@ -308,6 +316,8 @@ paths:
           $ref: "#/components/responses/Problem403"
         "404":
           $ref: "#/components/responses/Problem404"
+        "429":
+          $ref: "#/components/responses/Problem429"
         "503":
           $ref: "#/components/responses/Problem503"
     delete:
@@ -323,6 +333,8 @@ paths:
           $ref: "#/components/responses/Problem401"
         "403":
           $ref: "#/components/responses/Problem403"
+        "429":
+          $ref: "#/components/responses/Problem429"
         "503":
           $ref: "#/components/responses/Problem503"
   /v1/invalidations:
@@ -355,6 +367,8 @@ paths:
           $ref: "#/components/responses/Problem413"
         "415":
           $ref: "#/components/responses/Problem415"
+        "429":
+          $ref: "#/components/responses/Problem429"
         "503":
           $ref: "#/components/responses/Problem503"
   /v1/tokens:
@@ -395,6 +409,8 @@ paths:
           $ref: "#/components/responses/Problem413"
         "415":
           $ref: "#/components/responses/Problem415"
+        "429":
+          $ref: "#/components/responses/Problem429"
   /v1/stats:
     get:
       operationId: getStats
@@ -421,6 +437,8 @@ paths:
           $ref: "#/components/responses/Problem401"
         "403":
           $ref: "#/components/responses/Problem403"
+        "429":
+          $ref: "#/components/responses/Problem429"
         "503":
           $ref: "#/components/responses/Problem503"
   /dashboard:
@@ -562,8 +580,15 @@ components:
         application/problem+json:
           schema:
             $ref: "#/components/schemas/Problem"
+    Problem429:
+      description: A session token has made too many requests. `Retry-After` says how long to wait.
+      content:
+        application/problem+json:
+          schema:
+            $ref: "#/components/schemas/Problem"
     Problem503:
-      description: The store cannot be reached. The call may or may not have taken effect; it is safe to repeat.
+      description: The store cannot be reached, or for an upload the service is `overloaded`. The call may or may not have
+        taken effect; it is safe to repeat.
       content:
         application/problem+json:
           schema:

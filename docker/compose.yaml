@@ -12,6 +12,9 @@ services:
       TOOL_STORE_ALLOW_HOSTS: ${TOOL_STORE_ALLOW_HOSTS:-}
     deploy:
       replicas: 2
+      resources:
+        limits:
+          memory: 1g
     read_only: true
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]

@@ -1,6 +1,7 @@
 import { markLifeMs } from "./core/marks.ts";
 import { isPercentEncoded } from "./core/percent-encoding.ts";
 import { type Key, parseKeys } from "./http/auth/keys.ts";
+import type { ListenSettings } from "./http/listen.ts";
 import type { WorkLimits } from "./planning/listing/limiter.ts";
 import { withScheme } from "./preflight/dialer.ts";
 import { allowListOf, bareHost, type EgressRules, isLoopback } from "./preflight/egress-rules.ts";
@@ -8,6 +9,8 @@ import type { RedisSettings } from "./store/redis/client.ts";
 import type { StoreLimits } from "./store/store.ts";
 
 const YEAR_MS = 365 * 86_400_000;
+/** The commands' variables, and those that Kubernetes makes for a Service named tool-store. */
+const NOT_SETTINGS = /^TOOL_STORE_(URL$|API_KEY$|CACHE_DIR$|SERVICE_|PORT_\d)/;
 const LOG_LEVELS = ["info", "trace", "debug", "warn", "error", "fatal", "silent"] as const;
 
 /** Its message is the one line that the start ends with. It never quotes a value, which may be a secret. */
@@ -17,19 +20,22 @@ export class SettingError extends Error {
   }
 }
 
-export interface Config {
-  host: string;
-  port: number;
+export interface Config extends ListenSettings {
   logLevel: (typeof LOG_LEVELS)[number];
   redis: RedisSettings | undefined;
   limits: StoreLimits;
   work: WorkLimits;
+  maxBytesInFlight: number;
+  /** In ten seconds. */
+  maxTokenRequests: number;
   keys: Key[];
   keysFile: string | undefined;
   /** No keys, on loopback: one developer's machine. */
   isLocal: boolean;
   egress: EgressRules;
   drainMs: number;
+  /** The `TOOL_STORE_*` variables that are set and mean nothing. */
+  unknown: string[];
 }
 
 export function readConfig(env: NodeJS.ProcessEnv): Config {
@@ -57,6 +63,7 @@ export function readConfig(env: NodeJS.ProcessEnv): Config {
   return {
     host,
     port: settings.whole("PORT", 7420, 0, 65_535),
+    keepAliveMs: settings.whole("TOOL_STORE_KEEP_ALIVE_MS", 75_000, 1, 86_400_000),
     logLevel: settings.choice("LOG_LEVEL", LOG_LEVELS),
     redis: readRedis(settings),
     limits: {
@@ -71,11 +78,14 @@ export function readConfig(env: NodeJS.ProcessEnv): Config {
       maxListingsPerOrigin: settings.whole("TOOL_STORE_MAX_LISTINGS_PER_ORIGIN", 64, 1),
       maxQueue: settings.whole("TOOL_STORE_MAX_QUEUE", 1024, 0),
     },
+    maxBytesInFlight: settings.whole("TOOL_STORE_MAX_BYTES_IN_FLIGHT", 64 * 2 ** 20, 1),
+    maxTokenRequests: settings.whole("TOOL_STORE_MAX_TOKEN_REQUESTS", 600, 1),
     keys,
     keysFile,
     isLocal,
     egress: allowList ?? { allow: isLocal ? "local" : "public" },
     drainMs: settings.whole("TOOL_STORE_DRAIN_MS", isLocal ? 0 : 2_000, 0, 600_000),
+    unknown: settings.unread().filter((name) => !NOT_SETTINGS.test(name)),
   };
 }
 
@@ -109,11 +119,18 @@ function checkProxy(text: string): void {
 }
 
 class Settings {
+  readonly #read = new Set<string>();
+
   constructor(private readonly env: NodeJS.ProcessEnv) {}
 
   /** An empty value counts as unset, as Compose and Kubernetes often leave one. */
   text(name: string): string | undefined {
+    this.#read.add(name);
     return this.env[name]?.trim() || undefined;
+  }
+
+  unread(): string[] {
+    return Object.keys(this.env).filter((name) => /^TOOL_?STORE_/i.test(name) && !this.#read.has(name));
   }
 
   parsed<T>(name: string, parse: (text: string) => T): T | undefined {

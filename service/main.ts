@@ -7,10 +7,13 @@ import { RedisStore } from "./store/redis/redis-store.ts";
 import type { Store } from "./store/store.ts";
 import { openLog } from "./telemetry/log.ts";
 
+const LAST_LINES_MS = 1_000;
+
 /** Runs the service until SIGTERM or SIGINT, then drains it. A second signal ends the process at once. */
 export async function serve(env: NodeJS.ProcessEnv): Promise<void> {
   const config = readConfig(env);
   const log = openLog(config.logLevel);
+  for (const variable of config.unknown) log.warn({ variable }, "not a setting, and ignored");
   const dialer = new Dialer({ rules: config.egress, env });
   const stopped = new Promise<void>((resolve) => {
     const stop = (): void => {
@@ -27,6 +30,8 @@ export async function serve(env: NodeJS.ProcessEnv): Promise<void> {
   log.info("draining");
   await service.drain();
   log.info("stopped");
+  // A log that nobody reads would keep the process alive.
+  setTimeout(() => process.exit(), LAST_LINES_MS).unref();
 }
 
 async function openStore({ redis, limits }: Config, emit: Listener): Promise<Store> {

@@ -6,6 +6,7 @@ import { DEFAULT_TENANT } from "./http/auth/access.ts";
 import { Keyring } from "./http/auth/keyring.ts";
 import { listen } from "./http/listen.ts";
 import { broadcast, type Listener } from "./planning/events.ts";
+import { ByteBudget } from "./planning/listing/byte-budget.ts";
 import { Limiter } from "./planning/listing/limiter.ts";
 import { createLister } from "./planning/listing/lister.ts";
 import { Planner } from "./planning/planner.ts";
@@ -38,12 +39,20 @@ export async function startService(config: Config, { log, dialer, openStore }: S
   const stats = new StatsKeeper(store);
   listeners.push(stats.listener);
   const limiter = new Limiter(config.work);
-  const planner = new Planner({ store, emit, list: createLister(dialer, limiter), maxAgeMs: config.limits.maxAgeMs });
+  const budget = new ByteBudget(config.maxBytesInFlight);
+  const planner = new Planner({
+    store,
+    emit,
+    list: createLister(dialer, limiter, budget),
+    maxAgeMs: config.limits.maxAgeMs,
+  });
 
   let draining = false;
   const app = createApp({
     planner,
+    budget,
     emit,
+    maxTokenRequests: config.maxTokenRequests,
     loopbackOnly: config.isLocal,
     keys: () => keyring.keys,
     isDraining: () => draining,
@@ -57,6 +66,7 @@ export async function startService(config: Config, { log, dialer, openStore }: S
         tenants,
         limits: config.limits,
         load: limiter.load,
+        bytesInFlight: budget.bytes,
         keysAreStale: keyring.isStale,
       });
     },
@@ -68,13 +78,11 @@ export async function startService(config: Config, { log, dialer, openStore }: S
     await stats.close();
     await Promise.all([store.close(), dialer.close()]);
   };
-  const server = await listen(listenerFor(app), config.host, config.port).catch(
-    async ({ code }: NodeJS.ErrnoException) => {
-      await release();
-      if (code === "EADDRINUSE") throw new SettingError("PORT", `${config.port} is already in use`);
-      throw new SettingError(code === "EACCES" ? "PORT" : "HOST", `cannot listen there (${code})`);
-    },
-  );
+  const server = await listen(listenerFor(app), config).catch(async ({ code }: NodeJS.ErrnoException) => {
+    await release();
+    if (code === "EADDRINUSE") throw new SettingError("PORT", `${config.port} is already in use`);
+    throw new SettingError(code === "EACCES" ? "PORT" : "HOST", `cannot listen there (${code})`);
+  });
 
   return {
     url: server.url,

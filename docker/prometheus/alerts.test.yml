@@ -117,6 +117,23 @@ tests:
         eval_time: 115m
         exp_samples: [{ labels: "{}", value: 1 }]
 
+  - name: ToolStoreLoopLag
+    interval: 1m
+    input_series:
+      - series: mcp_tool_store_store_up{instance="ours"}
+        values: 1x120
+      - series: nodejs_eventloop_lag_p99_seconds{instance="ours"}
+        values: 0.01x59 0.5x60
+      - series: nodejs_eventloop_lag_p99_seconds{instance="another service"}
+        values: 0.5x120
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="ToolStoreLoopLag"})
+        eval_time: 59m
+        exp_samples: []
+      - expr: count(ALERTS{alertname="ToolStoreLoopLag", alertstate="firing"})
+        eval_time: 115m
+        exp_samples: [{ labels: "{}", value: 1 }]
+
   - name: ToolStoreKeysFileBroken
     interval: 1m
     input_series:

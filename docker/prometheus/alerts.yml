@@ -64,6 +64,14 @@ groups:
           summary: Listings are refused because too many are under way.
           action: Add replicas, or raise TOOL_STORE_MAX_LISTINGS and TOOL_STORE_MAX_LISTINGS_PER_ORIGIN.
 
+      - alert: ToolStoreLoopLag
+        expr: max(nodejs_eventloop_lag_p99_seconds and on (instance) mcp_tool_store_store_up) > 0.1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: A replica's event loop is held up, so its warm plans and new connections wait.
+          action: Add replicas, or lower TOOL_STORE_MAX_LISTINGS. If bytes_in_flight is high, look for a huge listing.
+
       - alert: ToolStoreKeysFileBroken
         expr: max(mcp_tool_store_keys_file_broken) == 1
         for: 5m

@@ -14,7 +14,8 @@ const PROBLEMS: Record<number, string> = {
   409: "`stale_ticket`: the scope changed or an invalidation came since the plan. Nothing was kept. Do not resend.",
   413: "The body is too large.",
   415: "The body is not `application/json`.",
-  503: "The store cannot be reached. The call may or may not have taken effect; it is safe to repeat.",
+  429: "A session token has made too many requests. `Retry-After` says how long to wait.",
+  503: "The store cannot be reached, or for an upload the service is `overloaded`. The call may or may not have taken effect; it is safe to repeat.",
 };
 
 const ref = (name: string): object => ({ $ref: `#/components/schemas/${name}` });
@@ -36,7 +37,7 @@ interface Operation {
 }
 
 function operation({ id, summary, description, body, gives, problems, also }: Operation): object {
-  const statuses = problems ? [400, 401, 403, ...problems, ...(body ? [408, 413, 415] : [])] : [];
+  const statuses = problems ? [400, 401, 403, 429, ...problems, ...(body ? [408, 413, 415] : [])] : [];
   return {
     operationId: id,
     summary,
@@ -84,7 +85,7 @@ const paths = {
         "Checked and filtered like the service's own listings, and aged from the ticket. The answer covers the uploaded servers. With no scope or no store it is answered and not kept.",
       body: "UploadRequest",
       gives: json("Plan"),
-      problems: [409],
+      problems: [409, 503],
     }),
   },
   "/v1/sessions/{sessionId}/reports": {

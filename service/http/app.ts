@@ -9,6 +9,7 @@ import { isLoopback } from "../preflight/egress-rules.ts";
 import { StoreUnavailableError } from "../store/store.ts";
 import { authenticate } from "./auth/access.ts";
 import type { Key } from "./auth/keys.ts";
+import { TokenRate } from "./auth/token-rate.ts";
 import { Refusal } from "./problem.ts";
 import { commonHeaders, type Env } from "./request.ts";
 import { apiRoutes, openRoutes, type RouteParts } from "./routes.ts";
@@ -17,6 +18,7 @@ interface AppParts extends RouteParts {
   keys(): Key[];
   /** With no keys, a web page that rebinds its name to 127.0.0.1 must not be able to call the service. */
   loopbackOnly: boolean;
+  maxTokenRequests: number;
   emit: Listener;
 }
 
@@ -30,10 +32,17 @@ const PROBLEM_HEADERS: Record<number, Record<string, string>> = {
 
 export function createApp(parts: AppParts): Hono<Env> {
   const app = new Hono<Env>();
+  const tokenRate = new TokenRate(parts.maxTokenRequests);
   app.use(everyRequest(parts));
   // All of /v1 is closed here, so that a new route cannot be left open by mistake.
   app.use("/v1/*", (c, next) => {
-    c.set("principal", authenticate(c.env.incoming.headers.authorization, parts.keys()));
+    const principal = authenticate(c.env.incoming.headers.authorization, parts.keys());
+    c.set("principal", principal);
+    const seconds = tokenRate.waitOf(principal);
+    if (seconds !== undefined) {
+      c.header("retry-after", String(seconds));
+      throw new Refusal(429, "too_many_requests", `The token has made too many requests. Wait ${seconds} s.`);
+    }
     return next();
   });
   app.route("/v1", apiRoutes(parts));

@@ -3,8 +3,6 @@ import { createServer, type RequestListener } from "node:http";
 import type { AddressInfo } from "node:net";
 import { LIMITS } from "../core/limits.ts";
 
-/** Longer than a balancer's idle time-out, so that it is never we who close a connection about to be used. */
-const KEEP_ALIVE_MS = 75_000;
 const HEADERS_MS = 10_000;
 
 interface Listening {
@@ -13,8 +11,15 @@ interface Listening {
   close(): Promise<void>;
 }
 
-export async function listen(app: RequestListener, host: string, port: number): Promise<Listening> {
-  const options = { keepAliveTimeout: KEEP_ALIVE_MS, headersTimeout: HEADERS_MS, requestTimeout: LIMITS.deadlineMs };
+export interface ListenSettings {
+  host: string;
+  port: number;
+  /** Longer than a balancer's idle time-out, so that it is never we who close a connection about to be used. */
+  keepAliveMs: number;
+}
+
+export async function listen(app: RequestListener, { host, port, keepAliveMs }: ListenSettings): Promise<Listening> {
+  const options = { keepAliveTimeout: keepAliveMs, headersTimeout: HEADERS_MS, requestTimeout: LIMITS.deadlineMs };
   const server = createServer({ ...options, connectionsCheckingInterval: 1_000 }, app);
   await once(server.listen(port, host), "listening");
   return {

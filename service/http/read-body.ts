@@ -10,6 +10,8 @@ export interface BodyLimits {
   bytes: number;
   depth: number;
   ms: number;
+  /** Asked for each chunk of a body that does not come with its headers, by its size. */
+  admits?(bytes: number): boolean;
 }
 
 export const REQUEST: BodyLimits = { bytes: LIMITS.requestBytes, depth: LIMITS.depth, ms: 10_000 };
@@ -59,6 +61,8 @@ function collected(
     source.on("data", (chunk: Buffer) => {
       const excess = gauge(chunk);
       if (excess) refuse(tooMuch(excess, limits));
+      else if (limits.admits?.(chunk.length) === false)
+        refuse(new Refusal(503, "overloaded", "The service is reading too many large listings. Try again."));
       else chunks.push(chunk);
     });
     source.on("error", () =>

@@ -16,7 +16,12 @@ export interface Env {
 
 export function callerOf(c: Context<Env>): Caller {
   const { tenant, grant } = c.get("principal");
-  return { tenant, requestId: c.get("requestId"), confined: grant !== undefined };
+  return {
+    tenant,
+    requestId: c.get("requestId"),
+    confined: grant !== undefined,
+    token: grant && `${tenant} ${grant.sessionHash}`,
+  };
 }
 
 /** The id in the path, which the caller must have a right to. */

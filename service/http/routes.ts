@@ -7,6 +7,7 @@ import type { Health, Stats } from "../core/schemas/replies.ts";
 import { Invalidation, PlanRequest, TokenRequest, TurnReport, UploadRequest } from "../core/schemas/requests.ts";
 import { hashScope, scopePairs } from "../core/scope.ts";
 import { readTicket, type Ticket } from "../core/ticket.ts";
+import type { ByteBudget } from "../planning/listing/byte-budget.ts";
 import type { Planner } from "../planning/planner.ts";
 import { requireAdmin, requireScope, requireSession } from "./auth/access.ts";
 import { mintToken } from "./auth/tokens.ts";
@@ -18,6 +19,7 @@ import { NDJSON, sendPlan, sendUpdates } from "./send-plan.ts";
 
 export interface RouteParts {
   planner: Planner;
+  budget: ByteBudget;
   stats(tenant: string): Promise<Stats>;
   metrics(): Promise<{ type: string; text: string }>;
   health(): Health;
@@ -25,7 +27,7 @@ export interface RouteParts {
 }
 
 /** The routes under `/v1`. The caller has a valid key or token by the time that one of them runs. */
-export function apiRoutes({ planner, stats, isDraining }: RouteParts): Hono<Env> {
+export function apiRoutes({ planner, budget, stats, isDraining }: RouteParts): Hono<Env> {
   const api = new Hono<Env>();
   const compiledPlanRequest = z.compile(PlanRequest);
   const headersOf = (c: Context<Env>): string[] => commonHeaders(c, isDraining()).flat();
@@ -54,9 +56,12 @@ export function apiRoutes({ planner, stats, isDraining }: RouteParts): Hono<Env>
 
   api.post("/sessions/:sessionId/listings", async (c) => {
     const sessionId = sessionIdOf(c);
-    const body = await bodyOf(c, UploadRequest, UPLOAD);
-    requireScope(c.get("principal"), body.scope);
-    const reply = await planner.upload(callerOf(c), sessionId, body, ticketOf(body.ticket));
+    const caller = callerOf(c);
+    const reply = await budget.run(caller.token ?? caller.tenant, async (admits) => {
+      const body = await bodyOf(c, UploadRequest, { ...UPLOAD, admits });
+      requireScope(c.get("principal"), body.scope);
+      return planner.upload(caller, sessionId, body, ticketOf(body.ticket));
+    });
     if (reply !== "stale_ticket") return sendPlan(c.env.outgoing, headersOf(c), reply);
     const detail = "The session's scope changed, or it was invalidated, since the plan. Plan and list again.";
     throw new Refusal(409, "stale_ticket", detail, "ticket");

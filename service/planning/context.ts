@@ -9,6 +9,7 @@ import type { SessionWriter } from "./session/update.ts";
 import type { Flights } from "./single-flight/flights.ts";
 
 const SHORT_DEADLINE_MS = 250;
+const STALL_MS = 50;
 /** Even a healthy store would miss a shorter limit. */
 const LEAST_STORE_WAIT_MS = 50;
 
@@ -67,7 +68,11 @@ export class PlanContext {
   async tryStoreBriefly<T extends object | boolean>(step: (store: TenantStore) => Promise<T>): Promise<T | undefined> {
     const { deadlineMs } = this.request.body;
     const waitMs = Math.max(LEAST_STORE_WAIT_MS, Math.min(SHORT_DEADLINE_MS, deadlineMs), deadlineMs / 2);
-    const result = await settleWithin(this.tryStore(step), waitMs);
+    const [work, dueAt] = [this.tryStore(step), performance.now() + waitMs];
+    let result = await settleWithin(work, waitMs);
+    // A timer that fires late means that this process has stalled, and the store's answer may be lying unread.
+    if (result === undefined && performance.now() - dueAt > STALL_MS)
+      result = await settleWithin(work, SHORT_DEADLINE_MS);
     if (result === undefined) this.storeFailed = true;
     return result;
   }

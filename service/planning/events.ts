@@ -9,6 +9,8 @@ export interface Caller {
   requestId: string;
   /** Holds a session token. */
   confined: boolean;
+  /** Stands for that token, and any other of its session, among all tenants'. */
+  token?: string;
 }
 
 /** All that happens in the service. Logs, metrics and stats are listeners, so they cannot disagree. */

@@ -1,4 +1,5 @@
 import type { Reason } from "../core/codes.ts";
+import { OVERLOADED } from "../core/failure.ts";
 import { fingerprint } from "../core/fingerprint.ts";
 import type { Decision } from "../core/reuse.ts";
 import type { PendingServer, PlannedServer } from "../core/schemas/replies.ts";
@@ -6,7 +7,7 @@ import { issueTicket } from "../core/ticket.ts";
 import { settleWithin } from "../timing/settle-within.ts";
 import { adoptKnown } from "./adopt.ts";
 import type { PlanContext } from "./context.ts";
-import { answerMeanwhile, isServedAtOnce, type Miss, relist, whyOf } from "./relist.ts";
+import { answerMeanwhile, failureAnswer, isServedAtOnce, type Miss, relist, whyOf } from "./relist.ts";
 import { type Answer, type Reply, ReplyBuilder, served, type Update } from "./reply.ts";
 import { type Fence, type OpenedSession, openSession } from "./session/open.ts";
 
@@ -28,7 +29,7 @@ export async function plan(context: PlanContext): Promise<Reply> {
   if (listings.length > 0) await settleWithin(Promise.all(listings), context.leftMs);
 
   const builder = new ReplyBuilder(context);
-  const part = builder.add(entries.map(({ answer }) => answer));
+  const part = builder.add(entries.map((entry) => lastAnswer(context, opened, entry)));
   builder.end("plan");
   return { fingerprint: fingerprint(context.request.body), ...part, ticket: ticketFor(part.servers, opened.fence) };
 }
@@ -48,7 +49,9 @@ export async function* streamPlan(context: PlanContext): AsyncGenerator<Update> 
 
   for (;;) {
     const waiting = context.leftMs > 0 ? unsent.filter(({ listing }) => listing) : [];
-    const part = builder.add(unsent.filter((entry) => !waiting.includes(entry)).map(({ answer }) => answer));
+    const part = builder.add(
+      unsent.filter((entry) => !waiting.includes(entry)).map((entry) => lastAnswer(context, opened, entry)),
+    );
     const listings = waiting.map(({ listing }) => listing);
     if (waiting.length === 0) builder.end("plan");
     yield { ...head, ...part, pending: waiting.flatMap(({ decision }) => pendingOf(context, decision)) };
@@ -84,6 +87,12 @@ function begin(context: PlanContext, opened: OpenedSession, decision: Decision):
     entry.listing = undefined;
   });
   return entry;
+}
+
+/** A listing that is still queued at the deadline has not tried its server, which is then not to blame. */
+function lastAnswer(context: PlanContext, opened: OpenedSession, { decision, answer, listing }: Entry): Answer {
+  const isQueued = listing && "reason" in decision && context.queued.has(decision.keyed.server.name);
+  return isQueued ? failureAnswer(context, opened, decision, OVERLOADED) : answer;
 }
 
 /** A runner does not wait for a server that hung, so `staleIfErrorMs` must give it the old listing at once. */

@@ -62,7 +62,7 @@ export function answerMeanwhile(context: PlanContext, opened: OpenedSession, mis
   return failureAnswer(context, opened, miss, PAST_DEADLINE);
 }
 
-function failureAnswer(context: PlanContext, opened: OpenedSession, miss: Miss, failure: Failure): Answer {
+export function failureAnswer(context: PlanContext, opened: OpenedSession, miss: Miss, failure: Failure): Answer {
   return miss.action === "revalidate" && isOutage(failure)
     ? staleAnswer(context, opened, miss, miss.held, failure)
     : { planned: { name: miss.keyed.server.name, status: "unavailable", ...whyOf(miss), error: failure } };

@@ -17,6 +17,8 @@ export interface Endpoint {
   headers: Record<string, string>;
   /** The connection is for tool calls too. */
   lasts?: boolean;
+  /** Asked for each chunk that is read, by its size. */
+  admits?(bytes: number): boolean;
 }
 
 /** The `fetch` under one SDK transport. The credentials, the size limits and the meaning of a status are kept here. */
@@ -38,7 +40,7 @@ export class HttpLink {
     private readonly cookies: Map<string, string>,
   ) {
     this.url = new URL(endpoint.url);
-    this.#meter = new ListingMeter(endpoint.lasts);
+    this.#meter = new ListingMeter(endpoint.lasts, endpoint.admits);
     this.#headers = new Headers(Object.entries(endpoint.headers).filter(([name]) => !TRANSPORT_HEADER.test(name)));
     if (!this.#headers.has("user-agent")) this.#headers.set("user-agent", `mcp-tool-store/${VERSION}`);
     const basic = basicCredential(this.url);

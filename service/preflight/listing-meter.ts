@@ -1,5 +1,5 @@
 import { listingTooLarge } from "../core/content.ts";
-import { ListingError } from "../core/failure.ts";
+import { ListingError, OVERLOADED } from "../core/failure.ts";
 import { JsonMeter } from "../core/json-meter.ts";
 import { LIMITS } from "../core/limits.ts";
 
@@ -11,7 +11,10 @@ export class ListingMeter {
   readonly #meter = newMeter();
 
   /** For a connection that `lasts` beyond a listing, the limits hold for each body and not for their sum. */
-  constructor(private readonly lasts = false) {}
+  constructor(
+    private readonly lasts = false,
+    private readonly admits = (_bytes: number): boolean => true,
+  ) {}
 
   /** A check for the chunks of one body, which throws at the first that passes a limit. */
   body(): (chunk: Uint8Array) => void {
@@ -22,6 +25,8 @@ export class ListingMeter {
       if (excess === "depth")
         throw new ListingError("too_large", `The listing nests deeper than ${LIMITS.depth} levels.`);
       if (excess) throw new ListingError("too_large", `The listing has more than ${LIMITS.jsonValues} JSON values.`);
+      if (!this.admits(chunk.length))
+        throw new ListingError("overloaded", "The service is reading too many large listings.", OVERLOADED);
     };
   }
 }

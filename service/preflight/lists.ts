@@ -57,7 +57,7 @@ export async function readLists(
   const prompts = await settleWithin(reading.prompts, grace).then(
     (found) => found ?? without("prompts_failed"),
     (error: unknown) => {
-      if (failureOf(error).code === "too_large") throw error;
+      if (isOurRefusal(failureOf(error))) throw error;
       return without(isMethodNotFound(error) ? "prompts_unsupported" : "prompts_failed");
     },
   );
@@ -79,7 +79,12 @@ function hasNoTools({ capabilities: { tools, resources, prompts } }: Greeting, e
 
 /** Pi makes tools of resources, so a listing without them would offer the model less than Pi alone. */
 function incomplete(error: unknown): unknown {
-  const { code, message, ...details } = failureOf(error);
-  if (code === "too_large" || error instanceof NeedsStreamError) return error;
+  const { message, ...details } = failureOf(error);
+  if (isOurRefusal(details) || error instanceof NeedsStreamError) return error;
   return new ListingError("incomplete", `The resources could not be listed. ${message}`, details);
+}
+
+/** A limit of ours is no fault of one list's, and ends the whole listing. */
+function isOurRefusal({ code }: { code: string }): boolean {
+  return code === "too_large" || code === "overloaded";
 }

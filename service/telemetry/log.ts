@@ -1,16 +1,18 @@
-import { destination, type LevelWithSilent, type Logger, pino } from "pino";
+import { type LevelWithSilent, type Logger, pino } from "pino";
 import type { PlannedServer } from "../core/schemas/replies.ts";
 import type { Listener } from "../planning/events.ts";
 
 const MOST_WARNINGS = 50;
 const BATCH_MS = 10;
+const MOST_UNWRITTEN_BYTES = 32 * 2 ** 20;
 
 /** To stdout, in batches, and all of it before an exit. If nobody reads it, lines are lost and plans go on. */
 export function openLog(level: LevelWithSilent): Logger {
-  const stdout = destination({ sync: false, maxLength: 32 * 2 ** 20 });
+  // Not pino's own destination: on a full pipe its write blocks a thread, which the process cannot exit without.
+  const stdout = process.stdout.on("error", () => {});
   let batch = "";
   const flush = (): void => {
-    stdout.write(batch);
+    if (stdout.writableLength < MOST_UNWRITTEN_BYTES) stdout.write(batch);
     batch = "";
   };
   const write = (line: string): void => {

@@ -14,6 +14,7 @@ interface Watched {
   limits: StoreLimits;
   tenants: string[];
   load: { running: number; queued: number };
+  bytesInFlight: number;
   keysAreStale: boolean;
 }
 
@@ -62,6 +63,7 @@ export class Metrics {
     "400",
     "401",
     "403",
+    "429",
     "500",
     "503",
   ]);
@@ -88,6 +90,7 @@ export class Metrics {
     staleKeys: new Gauge(
       this.#named("keys_file_broken", "1 while the key file cannot be used and its last good keys stand."),
     ),
+    reading: new Gauge(this.#named("bytes_in_flight", "Of the large listings and uploads that are being read.")),
     listings: new Gauge({
       ...this.#named("preflights_in_flight", "Listings under way or queued."),
       labelNames: ["state"],
@@ -139,8 +142,15 @@ export class Metrics {
     }
   };
 
-  async render({ store, limits, tenants, load, keysAreStale }: Watched): Promise<{ type: string; text: string }> {
-    const { up, sessions, bytes, fill, listings, staleKeys } = this.#gauges;
+  async render({
+    store,
+    limits,
+    tenants,
+    load,
+    bytesInFlight,
+    keysAreStale,
+  }: Watched): Promise<{ type: string; text: string }> {
+    const { up, sessions, bytes, fill, listings, reading, staleKeys } = this.#gauges;
     // While the store is down, the sizes keep their last values.
     const usages = await Promise.all(tenants.map((name) => store.tenant(name).usage())).catch(() => undefined);
     if (usages) {
@@ -149,6 +159,7 @@ export class Metrics {
       fill.set({ budget: "sessions" }, Math.max(0, ...usages.map((usage) => usage.sessions / limits.maxSessions)));
       fill.set({ budget: "bytes" }, Math.max(0, ...usages.map((usage) => usage.bytes / limits.maxBytes)));
     }
+    reading.set(bytesInFlight);
     staleKeys.set(Number(keysAreStale));
     up.set(Number(store.isUp()));
     for (const [state, count] of Object.entries(load)) listings.set({ state }, count);

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { readConfig } from "../../service/config.ts";
 import { serveHttp } from "../support/net.ts";
-import { cli } from "../support/processes.ts";
+import { cli, serviceProcess } from "../support/processes.ts";
 import { redisEnv } from "../support/world.ts";
 
 const KEY = "Canary-0123456789abcdef";
@@ -42,4 +42,17 @@ test.each([
     stdout: "",
     stderr: expect.stringMatching(`^mcp-tool-store: ${name}: [^\\n]+\\n$`),
   });
+});
+
+test("a variable that is no setting gets a warning, without its value", async () => {
+  const { output } = await serviceProcess({ TOOL_STORE_KEY: KEY, TOOL_STORE_URL: "x", TOOL_STORE_MAX_QUEUE: "5" });
+  expect([output.stdout.match(/"variable":"\w+"/g), output.stdout.includes(KEY)]).toEqual([
+    ['"variable":"TOOL_STORE_KEY"'],
+    false,
+  ]);
+});
+
+test("idle connections are kept for as long as the setting says", async () => {
+  const { url } = await serviceProcess({ TOOL_STORE_KEEP_ALIVE_MS: "620000" });
+  expect((await fetch(`${url}/healthz`)).headers.get("keep-alive")).toBe("timeout=620");
 });

@@ -80,11 +80,12 @@ export async function intake({ lists, rounds, seconds }) {
 }
 
 /** By hand, with its page ready in bytes, so that the server takes next to no CPU. */
-async function hugeServer() {
-  const tools = Buffer.from(JSON.stringify(toolsOf(15.9 * MiB)).slice(1));
+export async function hugeServer(bytes = 15.9 * MiB) {
+  const tools = Buffer.from(JSON.stringify(toolsOf(bytes)).slice(1));
   let serial = 0;
   return serveHttp(async (request, response) => {
     const { id, method } = JSON.parse(await textOf(request));
+    if (method === "initialize") return response.writeHead(400).end();
     response.writeHead(200, { "content-type": "application/json" }).write(`{"jsonrpc":"2.0","id":${id},"result":`);
     if (method !== "tools/list")
       return response.end('{"supportedVersions":["2026-07-28"],"capabilities":{"tools":{}}}}');

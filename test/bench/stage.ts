@@ -44,6 +44,7 @@ export async function stage(more = {}, nodeArgs = []) {
     (await metric('plan_duration_seconds_count{kind="cold"}')) + (await metric("store_outages_total"));
   return {
     url: service.url,
+    pid: service.child.pid,
     redis: Object.assign(admin, { url: redis.url }),
     client,
     headers: { "content-type": "application/json", ...bearer(KEYS.admin) },

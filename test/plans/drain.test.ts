@@ -53,3 +53,11 @@ test("a second signal ends the drain at once", async () => {
   await until(() => service.output.stdout.includes("draining"));
   expect(await service.kill("SIGINT")).toBe(1);
 });
+
+test("on SIGTERM it exits even if nobody reads its log", async () => {
+  const service = await serviceProcess();
+  service.child.stdout.pause();
+  const servers = Array.from({ length: 128 }, (_, i) => ({ name: `${i}`.padEnd(256, "x"), url: "stdio:x" }));
+  for (let i = 0; i < 40; i++) await api(service.url).plan("s", { servers });
+  expect(await service.kill("SIGTERM")).toBe(0);
+});

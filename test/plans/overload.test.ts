@@ -1,7 +1,9 @@
 import { expect, test } from "vitest";
-import { mcpServer } from "../support/mcp-servers.ts";
-import { until } from "../support/net.ts";
-import { world } from "../support/world.ts";
+import { U1 } from "../support/api.ts";
+import { mcpServer, tool } from "../support/mcp-servers.ts";
+import { mockServer } from "../support/mock-server.ts";
+import { gate, until } from "../support/net.ts";
+import { queued, world } from "../support/world.ts";
 
 test("beyond the caps and the queue a server is overloaded, with no backoff, while warm plans go on", async () => {
   const { a } = await world("redis", {
@@ -20,6 +22,7 @@ test("beyond the caps and the queue a server is overloaded, with no backoff, whi
   expect((await a.one("refused", { url: slow.url })).error).toEqual({
     code: "overloaded",
     message: expect.any(String),
+    retryAfterMs: 1000,
   });
   expect((await a.one("warm", { url: slow.url })).status).toBe("reused");
 
@@ -45,3 +48,49 @@ test("128 servers of one origin are all listed and kept", async () => {
     new Set((await replica.plan("s", { servers, deadlineMs: 30_000 })).servers.map(({ status }) => status));
   expect([await statuses(a), await statuses(b)]).toEqual([new Set(["listed"]), new Set(["reused"])]);
 });
+
+test("past the budget of bytes a large listing or upload is refused by name, while small ones and the one admitted finish", async () => {
+  const { a } = await world("redis", { TOOL_STORE_MAX_BYTES_IN_FLIGHT: "1000000" });
+  const [tools, rest] = [[tool("large", { description: "x".repeat(700_000) })], gate()];
+  const dripping = await mockServer({
+    "tools/list": async (_, { response, message }) => {
+      response.writeHead(200, { "content-type": "application/json" });
+      response.write(JSON.stringify({ jsonrpc: "2.0", id: message.id, result: { tools } }).slice(0, -1));
+      await rest.opened;
+      return response.end("}");
+    },
+  });
+  const [large, small] = [await mcpServer({ tools }), await mcpServer()];
+  const files = { scope: U1, servers: [{ name: "files", url: "stdio:x" }] };
+  const { ticket } = await a.plan("u", files);
+  const upload = () => a.upload("u", { ...files, ticket, listings: [{ name: "files", listing: { tools } }] });
+
+  const admitted = a.one("first", { url: dripping.url });
+  await until(async () => (await a.metric("bytes_in_flight")) > 700_000);
+  expect((await a.one("s", { url: large.url })).error).toMatchObject({ code: "overloaded", retryAfterMs: 1000 });
+  await expect(upload()).rejects.toMatchObject({ status: 503, code: "overloaded" });
+  expect((await a.one("t", { url: small.url })).status).toBe("listed");
+
+  rest.open();
+  expect([(await admitted).tools, (await a.one("s", { url: large.url })).tools]).toEqual([["large"], ["large"]]);
+  expect([(await upload()).servers[0].status, await a.metric("bytes_in_flight")]).toEqual(["listed", 0]);
+});
+
+test.each([
+  ["public", 5],
+  ["private", 30],
+])(
+  "a crowd of sessions that asks for one %s server that was never seen causes %i listings",
+  async (cacheScope, count) => {
+    const [{ a }, open] = [await world(), gate()];
+    const server = await mcpServer({ cacheScope, refuse: () => open.opened.then(() => undefined) });
+    const plans = [];
+    for (let i = 0; i < 30; i++) {
+      plans.push((await queued(a, () => a.one(`s${i}`, { url: server.url }, { scope: { i } }))).reply);
+      if (i < 5) await until(() => server.requests.length > i);
+    }
+    open.open();
+    expect(new Set((await Promise.all(plans)).map(({ tools }) => String(tools)))).toEqual(new Set(["alpha,beta"]));
+    expect(server.listings).toBe(count);
+  },
+);

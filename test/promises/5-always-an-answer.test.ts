@@ -84,17 +84,20 @@ test("under a short deadline, a silent Redis leaves time to list", async () => {
   });
 });
 
-test("a blocked event loop is not taken for a silent Redis", async () => {
-  const [wire, { replica }, { url }] = [await relay(process.env.TEST_REDIS_URL), await world(), await mcpServer()];
-  const a = await replica({ REDIS_URL: wire.url });
-  await a.one("s", { url });
-  wire.freeze(/:s:/);
-  const warm = a.one("s", { url });
-  await until(wire.isFrozen);
-  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1500);
-  wire.heal();
-  expect((await warm).status).toBe("reused");
-});
+test.each([10_000, 2500])(
+  "a blocked event loop is not taken for a silent Redis, with a deadline of %i ms",
+  async (deadlineMs) => {
+    const [wire, { replica }, { url }] = [await relay(process.env.TEST_REDIS_URL), await world(), await mcpServer()];
+    const a = await replica({ REDIS_URL: wire.url });
+    await a.one("s", { url });
+    wire.freeze(/:s:/);
+    const warm = a.one("s", { url }, { deadlineMs });
+    await until(wire.isFrozen);
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1500);
+    wire.heal();
+    expect((await warm).status).toBe("reused");
+  },
+);
 
 test("the service starts with Redis down, and answers uploads without keeping them", async () => {
   const [wire, { replica }, { url }] = [await relay(process.env.TEST_REDIS_URL), await world(), await mcpServer()];

@@ -1,4 +1,4 @@
-import { ListingError } from "../../core/failure.ts";
+import { ListingError, OVERLOADED } from "../../core/failure.ts";
 
 const LONGEST_WAIT_MS = 10_000;
 
@@ -8,62 +8,144 @@ export interface WorkLimits {
   maxQueue: number;
 }
 
-/** Caps the listings under way, in all and for each origin. An origin that is full does not hold up the others. */
+/** Whose listing it is, and where it goes. */
+export interface Claim {
+  tenant: string;
+  /** Stands for the session token among all tenants', if the plan came with one. */
+  token: string | undefined;
+  url: URL;
+  /** Whether its plan is still waiting. */
+  isAwaited(): boolean;
+  /** Told when the listing has to wait for a free slot, and when that wait is over. */
+  onQueue(isQueued: boolean): void;
+}
+
+/** A party, and the most listings that it may have. */
+type Cap = [party: string, most: number];
+
+interface Entry {
+  claim: Claim;
+  endpoint: string;
+  slots: Cap[];
+  places: Cap[];
+  /** Ends a listing that has to give way. */
+  control: AbortController;
+}
+
+/** Caps the listings under way and those that wait, so that no endpoint, token or tenant has all of either. */
 export class Limiter {
-  readonly #byOrigin = new Map<string, number>();
-  readonly #queue = new Set<{ origin: string; admit(): void }>();
-  #running = 0;
+  readonly #running = new Set<Entry>();
+  readonly #queue = new Map<Entry, () => void>();
+  readonly #slots = new Counts();
+  readonly #places = new Counts();
 
   constructor(private readonly limits: WorkLimits) {}
 
   get load(): { running: number; queued: number } {
-    return { running: this.#running, queued: this.#queue.size };
+    return { running: this.#running.size, queued: this.#queue.size };
   }
 
-  async run<T>(origin: string, work: () => Promise<T>, onQueue: (isQueued: boolean) => void): Promise<T> {
-    if (this.#hasRoom(origin)) this.#count(origin, 1);
+  /** `work` is given the signal with which it has to give way. */
+  async run<T>(claim: Claim, work: (givesWay: AbortSignal) => Promise<T>): Promise<T> {
+    const entry = this.#entryOf(claim);
+    if (this.#slots.fit(entry.slots)) this.#start(entry);
     else {
-      onQueue(true);
-      await this.#wait(origin).finally(() => onQueue(false));
+      claim.onQueue(true);
+      await this.#wait(entry).finally(() => claim.onQueue(false));
     }
     try {
-      return await work();
+      return await work(entry.control.signal);
     } finally {
-      this.#count(origin, -1);
-      for (const waiter of this.#queue) if (this.#hasRoom(waiter.origin)) waiter.admit();
+      this.#running.delete(entry);
+      this.#slots.add(entry.slots, -1);
+      for (const isAwaited of [true, false]) {
+        for (const [{ claim: next, slots }, admit] of this.#queue) {
+          if (next.isAwaited() === isAwaited && this.#slots.fit(slots)) admit();
+        }
+      }
     }
   }
 
-  #wait(origin: string): Promise<void> {
+  #entryOf(claim: Claim): Entry {
+    const { maxListings, maxListingsPerOrigin, maxQueue } = this.limits;
+    const { origin, pathname } = claim.url;
+    const endpoint = origin + pathname;
+    const parties: [party: string, share: number][] = [
+      ["all", 1],
+      [`tenant ${claim.tenant}`, 3 / 4],
+      ...(claim.token === undefined ? [] : [[`token ${claim.token}`, 1 / 4] as [string, number]]),
+    ];
+    const sharesOf = (whole: number, where = ""): Cap[] =>
+      parties.map(([party, share]) => [party + where, Math.ceil(whole * share)]);
+    const slots = [...sharesOf(maxListings), ...sharesOf(maxListingsPerOrigin, ` at ${origin}`)];
+    return {
+      claim,
+      endpoint,
+      slots: [...slots, [endpoint, Math.ceil(maxListingsPerOrigin / 2)]],
+      places: [...sharesOf(maxQueue), [endpoint, Math.ceil(maxQueue / 2)]],
+      control: new AbortController(),
+    };
+  }
+
+  #start(entry: Entry): void {
+    this.#running.add(entry);
+    this.#slots.add(entry.slots, 1);
+  }
+
+  #wait(entry: Entry): Promise<void> {
     return new Promise((resolve, reject) => {
-      const refuse = (): void => reject(new ListingError("overloaded", "The service has too many listings under way."));
-      if (this.#queue.size >= this.limits.maxQueue) return refuse();
+      const refuse = (): void => reject(new ListingError("overloaded", OVERLOADED.message, OVERLOADED));
+      if (!this.#places.fit(entry.places)) return refuse();
+      const leave = (): void => {
+        clearTimeout(timer);
+        this.#queue.delete(entry);
+        this.#places.add(entry.places, -1);
+      };
       const timer = setTimeout(() => {
-        this.#queue.delete(waiter);
+        leave();
         refuse();
       }, LONGEST_WAIT_MS);
-      const waiter = {
-        origin,
-        admit: (): void => {
-          clearTimeout(timer);
-          this.#queue.delete(waiter);
-          this.#count(origin, 1);
-          resolve();
-        },
-      };
-      this.#queue.add(waiter);
+      this.#places.add(entry.places, 1);
+      this.#queue.set(entry, () => {
+        leave();
+        this.#start(entry);
+        resolve();
+      });
+      if (entry.claim.isAwaited()) this.#makeRoomFor(entry);
     });
   }
 
-  #hasRoom(origin: string): boolean {
-    const { maxListings, maxListingsPerOrigin } = this.limits;
-    return this.#running < maxListings && (this.#byOrigin.get(origin) ?? 0) < maxListingsPerOrigin;
+  /** Ends the oldest listing in its way that no plan waits for. Not one of the same endpoint, or a slow one would never end. */
+  #makeRoomFor({ slots, endpoint }: Entry): void {
+    const full = slots.filter((cap) => !this.#slots.fit([cap]));
+    for (const other of this.#running) {
+      if (other.claim.isAwaited() || other.control.signal.aborted || other.endpoint === endpoint) continue;
+      if (!full.every(([party]) => other.slots.some(([theirs]) => theirs === party))) continue;
+      other.control.abort(new GaveWayError());
+      return;
+    }
+  }
+}
+
+/** A listing was ended for one that a plan waits for. That says nothing about its server. */
+export class GaveWayError extends ListingError {
+  constructor() {
+    super("overloaded", OVERLOADED.message, OVERLOADED);
+  }
+}
+
+class Counts {
+  readonly #counts = new Map<string, number>();
+
+  fit(caps: Cap[]): boolean {
+    return caps.every(([party, most]) => (this.#counts.get(party) ?? 0) < most);
   }
 
-  #count(origin: string, change: number): void {
-    const count = (this.#byOrigin.get(origin) ?? 0) + change;
-    if (count === 0) this.#byOrigin.delete(origin);
-    else this.#byOrigin.set(origin, count);
-    this.#running += change;
+  add(caps: Cap[], change: number): void {
+    for (const [party] of caps) {
+      const count = (this.#counts.get(party) ?? 0) + change;
+      if (count === 0) this.#counts.delete(party);
+      else this.#counts.set(party, count);
+    }
   }
 }

@@ -14,7 +14,8 @@ import { httpConnector } from "../../preflight/http-connector.ts";
 import { listServer } from "../../preflight/list-server.ts";
 import { mapInSlices } from "../../timing/map-in-slices.ts";
 import { withTimeLimit } from "../../timing/time-limit.ts";
-import type { Limiter } from "./limiter.ts";
+import type { ByteBudget } from "./byte-budget.ts";
+import type { Claim, Limiter } from "./limiter.ts";
 
 export interface Cleaned extends Content {
   warnings: Warning[];
@@ -25,32 +26,29 @@ interface Taken extends Cleaned {
   era: Era | undefined;
 }
 
-interface Job {
+interface Job extends Omit<Claim, "url"> {
   keyed: KeyedServer;
   body: ParsedPlanRequest;
   era: Era | undefined;
   stop: AbortSignal;
-  /** Told when the listing has to wait for a free slot, and when that wait is over. */
-  onQueue(isQueued: boolean): void;
 }
 
 /** Takes one server's listing, ready to store. It throws `ListingError`. */
 export type Lister = (job: Job) => Promise<Taken>;
 
-export function createLister(dialer: Dialer, limiter: Limiter): Lister {
-  return ({ keyed, body: { clientCapabilities, roots }, era: knownEra, stop, onQueue }) => {
+export function createLister(dialer: Dialer, limiter: Limiter, budget: ByteBudget): Lister {
+  return ({ keyed, body: { clientCapabilities, roots }, era: knownEra, stop, ...claim }) => {
     const { url, connectUrl = url, headers, type, lists } = keyed.server;
     const message = `The server was not listed within ${LIMITS.listingMs / 1000} s.`;
     const era = knownEra ?? (type === "sse" ? ({ name: "sse" } as const) : undefined);
-    const take = async (signal: AbortSignal): Promise<Taken> => {
-      const connector = httpConnector(dialer, { url: connectUrl, headers });
-      const found = await listServer(connector, { clientCapabilities, roots, lists, era, signal });
-      return { ...(await clean(found.listing, keyed)), hints: found.hints, era: found.era };
-    };
-    return limiter.run(
-      new URL(connectUrl).origin,
-      () => withTimeLimit({ ms: LIMITS.listingMs, message, stop }, take),
-      onQueue,
+    const take = (signal: AbortSignal): Promise<Taken> =>
+      budget.run(claim.token ?? claim.tenant, async (admits) => {
+        const connector = httpConnector(dialer, { url: connectUrl, headers, admits });
+        const found = await listServer(connector, { clientCapabilities, roots, lists, era, signal });
+        return { ...(await clean(found.listing, keyed)), hints: found.hints, era: found.era };
+      });
+    return limiter.run({ ...claim, url: new URL(connectUrl) }, (givesWay) =>
+      withTimeLimit({ ms: LIMITS.listingMs, message, stop }, (signal) => take(AbortSignal.any([signal, givesWay]))),
     );
   };
 }

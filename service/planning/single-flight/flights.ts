@@ -3,6 +3,7 @@ import type { Stamp } from "../../core/marks.ts";
 import type { TenantStore } from "../../store/store.ts";
 import type { LeaseNotice, Outcome } from "./board.ts";
 
+const MANY_STRANGERS = 4;
 const POLL_MS = { first: 10, longest: 100 };
 
 /** A flight is `abandoned` where its lease was lost, so that whoever waited has to look at the board again. */
@@ -14,6 +15,7 @@ export function outcomeKey(flight: Stamp): string {
 
 /** A tenant's listings under way, on any replica. Each is a flight, named by the stamp at which it began. */
 export class Flights {
+  readonly strangers = new Strangers();
   readonly #ends = new Map<Stamp, Promise<FlightEnd>>();
 
   constructor(
@@ -52,5 +54,23 @@ export class Flights {
       if (lease?.rank !== flight) break;
     }
     return "abandoned";
+  }
+}
+
+/** This replica's listings under way of servers of which nothing is known, as after a flush, by share group. */
+class Strangers {
+  readonly #counts = new Map<string, number>();
+
+  areMany(group: string): boolean {
+    return (this.#counts.get(group) ?? 0) >= MANY_STRANGERS;
+  }
+
+  count<T>(group: string, listing: Promise<T>): Promise<T> {
+    this.#counts.set(group, (this.#counts.get(group) ?? 0) + 1);
+    return listing.finally(() => {
+      const left = (this.#counts.get(group) ?? 1) - 1;
+      if (left === 0) this.#counts.delete(group);
+      else this.#counts.set(group, left);
+    });
   }
 }

@@ -28,9 +28,9 @@ export type Step =
   | { action: "list"; leases: LeaseKey[] };
 
 /** The cheapest way to a listing: a shared one, one under way, or our own, unless the server is backing off. */
-export function nextStep(search: Search, board: BoardSnapshot): Step {
-  // Waiting for another session pays only if its listing is likely to be shareable.
-  const isPublic = board.facts?.isPublic === true;
+export function nextStep(search: Search, board: BoardSnapshot, isCrowded: boolean): Step {
+  // Waiting for another session pays only if its listing is likely to be shareable, or a crowd would ask the server.
+  const isPublic = board.facts?.isPublic ?? isCrowded;
   const leases = search.leases.filter(
     (lease) => lease.waiters !== "share_group" || !lease.group.publicOnly || isPublic,
   );

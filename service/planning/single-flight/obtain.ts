@@ -6,6 +6,7 @@ import { contentKey, type ListingInfo, storedHints, suitsRoots } from "../../cor
 import { admits, type ShareGroup } from "../../core/sharing.ts";
 import type { Era } from "../../preflight/connect.ts";
 import type { PlanContext } from "../context.ts";
+import { GaveWayError } from "../listing/limiter.ts";
 import { BoardSnapshot, boardKeysOf, type LeaseKey } from "./board.ts";
 import { Lease } from "./lease.ts";
 import { nextStep, type Search, type Step } from "./next-step.ts";
@@ -16,7 +17,7 @@ const MOST_ROUNDS = 10;
 
 type Listed = { status: "listed"; listed: ListingInfo; bytes: Buffer; warnings: Warning[]; era: Era | undefined };
 type Borrowed = { status: "borrowed"; listed: ListingInfo; bytes: Buffer; from: "another_plan" | ShareGroup["source"] };
-type Failed = { status: "failed"; failure: Failure };
+type Failed = { status: "failed"; failure: Failure; gaveWay?: boolean };
 
 export type Found = Listed | Borrowed;
 
@@ -42,7 +43,11 @@ export async function obtain(
     if (!board) return list(context, need.keyed, Date.now() * 1000, undefined);
     const tookMs = board.facts?.tookMs ?? need.previous?.tookMs;
     if (tookMs !== undefined) context.expectedMs.set(need.keyed.server.name, tookMs);
-    const result = await follow(nextStep(search, board), context, search, board);
+    const { strangers } = context.tenant.flights;
+    const [group] = board.facts || context.request.confined ? [] : keys.shared;
+    const step = nextStep(search, board, group !== undefined && strangers.areMany(group.key));
+    const following = follow(step, context, search, board);
+    const result = await (group && step.action === "list" ? strangers.count(group.key, following) : following);
     if (result.status !== "retry") return result;
     search = result.search;
   }
@@ -121,8 +126,8 @@ async function listUnderLease(
     const { listed, era } = result;
     return { ...result, release: () => lease.release({ listed }, recordSuccess(context, keyed, board, listed, era)) };
   }
-  // A listing that our own shutdown cut off says nothing about the server.
-  if (context.tenant.stop.aborted) return { ...result, release: () => lease.abandon() };
+  // A listing that we cut off ourselves says nothing about the server, so whoever waits for it lists anew.
+  if (context.tenant.stop.aborted || result.gaveWay) return { ...result, release: () => lease.abandon() };
   const { failure, records } = recordFailure(context, board, result.failure);
   const outcome = { failure, credential: board.keys.credentialHash };
   return { status: "failed", failure, release: () => lease.release(outcome, records) };
@@ -138,7 +143,8 @@ async function list(
   const started = performance.now();
   const { name } = keyed.server;
   const onQueue = (isQueued: boolean): void => void context.queued[isQueued ? "add" : "delete"](name);
-  const job = { keyed, body: request.body, era: knownEra, stop: tenant.stop, onQueue };
+  const claim = { tenant: caller.tenant, token: caller.token, onQueue, isAwaited: () => !context.answered };
+  const job = { keyed, body: request.body, era: knownEra, stop: tenant.stop, ...claim };
   const taken = await tenant.list(job).catch((error: unknown) => {
     if (error instanceof ListingError) return error;
     throw error;
@@ -147,7 +153,7 @@ async function list(
   const event = { type: "listing", caller, server: name, ms, background: context.answered } as const;
   if (taken instanceof ListingError) {
     tenant.emit({ ...event, error: taken.failure.code, warnings: [] });
-    return { status: "failed", failure: taken.failure };
+    return { status: "failed", failure: taken.failure, gaveWay: taken instanceof GaveWayError };
   }
   const { digest, bytes, warnings, hints, era } = taken;
   tenant.emit({ ...event, warnings });

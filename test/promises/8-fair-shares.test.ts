@@ -1,0 +1,98 @@
+import { describe, expect, test } from "vitest";
+import { U1 } from "../support/api.ts";
+import { atEnd } from "../support/cleanup.ts";
+import { mcpServer } from "../support/mcp-servers.ts";
+import { gate, until } from "../support/net.ts";
+import { KEYS, STORES, WITH_KEYS, world } from "../support/world.ts";
+
+const CAPS = { TOOL_STORE_MAX_LISTINGS: "16", TOOL_STORE_MAX_LISTINGS_PER_ORIGIN: "8", TOOL_STORE_MAX_QUEUE: "32" };
+
+/** A replica, and gateways whose paths under /hung never answer. */
+async function setUp(store, env = {}) {
+  const [{ a }, end] = [await world(store, { ...WITH_KEYS, ...CAPS, ...env }), gate()];
+  const gateway = () => mcpServer({ refuse: ({ url }) => url.startsWith("/hung") && end.opened.then(() => 503) });
+  const gateways = [await gateway(), await gateway(), await gateway(), await gateway()];
+  const plans = [];
+  atEnd(() => end.open() ?? Promise.all(plans));
+  const load = async () => [
+    await a.metric('preflights_in_flight{state="running"}'),
+    await a.metric('preflights_in_flight{state="queued"}'),
+  ];
+  return {
+    a,
+    load,
+    healthy: { url: gateways[0].url },
+    hung: (count, urlOf) =>
+      Array.from({ length: count }, (_, i) => ({
+        name: `s${i}`,
+        url: urlOf(
+          gateways.map(({ url }) => new URL(url).origin),
+          i,
+        ),
+      })),
+    async flood(caller, id, servers, expected) {
+      plans.push(caller.plan(id, { servers, deadlineMs: 60_000 }));
+      await until(async () => String(await load()) === String(expected));
+    },
+  };
+}
+const everywhere = (origins, i) => `${origins[i % 4]}/hung/${i}`;
+
+describe.each(STORES)("on %s", (store) => {
+  test("a path of a gateway that hangs leaves room for its other servers", async () => {
+    const { a, hung, flood, healthy } = await setUp(store);
+    await flood(
+      a,
+      "flood",
+      hung(128, ([origin]) => `${origin}/hung`),
+      [4, 16],
+    );
+    expect((await a.one("s", healthy)).status).toBe("listed");
+  });
+
+  test("a token's hanging servers leave room for its tenant", async () => {
+    const { a, hung, flood, healthy } = await setUp(store);
+    await flood(a.as(await a.token("flood")), "flood", hung(128, everywhere), [4, 8]);
+    expect((await a.one("s", healthy)).status).toBe("listed");
+    expect((await a.as(await a.token("t")).one("t", healthy)).status).toBe("listed");
+  });
+
+  test("a tenant's hanging servers leave room for the others", async () => {
+    const { a, hung, flood, healthy } = await setUp(store);
+    await flood(a, "flood", hung(128, everywhere), [12, 24]);
+    expect((await a.as(KEYS.other).one("s", healthy)).status).toBe("listed");
+  });
+
+  test("a listing that no plan waits for gives way to one that a plan does, and starts no backoff", async () => {
+    const { a, hung, load, healthy } = await setUp(store);
+    const servers = hung(12, everywhere);
+    await a.plan("gone", { servers, deadlineMs: 300 });
+    await until(async () => String(await load()) === "12,0");
+    expect((await a.one("s", healthy)).status).toBe("listed");
+    expect([await load(), await a.metric('preflights_total{outcome="overloaded"}')]).toEqual([[11, 0], 1]);
+  });
+
+  test("a listing that is still queued at the deadline is overloaded, which staleIfErrorMs covers", async () => {
+    const { a, hung, flood, healthy } = await setUp(store, { TOOL_STORE_MAX_AGE_MS: "1" });
+    await a.one("known", healthy);
+    await flood(a, "flood", hung(12, everywhere), [12, 0]);
+    const error = { code: "overloaded", retryAfterMs: 1000 };
+    expect(await a.one("new", healthy, { deadlineMs: 500 })).toMatchObject({ status: "unavailable", error });
+    const covered = await a.one("known", { ...healthy, staleIfErrorMs: 60_000 }, { deadlineMs: 500 });
+    expect(covered).toMatchObject({ status: "stale", error, tools: ["alpha", "beta"] });
+  });
+});
+
+test("a token that sends too much is told to wait, and no other caller is", async () => {
+  const { a } = await setUp("memory", { TOOL_STORE_MAX_TOKEN_REQUESTS: "3" });
+  const plan = (caller, id) => caller.call("POST", `/v1/sessions/${id}/plan`, { scope: U1, servers: [] });
+  const statuses = async (caller, id) =>
+    (await Promise.all([1, 2, 3, 4].map(() => plan(caller, id)))).map(({ status }) => status).sort();
+  expect(await statuses(a.as(await a.token("s")), "s")).toEqual([200, 200, 200, 429]);
+  const { body, headers } = await plan(a.as(await a.token("s", U1, 5000)), "s");
+  expect([body.code, headers.get("retry-after")]).toEqual(["too_many_requests", expect.stringMatching(/^([1-9]|10)$/)]);
+  expect([(await plan(a.as(await a.token("t")), "t")).status, await statuses(a, "s")]).toEqual([
+    200,
+    Array(4).fill(200),
+  ]);
+});
