@@ -32,6 +32,8 @@ export class PlanContext {
   readonly dropped: Drop[] = [];
   /** The servers whose listing is waiting for a free slot. */
   readonly queued = new Set<string>();
+  /** The servers that were found in the store after all, once it was back. */
+  readonly reread = new Set<string>();
   /** By server: how long its last listing took. */
   readonly expectedMs = new Map<string, number>();
   /** After one failure the request leaves the store alone, so that it waits out an outage only once. */

@@ -8,7 +8,8 @@ import { settleWithin } from "../timing/settle-within.ts";
 import { adoptKnown } from "./adopt.ts";
 import type { PlanContext } from "./context.ts";
 import { answerMeanwhile, failureAnswer, isServedAtOnce, type Miss, relist, whyOf } from "./relist.ts";
-import { type Answer, type Reply, ReplyBuilder, served, type Update } from "./reply.ts";
+import { type Answer, type Reply, ReplyBuilder, reusedAnswer, type Update } from "./reply.ts";
+import { Reread } from "./reread.ts";
 import { type Fence, type OpenedSession, openSession } from "./session/open.ts";
 
 /** A stream is never silent for longer, so that a runner can tell a slow server from a lost service. */
@@ -24,7 +25,8 @@ interface Entry {
 /** Reads and decides, lists what is missing, and answers by the deadline with whatever there is. */
 export async function plan(context: PlanContext): Promise<Reply> {
   const opened = await adoptKnown(context, await openSession(context));
-  const entries = opened.decisions.map((decision) => begin(context, opened, decision));
+  const reread = new Reread(context);
+  const entries = opened.decisions.map((decision) => begin(context, opened, decision, reread));
   const listings = entries.flatMap(({ listing }) => listing ?? []);
   if (listings.length > 0) await settleWithin(Promise.all(listings), context.leftMs);
 
@@ -38,7 +40,8 @@ export async function plan(context: PlanContext): Promise<Reply> {
 export async function* streamPlan(context: PlanContext): AsyncGenerator<Update> {
   const opened = await adoptKnown(context, await openSession(context));
   const { fence, hung, called } = opened;
-  let unsent = opened.decisions.map((decision) => begin(context, opened, withoutWait(decision, hung)));
+  const reread = new Reread(context);
+  let unsent = opened.decisions.map((decision) => begin(context, opened, withoutWait(decision, hung), reread));
   const builder = new ReplyBuilder(context);
   const ticket = ticketFor(
     unsent.map(({ answer }) => answer.planned),
@@ -62,31 +65,48 @@ export async function* streamPlan(context: PlanContext): AsyncGenerator<Update> 
 }
 
 /** Gives what can be said at once, and starts the listing if the service is to make one. */
-function begin(context: PlanContext, opened: OpenedSession, decision: Decision): Entry {
-  const { name, minTtlMs, listBy } = decision.keyed.server;
+function begin(context: PlanContext, opened: OpenedSession, decision: Decision, reread: Reread): Entry {
+  const { name, listBy } = decision.keyed.server;
   if (decision.action === "skip") return { decision, answer: { planned: { name, status: "skipped" } } };
   if (decision.action === "reuse") {
-    const { held, source = "session" } = decision;
-    const planned: PlannedServer = {
-      name,
-      status: "reused",
-      source,
-      ...served(held, minTtlMs, context.tenant.maxAgeMs),
-    };
-    return { decision, answer: { planned, bytes: opened.content.get(held), savedMs: held.tookMs } };
+    return { decision, answer: reusedAnswer(decision, opened.content.get(decision.held), context.tenant.maxAgeMs) };
   }
   const entry: Entry = { decision, answer: answerMeanwhile(context, opened, decision) };
   if (listBy === "runner") return entry;
 
   const follow = async (miss: Miss): Promise<void> => {
-    for await (const answer of relist(context, opened, miss)) if (!isServedAtOnce(miss)) entry.answer = answer;
+    for await (const answer of relist(context, opened, miss)) {
+      if (!isServedAtOnce(miss) && !context.reread.has(name)) entry.answer = answer;
+    }
   };
   const listing = context.tenant.work.track(follow(decision), context.caller);
   if (isServedAtOnce(decision)) return entry;
-  entry.listing = listing.then(() => {
+  const awaited = decision.reason === "store_unavailable" ? orReread(context, entry, listing, reread) : listing;
+  entry.listing = awaited.then(() => {
     entry.listing = undefined;
   });
   return entry;
+}
+
+/** Ends with the listing, or sooner if the store comes back and has one. With no room to list, it waits for the store. */
+async function orReread(context: PlanContext, entry: Entry, listing: Promise<void>, reread: Reread): Promise<void> {
+  const { keyed } = entry.decision;
+  const { name } = keyed.server;
+  const fromStore = async (): Promise<void> => {
+    const answer = await reread.answerFor(keyed);
+    if (!answer || "digest" in entry.answer.planned) return;
+    entry.answer = answer;
+    context.reread.add(name);
+  };
+  const rereading = context.tenant.work.track(fromStore(), context.caller);
+  await Promise.race([listing, rereading]);
+  if (context.reread.has(name)) return;
+  await listing;
+  const { planned } = entry.answer;
+  if (planned.status !== "unavailable" || planned.error.code !== "overloaded") return;
+  // So that a runner does not wait with us.
+  context.queued.add(name);
+  await rereading;
 }
 
 /** A listing that is still queued at the deadline has not tried its server, which is then not to blame. */

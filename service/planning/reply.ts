@@ -1,6 +1,7 @@
 import { expiryOf } from "../core/freshness.ts";
 import { LIMITS } from "../core/limits.ts";
 import { msOf } from "../core/marks.ts";
+import type { Decision } from "../core/reuse.ts";
 import type { Failure, Plan, PlannedServer, PlanUpdate, Warning } from "../core/schemas/replies.ts";
 import type { ListingInfo } from "../core/session.ts";
 import type { PlanContext } from "./context.ts";
@@ -38,6 +39,19 @@ export interface Update extends Omit<PlanUpdate, "listings"> {
 export function served(listed: ListingInfo, minTtlMs: number, maxAgeMs: number): Served {
   const { digest, begunAt, ttlMs, cacheScope } = listed;
   return { digest, listedAt: msOf(begunAt), expiresAt: expiryOf(listed, minTtlMs, maxAgeMs), ttlMs, cacheScope };
+}
+
+export function reusedAnswer(
+  { keyed, held, source }: Extract<Decision, { action: "reuse" }>,
+  bytes: Buffer | undefined,
+  maxAgeMs: number,
+): Answer {
+  const { name, minTtlMs } = keyed.server;
+  return {
+    planned: { name, status: "reused", source: source ?? "session", ...served(held, minTtlMs, maxAgeMs) },
+    bytes,
+    savedMs: held.tookMs,
+  };
 }
 
 /** Puts a request's answers together, in one part or in several, and tells the listeners at the end. */

@@ -1,8 +1,10 @@
 import { readFileSync } from "node:fs";
+import { setTimeout as pause } from "node:timers/promises";
+import { until } from "../support/net.ts";
 import { toolsOf } from "./catalogue.ts";
-import { show } from "./figures.ts";
+import { interleaved, show } from "./figures.ts";
 import { hugeServer } from "./size.ts";
-import { SCOPE, stage } from "./stage.ts";
+import { requestFor, SCOPE, stage, upstreamsOf } from "./stage.ts";
 
 const MiB = 2 ** 20;
 
@@ -40,4 +42,33 @@ async function measure(label, count, requestOf) {
   show("  the service's peak memory", peak(), "MiB");
   show("  its peak before them", idle, "MiB");
   show("  times that Redis was thought down", await ours.metric("store_outages_total"));
+}
+
+/** A hundred warm plans a second, with servers that take 300 ms a request, while Redis is frozen for 3 s. */
+export async function freeze({ lists, rounds }) {
+  const [ours, upstreams] = [await stage(), await upstreamsOf(lists, 300)];
+  const request = requestFor(upstreams);
+  await ours.fill(request, 1000);
+  const known = Object.keys((await ours.client.plan("s1", request)).listings);
+  const unavailable = async (signal) => {
+    await until(() => ours.client.getStats());
+    const plans = [];
+    for (
+      const begun = performance.now();
+      plans.length < 300;
+      await pause(begun + plans.length * 10 - performance.now())
+    ) {
+      if (plans.length === 0) ours.signalRedis(signal);
+      plans.push(ours.client.plan(`s${plans.length + 1}`, { ...request, known }));
+    }
+    ours.signalRedis("SIGCONT");
+    const servers = (await Promise.all(plans)).flatMap((plan) => plan.servers);
+    return (100 * servers.filter(({ status }) => status === "unavailable").length) / servers.length;
+  };
+  const shares = await interleaved(rounds, {
+    idle: () => unavailable("SIGCONT"),
+    frozen: () => unavailable("SIGSTOP"),
+  });
+  show("servers that were unavailable", shares.idle, "%");
+  show("  while Redis was frozen", shares.frozen, "%");
 }

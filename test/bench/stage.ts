@@ -45,6 +45,7 @@ export async function stage(more = {}, nodeArgs = []) {
   return {
     url: service.url,
     pid: service.child.pid,
+    signalRedis: redis.signal,
     redis: Object.assign(admin, { url: redis.url }),
     client,
     headers: { "content-type": "application/json", ...bearer(KEYS.admin) },

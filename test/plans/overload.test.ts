@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { U1 } from "../support/api.ts";
 import { mcpServer, tool } from "../support/mcp-servers.ts";
 import { mockServer } from "../support/mock-server.ts";
-import { gate, until } from "../support/net.ts";
+import { gate, relay, until } from "../support/net.ts";
 import { queued, world } from "../support/world.ts";
 
 test("beyond the caps and the queue a server is overloaded, with no backoff, while warm plans go on", async () => {
@@ -94,3 +94,22 @@ test.each([
     expect(server.listings).toBe(count);
   },
 );
+
+test("plans that found no room while Redis was frozen are answered from it once it is back, and list nothing more", async () => {
+  const [wire, { replica, idle }, server] = [await relay(process.env.TEST_REDIS_URL), await world(), await mcpServer()];
+  const a = await replica({ REDIS_URL: wire.url, TOOL_STORE_MAX_LISTINGS: "1", TOOL_STORE_MAX_QUEUE: "1" });
+  const ids = ["running", "queued", "refused", "invalidated"];
+  for (const id of ids) await a.one(id, { url: server.url });
+  await a.invalidate({ session: "invalidated" });
+
+  wire.freeze();
+  const held = server.hold();
+  const plans = ids.map((id) => a.one(id, { url: server.url }));
+  await until(async () => (await a.metric('preflights_total{outcome="overloaded"}')) === 2);
+  wire.heal();
+  expect((await Promise.all(plans.slice(0, 3))).map(({ status }) => status)).toEqual(["reused", "reused", "reused"]);
+  held.release();
+  expect((await plans[3]).status).not.toBe("reused");
+  await idle();
+  expect(server.listings).toBe(ids.length + 1);
+});

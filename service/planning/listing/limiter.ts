@@ -16,6 +16,8 @@ export interface Claim {
   url: URL;
   /** Whether its plan is still waiting. */
   isAwaited(): boolean;
+  /** Whether it is still of use, to its plan or to the store. */
+  isWanted(): boolean;
   /** Told when the listing has to wait for a free slot, and when that wait is over. */
   onQueue(isQueued: boolean): void;
 }
@@ -54,6 +56,7 @@ export class Limiter {
       await this.#wait(entry).finally(() => claim.onQueue(false));
     }
     try {
+      if (!claim.isWanted()) throw new GaveWayError();
       return await work(entry.control.signal);
     } finally {
       this.#running.delete(entry);

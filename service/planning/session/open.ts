@@ -50,7 +50,7 @@ async function readAndDrop(context: PlanContext): Promise<OpenedSession> {
 }
 
 /** Content is fetched only for what would be served, so the rules first run as if all of it were there. */
-async function decideOn(
+export async function decideOn(
   { request, tenant }: PlanContext,
   { session: stored, marks, now }: SessionRead,
 ): Promise<Verdict & Pick<OpenedSession, "content"> & { next: Session | undefined }> {

@@ -143,7 +143,9 @@ async function list(
   const started = performance.now();
   const { name } = keyed.server;
   const onQueue = (isQueued: boolean): void => void context.queued[isQueued ? "add" : "delete"](name);
-  const claim = { tenant: caller.tenant, token: caller.token, onQueue, isAwaited: () => !context.answered };
+  const isAwaited = (): boolean => !context.answered && !context.reread.has(name);
+  const isWanted = (): boolean => isAwaited() || !context.storeFailed;
+  const claim = { tenant: caller.tenant, token: caller.token, onQueue, isAwaited, isWanted };
   const job = { keyed, body: request.body, era: knownEra, stop: tenant.stop, ...claim };
   const taken = await tenant.list(job).catch((error: unknown) => {
     if (error instanceof ListingError) return error;
