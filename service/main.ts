@@ -1,6 +1,6 @@
 import { type Config, readConfig } from "./config.ts";
 import type { Listener } from "./planning/events.ts";
-import { Dialer } from "./preflight/dialer.ts";
+import { PreflightThread } from "./planning/listing/preflight-thread.ts";
 import { startService } from "./service.ts";
 import { MemoryStore } from "./store/memory/memory-store.ts";
 import { RedisStore } from "./store/redis/redis-store.ts";
@@ -14,7 +14,6 @@ export async function serve(env: NodeJS.ProcessEnv): Promise<void> {
   const config = readConfig(env);
   const log = openLog(config.logLevel);
   for (const variable of config.unknown) log.warn({ variable }, "not a setting, and ignored");
-  const dialer = new Dialer({ rules: config.egress, env });
   const stopped = new Promise<void>((resolve) => {
     const stop = (): void => {
       // Not left to the signals' default, which a container's first process does not have.
@@ -24,7 +23,11 @@ export async function serve(env: NodeJS.ProcessEnv): Promise<void> {
     process.on("SIGTERM", stop).on("SIGINT", stop);
   });
 
-  const service = await startService(config, { log, dialer, openStore: (emit) => openStore(config, emit) });
+  const service = await startService(config, {
+    log,
+    openPreflighter: (emit) => startThread(env, emit),
+    openStore: (emit) => openStore(config, emit),
+  });
   log.info({ url: service.url, store: config.redis ? `redis ${config.redis.mode}` : "memory" }, "listening");
   await stopped;
   log.info("draining");
@@ -38,4 +41,11 @@ async function openStore({ redis, limits }: Config, emit: Listener): Promise<Sto
   return redis
     ? RedisStore.open(redis, limits, (change) => emit({ type: "store", ...change }))
     : new MemoryStore(limits);
+}
+
+async function startThread(env: NodeJS.ProcessEnv, emit: Listener): Promise<PreflightThread> {
+  const script = new URL("preflight-worker.js", import.meta.url);
+  const thread = new PreflightThread(script, env, (error) => emit({ type: "fault", requestId: undefined, error }));
+  await thread.start();
+  return thread;
 }

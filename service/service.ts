@@ -9,8 +9,8 @@ import { broadcast, type Listener } from "./planning/events.ts";
 import { ByteBudget } from "./planning/listing/byte-budget.ts";
 import { Limiter } from "./planning/listing/limiter.ts";
 import { createLister } from "./planning/listing/lister.ts";
+import type { Preflighter } from "./planning/listing/preflighter.ts";
 import { Planner } from "./planning/planner.ts";
-import type { Dialer } from "./preflight/dialer.ts";
 import type { Store } from "./store/store.ts";
 import { logListener } from "./telemetry/log.ts";
 import { Metrics } from "./telemetry/metrics.ts";
@@ -18,7 +18,7 @@ import { StatsKeeper } from "./telemetry/stats.ts";
 
 interface Surroundings {
   log: Logger;
-  dialer: Dialer;
+  openPreflighter(emit: Listener): Promise<Preflighter>;
   openStore(emit: Listener): Promise<Store>;
 }
 
@@ -30,12 +30,15 @@ export interface Service {
 }
 
 /** Puts one replica together. It throws `SettingError` if it cannot start. */
-export async function startService(config: Config, { log, dialer, openStore }: Surroundings): Promise<Service> {
+export async function startService(
+  config: Config,
+  { log, openPreflighter, openStore }: Surroundings,
+): Promise<Service> {
   const keyring = await openKeyring(config, log);
   const metrics = new Metrics();
   const listeners = [logListener(log), metrics.listener];
   const emit: Listener = (event) => broadcast(listeners, event);
-  const store = await openStore(emit);
+  const [store, preflighter] = await Promise.all([openStore(emit), openPreflighter(emit)]);
   const stats = new StatsKeeper(store);
   listeners.push(stats.listener);
   const limiter = new Limiter(config.work);
@@ -43,7 +46,8 @@ export async function startService(config: Config, { log, dialer, openStore }: S
   const planner = new Planner({
     store,
     emit,
-    list: createLister(dialer, limiter, budget),
+    preflighter,
+    list: createLister(preflighter, limiter, budget),
     maxAgeMs: config.limits.maxAgeMs,
   });
 
@@ -76,7 +80,7 @@ export async function startService(config: Config, { log, dialer, openStore }: S
     keyring.close();
     await planner.close();
     await stats.close();
-    await Promise.all([store.close(), dialer.close()]);
+    await Promise.all([store.close(), preflighter.close()]);
   };
   const server = await listen(listenerFor(app), config).catch(async ({ code }: NodeJS.ErrnoException) => {
     await release();

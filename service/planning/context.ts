@@ -5,6 +5,7 @@ import { settleWithin } from "../timing/settle-within.ts";
 import type { BackgroundWork } from "./background-work.ts";
 import type { Caller, Listener } from "./events.ts";
 import type { Lister } from "./listing/lister.ts";
+import type { Preflighter } from "./listing/preflighter.ts";
 import type { SessionWriter } from "./session/update.ts";
 import type { Flights } from "./single-flight/flights.ts";
 
@@ -19,6 +20,7 @@ export interface Tenant {
   writer: SessionWriter;
   flights: Flights;
   list: Lister;
+  preflighter: Preflighter;
   emit: Listener;
   maxAgeMs: number;
   /** Aborted when the replica shuts down. */

@@ -14,6 +14,7 @@ import { BackgroundWork } from "./background-work.ts";
 import { PlanContext, type Tenant } from "./context.ts";
 import type { Caller, Listener } from "./events.ts";
 import type { Lister } from "./listing/lister.ts";
+import type { Preflighter } from "./listing/preflighter.ts";
 import { plan, streamPlan } from "./plan.ts";
 import type { Reply, Update } from "./reply.ts";
 import { report } from "./report.ts";
@@ -25,6 +26,7 @@ import { upload } from "./upload.ts";
 interface PlannerParts {
   store: Store;
   list: Lister;
+  preflighter: Preflighter;
   emit: Listener;
   maxAgeMs: number;
 }

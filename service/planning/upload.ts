@@ -19,7 +19,7 @@ import { sharedUploadKey } from "../core/sharing.ts";
 import type { Ticket } from "../core/ticket.ts";
 import type { SessionRead } from "../store/store.ts";
 import type { PlanContext } from "./context.ts";
-import { type Cleaned, clean } from "./listing/lister.ts";
+import { type Cleaned, clean } from "./listing/preflighter.ts";
 import { type Answer, type Reply, ReplyBuilder, served } from "./reply.ts";
 import { commitListing } from "./session/commit.ts";
 import { changesSince, loadContent, storeContent } from "./session/content.ts";

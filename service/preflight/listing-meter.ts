@@ -25,10 +25,13 @@ export class ListingMeter {
       if (excess === "depth")
         throw new ListingError("too_large", `The listing nests deeper than ${LIMITS.depth} levels.`);
       if (excess) throw new ListingError("too_large", `The listing has more than ${LIMITS.jsonValues} JSON values.`);
-      if (!this.admits(chunk.length))
-        throw new ListingError("overloaded", "The service is reading too many large listings.", OVERLOADED);
+      if (!this.admits(chunk.length)) throw noRoomForBytes();
     };
   }
+}
+
+export function noRoomForBytes(): ListingError {
+  return new ListingError("overloaded", "The service is reading too many large listings.", OVERLOADED);
 }
 
 function newMeter(): JsonMeter {

@@ -6,7 +6,7 @@ import { agents } from "./agents.ts";
 import { catalogue } from "./catalogue.ts";
 import { conversations } from "./conversations.ts";
 import { latency } from "./latency.ts";
-import { flood, freeze } from "./overload.ts";
+import { flood, freeze, stampede } from "./overload.ts";
 import { pi } from "./pi.ts";
 import { run } from "./runner.ts";
 import { memory, sessions } from "./sessions.ts";
@@ -14,7 +14,22 @@ import { growth, intake } from "./size.ts";
 import { soak } from "./soak.ts";
 import { large, warm } from "./throughput.ts";
 
-const USUAL = { warm, large, latency, sessions, memory, growth, intake, flood, freeze, run, pi, conversations, agents };
+const USUAL = {
+  warm,
+  large,
+  latency,
+  sessions,
+  memory,
+  growth,
+  intake,
+  flood,
+  freeze,
+  stampede,
+  run,
+  pi,
+  conversations,
+  agents,
+};
 const ALL = { ...USUAL, soak };
 
 const number = (fallback) => ({ type: "string", default: String(fallback) });

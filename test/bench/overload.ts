@@ -1,8 +1,10 @@
 import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { setTimeout as pause } from "node:timers/promises";
 import { until } from "../support/net.ts";
+import { outputOf } from "../support/processes.ts";
 import { toolsOf } from "./catalogue.ts";
-import { interleaved, show } from "./figures.ts";
+import { interleaved, quantile, show } from "./figures.ts";
 import { hugeServer } from "./size.ts";
 import { requestFor, SCOPE, stage, upstreamsOf } from "./stage.ts";
 
@@ -71,4 +73,34 @@ export async function freeze({ lists, rounds }) {
   });
   show("servers that were unavailable", shares.idle, "%");
   show("  while Redis was frozen", shares.frozen, "%");
+}
+
+/** Two thousand new sessions in 4 s, with servers that take 50 ms a request. Each probe comes on a new connection. */
+export async function stampede({ lists }) {
+  const [ours, upstreams] = [await stage(), await upstreamsOf(lists, 50)];
+  const request = requestFor(upstreams);
+  const known = Object.keys((await ours.client.plan("warm", request)).listings);
+  const script = join(import.meta.dirname, "probes.js");
+  const probes = async () => {
+    const given = JSON.stringify({ url: ours.url, headers: ours.headers, request: { ...request, known }, ms: 4000 });
+    return JSON.parse(await outputOf(process.execPath, [script, given]));
+  };
+  await probes();
+  const [idle, probing, plans] = [await probes(), probes(), []];
+  for (
+    const begun = performance.now();
+    plans.length < 2000;
+    await pause(begun + plans.length * 2 - performance.now())
+  ) {
+    plans.push(ours.client.plan(`new${plans.length}`, { ...request, known }));
+  }
+  const [busy, servers] = [await probing, (await Promise.all(plans)).flatMap((plan) => plan.servers)];
+  for (const [kind, label] of Object.entries({ plan: "a warm plan", ready: "/readyz" })) {
+    show(`${label}, idle`, idle[kind], "ms");
+    show("  in the stampede", busy[kind], "ms");
+    for (const [name, all] of Object.entries({ idle, "in the stampede": busy }))
+      show(`  its p99, ${name}`, quantile(all[kind], 0.99), "ms");
+  }
+  for (const answer of new Set(servers.map(({ status, error }) => error?.code ?? status)))
+    show(`servers: ${answer}`, servers.filter(({ status, error }) => (error?.code ?? status) === answer).length);
 }

@@ -2,6 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { pino } from "pino";
 import { readConfig } from "../../service/config.ts";
+import { preflighterOn } from "../../service/planning/listing/preflighter.ts";
 import { Dialer } from "../../service/preflight/dialer.ts";
 import { startService } from "../../service/service.ts";
 import { MemoryStore } from "../../service/store/memory/memory-store.ts";
@@ -49,7 +50,7 @@ export async function world(kind = "redis", env = {}, { resolve, onLog } = {}) {
     const service = await startService(config, {
       log,
       openStore,
-      dialer: new Dialer({ rules: config.egress, env: settings, resolve }),
+      openPreflighter: async () => preflighterOn(new Dialer({ rules: config.egress, env: settings, resolve })),
     });
     let draining: Promise<void> | undefined;
     const drain = () => (draining ??= service.drain());

@@ -1,7 +1,5 @@
-import { hashOf } from "../../core/content.ts";
-import type { Changes, Listing } from "../../core/schemas/replies.ts";
+import type { Changes } from "../../core/schemas/replies.ts";
 import { contentKey, type ListingInfo } from "../../core/session.ts";
-import { mapInSlices } from "../../timing/map-in-slices.ts";
 import type { PlanContext } from "../context.ts";
 
 export async function loadContent(context: PlanContext, listed: ListingInfo): Promise<Buffer | undefined> {
@@ -25,16 +23,5 @@ export async function changesSince(
   if (!previous) return undefined;
   if (previous.digest === digest) return { added: [], removed: [], changed: [] };
   const before = await loadContent(context, previous);
-  if (!before) return undefined;
-  const [old, now] = [await toolHashes(before), await toolHashes(bytes)];
-  return {
-    added: [...now.keys()].filter((name) => !old.has(name)),
-    removed: [...old.keys()].filter((name) => !now.has(name)),
-    changed: [...now.keys()].filter((name) => old.has(name) && old.get(name) !== now.get(name)),
-  };
-}
-
-async function toolHashes(bytes: Buffer): Promise<Map<string, string>> {
-  const { tools } = JSON.parse(bytes.toString()) as Listing;
-  return new Map(await mapInSlices(tools, (tool) => [tool.name, hashOf(tool)] as const));
+  return before && context.tenant.preflighter.compare(before, bytes);
 }

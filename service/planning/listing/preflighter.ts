@@ -1,0 +1,82 @@
+import { setImmediate as yieldToLoop } from "node:timers/promises";
+import { cleanListing } from "../../core/clean-listing.ts";
+import { type Content, contentOf, hashOf, listsOf } from "../../core/content.ts";
+import { ListingError } from "../../core/failure.ts";
+import type { Hints } from "../../core/freshness.ts";
+import type { KeyedServer } from "../../core/keyed-request.ts";
+import { LIMITS } from "../../core/limits.ts";
+import type { Changes, Listing, Warning } from "../../core/schemas/replies.ts";
+import type { ParsedPlanRequest, RawListing } from "../../core/schemas/requests.ts";
+import { secretsOf } from "../../core/secrets.ts";
+import type { Era } from "../../preflight/connect.ts";
+import type { Dialer } from "../../preflight/dialer.ts";
+import { httpConnector } from "../../preflight/http-connector.ts";
+import { listServer } from "../../preflight/list-server.ts";
+import { mapInSlices } from "../../timing/map-in-slices.ts";
+
+export interface Cleaned extends Content {
+  warnings: Warning[];
+}
+
+export interface Taken extends Cleaned {
+  hints: Hints;
+  era: Era | undefined;
+}
+
+/** What to list. It is plain data, so that it can go to another thread. */
+export interface Order
+  extends Pick<KeyedServer, "server" | "policy">,
+    Pick<ParsedPlanRequest, "clientCapabilities" | "roots"> {
+  era: Era | undefined;
+}
+
+/** The part of a cold plan that takes CPU: speaking MCP, and parsing, cleaning, hashing and comparing listings. */
+export interface Preflighter {
+  /** `admits` is asked for the bytes that are read. It throws `ListingError`. */
+  take(order: Order, signal: AbortSignal, admits: (bytes: number) => boolean): Promise<Taken>;
+  /** Gives nothing if that cannot be done now. */
+  compare(before: Uint8Array, after: Uint8Array): Promise<Changes | undefined>;
+  close(): Promise<void>;
+}
+
+/** One that works on the thread that calls it. */
+export function preflighterOn(dialer: Dialer): Preflighter {
+  return {
+    async take(order, signal, admits) {
+      const { url, connectUrl = url, headers, type, lists } = order.server;
+      const era = order.era ?? (type === "sse" ? ({ name: "sse" } as const) : undefined);
+      const { clientCapabilities, roots } = order;
+      const connector = httpConnector(dialer, { url: connectUrl, headers, admits });
+      const found = await listServer(connector, { clientCapabilities, roots, lists, era, signal });
+      return { ...(await clean(found.listing, order)), hints: found.hints, era: found.era };
+    },
+    async compare(before, after) {
+      const [old, now] = [await toolHashes(before), await toolHashes(after)];
+      return {
+        added: [...now.keys()].filter((name) => !old.has(name)),
+        removed: [...old.keys()].filter((name) => !now.has(name)),
+        changed: [...now.keys()].filter((name) => old.has(name) && old.get(name) !== now.get(name)),
+      };
+    },
+    close: () => dialer.close(),
+  };
+}
+
+/** The one way from what was sent to what is stored, for the service's listings and the runner's alike. */
+export async function clean(sent: RawListing, { server, policy }: Pick<Order, "server" | "policy">): Promise<Cleaned> {
+  const secrets = secretsOf(server);
+  if (secrets.length > LIMITS.secrets) {
+    throw new ListingError("too_large", `The server's headers and URL hold more than ${LIMITS.secrets} credentials.`);
+  }
+  // Each step of a large listing takes a while, and other work gets its turn in between.
+  await yieldToLoop();
+  const listing = cleanListing(sent, policy, secrets, server.type !== "stdio");
+  await yieldToLoop();
+  const itemHashes = await Promise.all(listsOf(listing).map((items) => mapInSlices(items, hashOf)));
+  return { ...contentOf(listing, itemHashes), warnings: listing.warnings };
+}
+
+async function toolHashes(bytes: Uint8Array): Promise<Map<string, string>> {
+  const { tools } = JSON.parse(new TextDecoder().decode(bytes)) as Listing;
+  return new Map(await mapInSlices(tools, (tool) => [tool.name, hashOf(tool)] as const));
+}

@@ -1,0 +1,54 @@
+// The built service, which lists on a thread of its own.
+import { expect, test } from "vitest";
+import { api, bearer } from "../support/api.ts";
+import { mcpServer, tool } from "../support/mcp-servers.ts";
+import { mockServer } from "../support/mock-server.ts";
+import { gate, until } from "../support/net.ts";
+import { serviceProcess } from "../support/processes.ts";
+import { KEYS, WITH_KEYS } from "../support/world.ts";
+
+const start = async (env, options) => api((await serviceProcess({ ...WITH_KEYS, ...env }, options)).url, KEYS.admin);
+
+test("listings, their changes, failures and the egress rules all come through", async () => {
+  const [a, server] = [await start(), await mcpServer({ tools: ["a", "b", tool("c", { title: "a-secret-token" })] })];
+  const crm = { url: server.url, headers: bearer("a-secret-token"), deniedTools: ["b"], refresh: true };
+  expect((await a.one("s", crm)).listing.tools).toMatchObject([{ name: "a" }, { title: "[redacted]" }]);
+  server.tools = ["c", "d"];
+  expect((await a.one("s", crm)).changes).toEqual({ added: ["d"], removed: ["a"], changed: ["c"] });
+  server.refuse = () => ({ status: 429, headers: { "retry-after": "7" } });
+  expect((await a.one("s", crm)).error).toMatchObject({ code: "rate_limited", httpStatus: 429, retryAfterMs: 7000 });
+
+  const strict = await start({ TOOL_STORE_ALLOW_HOSTS: "" });
+  expect((await strict.one("s", crm)).error.code).toBe("egress_denied");
+});
+
+test("a listing that passes the budget of bytes is refused, and its connection is ended", async () => {
+  const [a, rest, ended] = [await start({ TOOL_STORE_MAX_BYTES_IN_FLIGHT: "1000000" }), gate(), []];
+  const tools = [tool("large", { description: "x".repeat(700_000) })];
+  const { url } = await mockServer({
+    "tools/list": async (_, { response, message }) => {
+      response
+        .on("close", () => ended.push(response.writableEnded))
+        .writeHead(200, { "content-type": "application/json" });
+      response.write(JSON.stringify({ jsonrpc: "2.0", id: message.id, result: { tools } }).slice(0, -1));
+      await rest.opened;
+      return response.end("}");
+    },
+  });
+  const admitted = a.one("first", { url });
+  await until(async () => (await a.metric("bytes_in_flight")) > 600_000);
+  expect((await a.one("second", { url })).error.code).toBe("overloaded");
+  expect(await until(() => ended.length > 0 && ended)).toEqual([false]);
+  rest.open();
+  expect((await admitted).tools).toEqual(["large"]);
+});
+
+test("a thread that runs out of memory costs its listings, and neither the process nor the next listing", async () => {
+  const a = await start({}, { nodeArgs: ["--max-old-space-size=64"] });
+  const tools = Array.from({ length: 9000 }, (_, i) =>
+    tool(`t${i}`, { many: Array.from({ length: 100 }, () => ({})) }),
+  );
+  const [greedy, plain] = [await mockServer({ "tools/list": () => ({ tools }) }), await mcpServer()];
+  expect((await a.one("s", { url: greedy.url }, { deadlineMs: 30_000 })).error.code).toBe("overloaded");
+  expect([(await a.one("s", { url: plain.url })).status, await a.metric("faults_total")]).toEqual(["listed", 1]);
+});
