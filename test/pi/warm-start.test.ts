@@ -154,7 +154,8 @@ describe.each(["adapter", "builtin"])("with %s MCP", { timeout: 120_000 }, (way)
     const [pi, server, files] = [
       await setUp(way),
       await legacyServer(),
-      stdioServer("plain", { API_TOKEN: "Canary-$in-env" }),
+      // To built-in MCP, a bare `$in` is a variable.
+      stdioServer("plain", { API_TOKEN: way === "builtin" ? "Canary-$$in-env" : "Canary-$in-env" }),
     ];
     const agentDir = pi.agentDir();
     const servers = {
