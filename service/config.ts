@@ -78,7 +78,7 @@ export function readConfig(env: NodeJS.ProcessEnv): Config {
       maxListingsPerOrigin: settings.whole("TOOL_STORE_MAX_LISTINGS_PER_ORIGIN", 64, 1),
       maxQueue: settings.whole("TOOL_STORE_MAX_QUEUE", 1024, 0),
     },
-    maxBytesInFlight: settings.whole("TOOL_STORE_MAX_BYTES_IN_FLIGHT", 64 * 2 ** 20, 1),
+    maxBytesInFlight: settings.whole("TOOL_STORE_MAX_BYTES_IN_FLIGHT", 112 * 2 ** 20, 1),
     maxTokenRequests: settings.whole("TOOL_STORE_MAX_TOKEN_REQUESTS", 600, 1),
     keys,
     keysFile,

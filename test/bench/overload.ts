@@ -92,7 +92,8 @@ export async function stampede({ lists }) {
     plans.length < 2000;
     await pause(begun + plans.length * 2 - performance.now())
   ) {
-    plans.push(ours.client.plan(`new${plans.length}`, { ...request, known }));
+    const unanswered = () => ({ servers: upstreams.map(() => ({ status: "no answer in time" })) });
+    plans.push(ours.client.plan(`new${plans.length}`, { ...request, known }).catch(unanswered));
   }
   const [busy, servers] = [await probing, (await Promise.all(plans)).flatMap((plan) => plan.servers)];
   for (const [kind, label] of Object.entries({ plan: "a warm plan", ready: "/readyz" })) {
