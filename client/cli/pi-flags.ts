@@ -26,8 +26,13 @@ export function impliedBy(flags: string[], wantsBuiltin: boolean): Implied {
   };
 }
 
-/** Ours go last, but ahead of Pi's first `-e`: that may load the adapter, and our extension must come before it. */
+/**
+ * Ours go last, so that our `--mcp-config` wins, and with it the policy. Only our extension goes ahead of Pi's first `-e`,
+ * which may load the adapter.
+ */
 export function withOurArguments(flags: string[], ours: string[], isPi: boolean): string[] {
   const at = isPi ? flags.findIndex((flag) => flag === "-e" || flag === "--extension") : -1;
-  return flags.toSpliced(at < 0 ? flags.length : at, 0, ...ours);
+  const extensionAt = ours.indexOf("-e");
+  if (at < 0 || extensionAt < 0) return [...flags, ...ours];
+  return [...flags.toSpliced(at, 0, ...ours.slice(extensionAt)), ...ours.slice(0, extensionAt)];
 }

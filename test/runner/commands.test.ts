@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { withOurArguments } from "../../client/cli/pi-flags.ts";
 import { mcpServer } from "../support/mcp-servers.ts";
 import { until } from "../support/net.ts";
 import { CLI, cli, launch } from "../support/processes.ts";
@@ -143,4 +144,13 @@ test("plan prints the other servers beside a bad entry, names its place, and exi
     stderr: complaint,
   });
   expect(await cli(["run", ...turn, "--", "true"], env)).toMatchObject({ code: 0, stderr: complaint });
+});
+
+test("our extension loads ahead of the adapter, and our configuration wins over the command's own", () => {
+  const flags = withOurArguments(
+    ["-e", "adapter", "--mcp-config", "theirs"],
+    ["--mcp-config", "ours", "-e", "ext"],
+    true,
+  );
+  expect(flags.join(" ")).toBe("-e ext -e adapter --mcp-config theirs --mcp-config ours");
 });
