@@ -22,8 +22,15 @@ export interface Claim {
   onQueue(isQueued: boolean): void;
 }
 
-/** A party, and the most listings that it may have. */
-type Cap = [party: string, most: number];
+/** How many listings a party has, and how many entries refer to that count. */
+interface Count {
+  party: string;
+  listings: number;
+  entries: number;
+}
+
+/** The count itself and not its name, since a full queue is gone through whenever a listing ends. */
+type Cap = { count: Count; most: number };
 
 interface Entry {
   claim: Claim;
@@ -38,8 +45,7 @@ interface Entry {
 export class Limiter {
   readonly #running = new Set<Entry>();
   readonly #queue = new Map<Entry, () => void>();
-  readonly #slots = new Counts();
-  readonly #places = new Counts();
+  readonly #counts = new Map<string, Count>();
 
   constructor(private readonly limits: WorkLimits) {}
 
@@ -50,23 +56,35 @@ export class Limiter {
   /** `work` is given the signal with which it has to give way. */
   async run<T>(claim: Claim, work: (givesWay: AbortSignal) => Promise<T>): Promise<T> {
     const entry = this.#entryOf(claim);
-    if (this.#slots.fit(entry.slots)) this.#start(entry);
-    else {
-      claim.onQueue(true);
-      await this.#wait(entry).finally(() => claim.onQueue(false));
-    }
     try {
+      if (haveRoom(entry.slots)) this.#start(entry);
+      else {
+        claim.onQueue(true);
+        await this.#wait(entry).finally(() => claim.onQueue(false));
+      }
       if (!claim.isWanted()) throw new GaveWayError();
       return await work(entry.control.signal);
     } finally {
-      this.#running.delete(entry);
-      this.#slots.add(entry.slots, -1);
-      for (const isAwaited of [true, false]) {
-        for (const [{ claim: next, slots }, admit] of this.#queue) {
-          if (next.isAwaited() === isAwaited && this.#slots.fit(slots)) admit();
-        }
-      }
+      this.#end(entry);
     }
+  }
+
+  #end(entry: Entry): void {
+    for (const { count } of [...entry.slots, ...entry.places])
+      if (--count.entries === 0) this.#counts.delete(count.party);
+    if (!this.#running.delete(entry)) return;
+    add(entry.slots, -1);
+    for (const isAwaited of [true, false]) {
+      for (const [{ claim, slots }, admit] of this.#queue)
+        if (haveRoom(slots) && claim.isAwaited() === isAwaited) admit();
+    }
+  }
+
+  #capOf(party: string, most: number): Cap {
+    const count = this.#counts.get(party) ?? { party, listings: 0, entries: 0 };
+    this.#counts.set(party, count);
+    count.entries++;
+    return { count, most: Math.ceil(most) };
   }
 
   #entryOf(claim: Claim): Entry {
@@ -78,37 +96,40 @@ export class Limiter {
       [`tenant ${claim.tenant}`, 3 / 4],
       ...(claim.token === undefined ? [] : [[`token ${claim.token}`, 1 / 4] as [string, number]]),
     ];
-    const sharesOf = (whole: number, where = ""): Cap[] =>
-      parties.map(([party, share]) => [party + where, Math.ceil(whole * share)]);
-    const slots = [...sharesOf(maxListings), ...sharesOf(maxListingsPerOrigin, ` at ${origin}`)];
+    const sharesOf = (whole: number, where: string): Cap[] =>
+      parties.map(([party, share]) => this.#capOf(`${party} ${where}`, whole * share));
     return {
       claim,
       endpoint,
-      slots: [...slots, [endpoint, Math.ceil(maxListingsPerOrigin / 2)]],
-      places: [...sharesOf(maxQueue), [endpoint, Math.ceil(maxQueue / 2)]],
+      slots: [
+        ...sharesOf(maxListings, "running"),
+        ...sharesOf(maxListingsPerOrigin, `at ${origin}`),
+        this.#capOf(`running at ${endpoint}`, maxListingsPerOrigin / 2),
+      ],
+      places: [...sharesOf(maxQueue, "queued"), this.#capOf(`queued for ${endpoint}`, maxQueue / 2)],
       control: new AbortController(),
     };
   }
 
   #start(entry: Entry): void {
     this.#running.add(entry);
-    this.#slots.add(entry.slots, 1);
+    add(entry.slots, 1);
   }
 
   #wait(entry: Entry): Promise<void> {
     return new Promise((resolve, reject) => {
       const refuse = (): void => reject(new ListingError("overloaded", OVERLOADED.message, OVERLOADED));
-      if (!this.#places.fit(entry.places)) return refuse();
+      if (!haveRoom(entry.places)) return refuse();
       const leave = (): void => {
         clearTimeout(timer);
         this.#queue.delete(entry);
-        this.#places.add(entry.places, -1);
+        add(entry.places, -1);
       };
       const timer = setTimeout(() => {
         leave();
         refuse();
       }, LONGEST_WAIT_MS);
-      this.#places.add(entry.places, 1);
+      add(entry.places, 1);
       this.#queue.set(entry, () => {
         leave();
         this.#start(entry);
@@ -120,10 +141,10 @@ export class Limiter {
 
   /** Ends the oldest listing in its way that no plan waits for. Not one of the same endpoint, or a slow one would never end. */
   #makeRoomFor({ slots, endpoint }: Entry): void {
-    const full = slots.filter((cap) => !this.#slots.fit([cap]));
+    const full = slots.filter((cap) => !haveRoom([cap]));
     for (const other of this.#running) {
       if (other.claim.isAwaited() || other.control.signal.aborted || other.endpoint === endpoint) continue;
-      if (!full.every(([party]) => other.slots.some(([theirs]) => theirs === party))) continue;
+      if (!full.every(({ count }) => other.slots.some((theirs) => theirs.count === count))) continue;
       other.control.abort(new GaveWayError());
       return;
     }
@@ -137,18 +158,10 @@ export class GaveWayError extends ListingError {
   }
 }
 
-class Counts {
-  readonly #counts = new Map<string, number>();
+function haveRoom(caps: Cap[]): boolean {
+  return caps.every(({ count, most }) => count.listings < most);
+}
 
-  fit(caps: Cap[]): boolean {
-    return caps.every(([party, most]) => (this.#counts.get(party) ?? 0) < most);
-  }
-
-  add(caps: Cap[], change: number): void {
-    for (const [party] of caps) {
-      const count = (this.#counts.get(party) ?? 0) + change;
-      if (count === 0) this.#counts.delete(party);
-      else this.#counts.set(party, count);
-    }
-  }
+function add(caps: Cap[], change: number): void {
+  for (const { count } of caps) count.listings += change;
 }
