@@ -5,6 +5,7 @@ import { setImmediate as tick } from "node:timers/promises";
 import { contentOf } from "../../service/core/content.ts";
 import { markLifeMs } from "../../service/core/marks.ts";
 import { BackgroundWork } from "../../service/planning/background-work.ts";
+import { preflighterOn } from "../../service/planning/listing/preflighter.ts";
 import { Planner } from "../../service/planning/planner.ts";
 import { Flights } from "../../service/planning/single-flight/flights.ts";
 import { MemoryStore } from "../../service/store/memory/memory-store.ts";
@@ -62,7 +63,9 @@ export async function simulation(redis, take) {
     return { ...contentOf(listing), warnings: [], hints, era: undefined };
   };
   const emit = (event) => event.type === "fault" && faults.push(event.error);
-  const planners = stores.map((store) => new Planner({ store, list, emit, maxAgeMs: MAX_AGE_MS }));
+  // Only to compare listings, which needs no way out.
+  const preflighter = preflighterOn(undefined);
+  const planners = stores.map((store) => new Planner({ store, list, preflighter, emit, maxAgeMs: MAX_AGE_MS }));
   const held = () => [...running].filter((plan) => plan.gate);
   const isAtRest = (plan) => plan.gate || (plan.awaits && held().some(({ hosts }) => hosts === plan.awaits));
 
