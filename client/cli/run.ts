@@ -82,11 +82,12 @@ function lineFor(server: ServerReport, isVerbose = false): string {
 }
 
 function runToEnd(command: string, args: string[], env: NodeJS.ProcessEnv): Promise<number | NodeJS.Signals> {
-  const child = spawn(command, args, { env, stdio: "inherit" });
+  // Before the child is there, or a signal could end this process and leave it behind.
   const stopListening = onSignals((signal) => {
     // A terminal sends these two to the child as well, and Pi takes a second Ctrl-C for "quit".
     if (!isatty(0) || (signal !== "SIGINT" && signal !== "SIGQUIT")) child.kill(signal);
   });
+  const child = spawn(command, args, { env, stdio: "inherit" });
   return new Promise<number | NodeJS.Signals>((done) => {
     child.on("exit", (code, signal) => done(signal ?? code ?? 1));
     child.on("error", ({ code }: NodeJS.ErrnoException) => {
