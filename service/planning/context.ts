@@ -35,7 +35,7 @@ export class PlanContext {
   /** The servers whose listing is waiting for a free slot. */
   readonly queued = new Set<string>();
   /** The servers that were found in the store after all, once it was back. */
-  readonly reread = new Set<string>();
+  readonly foundInStore = new Set<string>();
   /** By server: how long its last listing took. */
   readonly expectedMs = new Map<string, number>();
   /** After one failure the request leaves the store alone, so that it waits out an outage only once. */

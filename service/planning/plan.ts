@@ -76,7 +76,7 @@ function begin(context: PlanContext, opened: OpenedSession, decision: Decision, 
 
   const follow = async (miss: Miss): Promise<void> => {
     for await (const answer of relist(context, opened, miss)) {
-      if (!isServedAtOnce(miss) && !context.reread.has(name)) entry.answer = answer;
+      if (!isServedAtOnce(miss) && !context.foundInStore.has(name)) entry.answer = answer;
     }
   };
   const listing = context.tenant.work.track(follow(decision), context.caller);
@@ -96,11 +96,11 @@ async function orReread(context: PlanContext, entry: Entry, listing: Promise<voi
     const answer = await reread.answerFor(keyed);
     if (!answer || "digest" in entry.answer.planned) return;
     entry.answer = answer;
-    context.reread.add(name);
+    context.foundInStore.add(name);
   };
   const rereading = context.tenant.work.track(fromStore(), context.caller);
   await Promise.race([listing, rereading]);
-  if (context.reread.has(name)) return;
+  if (context.foundInStore.has(name)) return;
   await listing;
   const { planned } = entry.answer;
   if (planned.status !== "unavailable" || planned.error.code !== "overloaded") return;

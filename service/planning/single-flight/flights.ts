@@ -3,7 +3,7 @@ import type { Stamp } from "../../core/marks.ts";
 import type { TenantStore } from "../../store/store.ts";
 import type { LeaseNotice, Outcome } from "./board.ts";
 
-const MANY_STRANGERS = 4;
+const MANY_FIRST_LISTINGS = 4;
 const POLL_MS = { first: 10, longest: 100 };
 
 /** A flight is `abandoned` where its lease was lost, so that whoever waited has to look at the board again. */
@@ -15,7 +15,7 @@ export function outcomeKey(flight: Stamp): string {
 
 /** A tenant's listings under way, on any replica. Each is a flight, named by the stamp at which it began. */
 export class Flights {
-  readonly strangers = new Strangers();
+  readonly firstListings = new FirstListings();
   readonly #ends = new Map<Stamp, Promise<FlightEnd>>();
 
   constructor(
@@ -58,11 +58,11 @@ export class Flights {
 }
 
 /** This replica's listings under way of servers of which nothing is known, as after a flush, by share group. */
-class Strangers {
+class FirstListings {
   readonly #counts = new Map<string, number>();
 
   areMany(group: string): boolean {
-    return (this.#counts.get(group) ?? 0) >= MANY_STRANGERS;
+    return (this.#counts.get(group) ?? 0) >= MANY_FIRST_LISTINGS;
   }
 
   count<T>(group: string, listing: Promise<T>): Promise<T> {

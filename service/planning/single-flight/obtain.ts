@@ -43,11 +43,11 @@ export async function obtain(
     if (!board) return list(context, need.keyed, Date.now() * 1000, undefined);
     const tookMs = board.facts?.tookMs ?? need.previous?.tookMs;
     if (tookMs !== undefined) context.expectedMs.set(need.keyed.server.name, tookMs);
-    const { strangers } = context.tenant.flights;
+    const { firstListings } = context.tenant.flights;
     const [group] = board.facts || context.request.confined ? [] : keys.shared;
-    const step = nextStep(search, board, group !== undefined && strangers.areMany(group.key));
+    const step = nextStep(search, board, group !== undefined && firstListings.areMany(group.key));
     const following = follow(step, context, search, board);
-    const result = await (group && step.action === "list" ? strangers.count(group.key, following) : following);
+    const result = await (group && step.action === "list" ? firstListings.count(group.key, following) : following);
     if (result.status !== "retry") return result;
     search = result.search;
   }
@@ -143,7 +143,7 @@ async function list(
   const started = performance.now();
   const { name } = keyed.server;
   const onQueue = (isQueued: boolean): void => void context.queued[isQueued ? "add" : "delete"](name);
-  const isAwaited = (): boolean => !context.answered && !context.reread.has(name);
+  const isAwaited = (): boolean => !context.answered && !context.foundInStore.has(name);
   const isWanted = (): boolean => isAwaited() || !context.storeFailed;
   const claim = { tenant: caller.tenant, token: caller.token, onQueue, isAwaited, isWanted };
   const job = { keyed, body: request.body, era: knownEra, stop: tenant.stop, ...claim };
