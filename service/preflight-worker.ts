@@ -1,8 +1,10 @@
 import { type MessagePort, parentPort } from "node:worker_threads";
 import { readConfig } from "./config.ts";
+import { readUpload } from "./http/read-upload.ts";
 import { servePreflights } from "./planning/listing/preflight-thread.ts";
 import { preflighterOn } from "./planning/listing/preflighter.ts";
 import { Dialer } from "./preflight/dialer.ts";
 
 const { env } = process;
-servePreflights(parentPort as MessagePort, preflighterOn(new Dialer({ rules: readConfig(env).egress, env })));
+const dialer = new Dialer({ rules: readConfig(env).egress, env });
+servePreflights(parentPort as MessagePort, preflighterOn(dialer), readUpload);

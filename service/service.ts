@@ -6,7 +6,9 @@ import { DEFAULT_TENANT } from "./http/auth/access.ts";
 import { Keyring } from "./http/auth/keyring.ts";
 import { listen } from "./http/listen.ts";
 import { broadcast, type Listener } from "./planning/events.ts";
+import { Admission } from "./planning/listing/admission.ts";
 import { ByteBudget } from "./planning/listing/byte-budget.ts";
+import type { UploadReader } from "./planning/listing/clean-upload.ts";
 import { Limiter } from "./planning/listing/limiter.ts";
 import { createLister } from "./planning/listing/lister.ts";
 import type { Preflighter } from "./planning/listing/preflighter.ts";
@@ -18,7 +20,9 @@ import { StatsKeeper } from "./telemetry/stats.ts";
 
 interface Surroundings {
   log: Logger;
-  openPreflighter(emit: Listener): Promise<Preflighter>;
+  /** How long the event loop has rested in all. Default: as Node counts it. */
+  idleMs?(): number;
+  openPreflighter(emit: Listener): Promise<Preflighter & { readUpload: UploadReader }>;
   openStore(emit: Listener): Promise<Store>;
 }
 
@@ -32,7 +36,7 @@ export interface Service {
 /** Puts one replica together. It throws `SettingError` if it cannot start. */
 export async function startService(
   config: Config,
-  { log, openPreflighter, openStore }: Surroundings,
+  { log, idleMs, openPreflighter, openStore }: Surroundings,
 ): Promise<Service> {
   const keyring = await openKeyring(config, log);
   const metrics = new Metrics();
@@ -41,12 +45,14 @@ export async function startService(
   const [store, preflighter] = await Promise.all([openStore(emit), openPreflighter(emit)]);
   const stats = new StatsKeeper(store);
   listeners.push(stats.listener);
+  const admission = new Admission(idleMs);
   const limiter = new Limiter(config.work);
   const budget = new ByteBudget(config.maxBytesInFlight);
   const planner = new Planner({
     store,
     emit,
     preflighter,
+    admission,
     list: createLister(preflighter, limiter, budget),
     maxAgeMs: config.limits.maxAgeMs,
   });
@@ -54,7 +60,9 @@ export async function startService(
   let draining = false;
   const app = createApp({
     planner,
+    admission,
     budget,
+    readLargeUpload: preflighter.readUpload,
     emit,
     maxTokenRequests: config.maxTokenRequests,
     loopbackOnly: config.isLocal,
@@ -70,6 +78,7 @@ export async function startService(
         tenants,
         limits: config.limits,
         load: limiter.load,
+        coldPlansWaiting: admission.waiting,
         bytesInFlight: budget.bytes,
         keysAreStale: keyring.isStale,
       });

@@ -4,6 +4,7 @@ import { getRequestListener } from "@hono/node-server";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { type Context, Hono, type MiddlewareHandler } from "hono";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
+import { ListingError } from "../core/failure.ts";
 import type { Listener } from "../planning/events.ts";
 import { isLoopback } from "../preflight/egress-rules.ts";
 import { StoreUnavailableError } from "../store/store.ts";
@@ -108,6 +109,7 @@ function refuseOtherMethods(app: Hono<Env>): void {
 
 function refusalFor(error: unknown): Refusal {
   if (error instanceof Refusal) return error;
+  if (error instanceof ListingError) return new Refusal(503, error.failure.code, error.message);
   if (error instanceof StoreUnavailableError)
     return new Refusal(503, "store_unavailable", "The store cannot be reached. Try again.");
   return new Refusal(500, "internal_error", "The service failed. Its log has the request id.");

@@ -4,6 +4,8 @@ import type { AddressInfo } from "node:net";
 import { LIMITS } from "../core/limits.ts";
 
 const HEADERS_MS = 10_000;
+/** A connection beyond it is not refused but ignored, and its client waits a second before it tries again. */
+const BACKLOG = 4_096;
 
 interface Listening {
   url: string;
@@ -21,7 +23,7 @@ export interface ListenSettings {
 export async function listen(app: RequestListener, { host, port, keepAliveMs }: ListenSettings): Promise<Listening> {
   const options = { keepAliveTimeout: keepAliveMs, headersTimeout: HEADERS_MS, requestTimeout: LIMITS.deadlineMs };
   const server = createServer({ ...options, connectionsCheckingInterval: 1_000 }, app);
-  await once(server.listen(port, host), "listening");
+  await once(server.listen({ port, host, backlog: BACKLOG }), "listening");
   return {
     url: `http://${host.includes(":") ? `[${host}]` : host}:${(server.address() as AddressInfo).port}`,
     async close() {

@@ -12,6 +12,10 @@ export class Refusal extends Error {
     super(detail);
   }
 
+  static of({ status, code, detail, path }: Problem): Refusal {
+    return new Refusal(status, code, detail, path);
+  }
+
   get problem(): Problem {
     const { status, code, message, path } = this;
     return { type: "about:blank", title: STATUS_CODES[status] ?? "Error", status, code, detail: message, path };

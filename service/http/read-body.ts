@@ -24,18 +24,18 @@ const DECODERS = new Map<string, () => Transform>([
   ["br", createBrotliDecompress],
 ]);
 
-/** The request's JSON. Every limit is enforced while reading, so nothing past one is held or parsed. */
-export async function readBody(request: IncomingMessage, limits: BodyLimits): Promise<unknown> {
+/** Every limit is enforced while reading, so nothing past one is held or parsed. */
+export async function readBody(request: IncomingMessage, limits: BodyLimits): Promise<Buffer> {
   const source = decoded(request, limits);
   const gauge = new JsonMeter(limits.bytes, limits.depth).body();
   // A small body comes with its headers and is there a tick later, so it needs no timer or listeners.
   await undefined;
   const isThere = source === request && request.readableLength === Number(request.headers["content-length"]);
-  if (!isThere) return parsed(await collected(request, source, gauge, limits));
+  if (!isThere) return collected(request, source, gauge, limits);
   const bytes = request.read() as Buffer;
   const excess = gauge(bytes);
   if (excess) throw tooMuch(excess, limits);
-  return parsed(bytes);
+  return bytes;
 }
 
 function collected(
@@ -75,7 +75,7 @@ function collected(
   });
 }
 
-function parsed(bytes: Buffer): unknown {
+export function parseBody(bytes: Buffer): unknown {
   // Strict, since two scopes that differ only in broken bytes must not become one.
   const text = isUtf8(bytes) ? bytes.toString() : "";
   try {

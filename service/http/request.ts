@@ -6,7 +6,7 @@ import { SessionId } from "../core/schemas/requests.ts";
 import type { Caller } from "../planning/events.ts";
 import { type Principal, requireSession } from "./auth/access.ts";
 import { invalid } from "./problem.ts";
-import { type BodyLimits, REQUEST, readBody } from "./read-body.ts";
+import { parseBody, REQUEST, readBody } from "./read-body.ts";
 import { validate } from "./validate.ts";
 
 export interface Env {
@@ -37,12 +37,8 @@ export function sessionIdOf(c: Context<Env>): string {
   return id;
 }
 
-export async function bodyOf<Schema extends z.ZodType>(
-  c: Context<Env>,
-  schema: Schema,
-  limits: BodyLimits = REQUEST,
-): Promise<z.output<Schema>> {
-  return validate(schema, await readBody(c.env.incoming, limits));
+export async function bodyOf<Schema extends z.ZodType>(c: Context<Env>, schema: Schema): Promise<z.output<Schema>> {
+  return validate(schema, parseBody(await readBody(c.env.incoming, REQUEST)));
 }
 
 /** The headers of every reply. */

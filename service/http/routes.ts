@@ -4,22 +4,30 @@ import { type Context, Hono } from "hono";
 import { z } from "zod";
 import { hashSessionId } from "../core/keyed-request.ts";
 import type { Health, Stats } from "../core/schemas/replies.ts";
-import { Invalidation, PlanRequest, TokenRequest, TurnReport, UploadRequest } from "../core/schemas/requests.ts";
+import { Invalidation, PlanRequest, TokenRequest, TurnReport } from "../core/schemas/requests.ts";
 import { hashScope, scopePairs } from "../core/scope.ts";
 import { readTicket, type Ticket } from "../core/ticket.ts";
+import type { Admission } from "../planning/listing/admission.ts";
 import type { ByteBudget } from "../planning/listing/byte-budget.ts";
+import type { UploadReader } from "../planning/listing/clean-upload.ts";
 import type { Planner } from "../planning/planner.ts";
 import { requireAdmin, requireScope, requireSession } from "./auth/access.ts";
 import { mintToken } from "./auth/tokens.ts";
 import { dashboardPage } from "./dashboard/page.ts";
 import { invalid, Refusal } from "./problem.ts";
-import { UPLOAD } from "./read-body.ts";
+import { readBody, UPLOAD } from "./read-body.ts";
+import { readUpload } from "./read-upload.ts";
 import { bodyOf, callerOf, commonHeaders, type Env, sessionIdOf } from "./request.ts";
 import { NDJSON, sendPlan, sendUpdates } from "./send-plan.ts";
 
+/** A smaller upload is read here, since it would wait longer for the other thread than it takes. */
+const LARGE_UPLOAD_BYTES = 256 * 1024;
+
 export interface RouteParts {
   planner: Planner;
+  admission: Admission;
   budget: ByteBudget;
+  readLargeUpload: UploadReader;
   stats(tenant: string): Promise<Stats>;
   metrics(): Promise<{ type: string; text: string }>;
   health(): Health;
@@ -27,7 +35,7 @@ export interface RouteParts {
 }
 
 /** The routes under `/v1`. The caller has a valid key or token by the time that one of them runs. */
-export function apiRoutes({ planner, budget, stats, isDraining }: RouteParts): Hono<Env> {
+export function apiRoutes({ planner, admission, budget, readLargeUpload, stats, isDraining }: RouteParts): Hono<Env> {
   const api = new Hono<Env>();
   const compiledPlanRequest = z.compile(PlanRequest);
   const headersOf = (c: Context<Env>): string[] => commonHeaders(c, isDraining()).flat();
@@ -57,8 +65,12 @@ export function apiRoutes({ planner, budget, stats, isDraining }: RouteParts): H
   api.post("/sessions/:sessionId/listings", async (c) => {
     const sessionId = sessionIdOf(c);
     const caller = callerOf(c);
+    if (admission.isFull(caller))
+      throw new Refusal(503, "overloaded", "The service has too many cold plans. Try again.");
     const reply = await budget.run(caller.token ?? caller.tenant, async (admits) => {
-      const body = await bodyOf(c, UploadRequest, { ...UPLOAD, admits });
+      const bytes = await readBody(c.env.incoming, { ...UPLOAD, admits });
+      const body = await (bytes.length < LARGE_UPLOAD_BYTES ? readUpload : readLargeUpload)(bytes);
+      if ("problem" in body) throw Refusal.of(body.problem);
       requireScope(c.get("principal"), body.scope);
       return planner.upload(caller, sessionId, body, ticketOf(body.ticket));
     });

@@ -1,10 +1,14 @@
 import { type Decision, optimisticUse } from "../core/reuse.ts";
 import { contentKey, heldOf, isOf, suitsRoots } from "../core/session.ts";
+import { settleWithin } from "../timing/settle-within.ts";
 import type { PlanContext } from "./context.ts";
 import { commitListing } from "./session/commit.ts";
 import { storeContent } from "./session/content.ts";
 import type { Fence, OpenedSession } from "./session/open.ts";
 import { BoardSnapshot, boardKeysOf } from "./single-flight/board.ts";
+
+/** The first line of a stream waits for this step, so the step does not wait long to be admitted. */
+const ADMISSION_MS = 250;
 
 type Lacking = Extract<Decision, { action: "list" }>;
 
@@ -12,6 +16,8 @@ type Lacking = Extract<Decision, { action: "list" }>;
 export async function adoptKnown(context: PlanContext, opened: OpenedSession): Promise<OpenedSession> {
   const { fence } = opened;
   if (!fence || !opened.decisions.some(mayAdopt)) return opened;
+  const admitted = Promise.resolve(context.admit(opened.decisions));
+  if (!(await settleWithin(admitted, Math.min(ADMISSION_MS, context.leftMs)))) return opened;
   const content = new Map(opened.content);
   const decide = async (decision: Decision): Promise<Decision> => {
     const adopted = mayAdopt(decision) ? await adopt(context, fence, decision) : undefined;

@@ -1,13 +1,15 @@
 import type { KeyedRequest } from "../core/keyed-request.ts";
+import type { Decision } from "../core/reuse.ts";
 import type { Drop } from "../core/session.ts";
 import { StoreUnavailableError, type TenantStore } from "../store/store.ts";
 import { settleWithin } from "../timing/settle-within.ts";
 import type { BackgroundWork } from "./background-work.ts";
 import type { Caller, Listener } from "./events.ts";
+import type { Admission } from "./listing/admission.ts";
 import type { Lister } from "./listing/lister.ts";
 import type { Preflighter } from "./listing/preflighter.ts";
 import type { SessionWriter } from "./session/update.ts";
-import type { Flights } from "./single-flight/flights.ts";
+import { type Flights, Progress } from "./single-flight/flights.ts";
 
 const SHORT_DEADLINE_MS = 250;
 const STALL_MS = 50;
@@ -19,6 +21,7 @@ export interface Tenant {
   store: TenantStore;
   writer: SessionWriter;
   flights: Flights;
+  admission: Admission;
   list: Lister;
   preflighter: Preflighter;
   emit: Listener;
@@ -32,8 +35,8 @@ export interface Tenant {
 export class PlanContext {
   readonly begun = performance.now();
   readonly dropped: Drop[] = [];
-  /** The servers whose listing is waiting for a free slot. */
-  readonly queued = new Set<string>();
+  /** By server: the listing that the plan waits for, its own or another plan's. */
+  readonly waitsFor = new Map<string, Progress>();
   /** The servers that were found in the store after all, once it was back. */
   readonly foundInStore = new Set<string>();
   /** By server: how long its last listing took. */
@@ -41,6 +44,8 @@ export class PlanContext {
   /** After one failure the request leaves the store alone, so that it waits out an outage only once. */
   storeFailed = false;
   answered = false;
+  readonly #admission = new Progress();
+  #admitted: boolean | Promise<boolean> | undefined;
 
   constructor(
     readonly tenant: Tenant,
@@ -51,6 +56,29 @@ export class PlanContext {
   /** Until the deadline. */
   get leftMs(): number {
     return Math.max(0, this.request.body.deadlineMs - (performance.now() - this.begun));
+  }
+
+  /** Whether the plan may do cold work. The replica is asked once, for all its servers. */
+  admit(decisions: Decision[]): boolean | Promise<boolean> {
+    if (this.#admitted !== undefined) return this.#admitted;
+    const misses = decisions.filter((decision) => "reason" in decision);
+    this.#admitted = this.tenant.admission.enter(this.caller, misses.length);
+    if (this.#admitted instanceof Promise) {
+      this.#admission.note(true);
+      void this.#admitted.then(() => this.#admission.note(false));
+    }
+    return this.#admitted;
+  }
+
+  /** Whether a server's listing has yet to begin, for want of room. */
+  isQueued(name: string): boolean {
+    return this.#admission.isQueued || this.waitsFor.get(name)?.isQueued === true;
+  }
+
+  /** Whether a server's listing has spent most of the plan's time in a queue. */
+  wasStarved(name: string): boolean {
+    const queuedUntil = Math.max(this.#admission.queuedUntil, this.waitsFor.get(name)?.queuedUntil ?? 0);
+    return queuedUntil > this.begun + this.request.body.deadlineMs / 2;
   }
 
   /** Gives no value if the store fails, or has failed before. */

@@ -11,6 +11,7 @@ import { answerMeanwhile, failureAnswer, isServedAtOnce, type Miss, relist, whyO
 import { type Answer, type Reply, ReplyBuilder, reusedAnswer, type Update } from "./reply.ts";
 import { Reread } from "./reread.ts";
 import { type Fence, type OpenedSession, openSession } from "./session/open.ts";
+import { Progress } from "./single-flight/flights.ts";
 
 /** A stream is never silent for longer, so that a runner can tell a slow server from a lost service. */
 const HEARTBEAT_MS = 250;
@@ -25,8 +26,7 @@ interface Entry {
 /** Reads and decides, lists what is missing, and answers by the deadline with whatever there is. */
 export async function plan(context: PlanContext): Promise<Reply> {
   const opened = await adoptKnown(context, await openSession(context));
-  const reread = new Reread(context);
-  const entries = opened.decisions.map((decision) => begin(context, opened, decision, reread));
+  const entries = beginAll(context, opened, opened.decisions);
   const listings = entries.flatMap(({ listing }) => listing ?? []);
   if (listings.length > 0) await settleWithin(Promise.all(listings), context.leftMs);
 
@@ -40,8 +40,8 @@ export async function plan(context: PlanContext): Promise<Reply> {
 export async function* streamPlan(context: PlanContext): AsyncGenerator<Update> {
   const opened = await adoptKnown(context, await openSession(context));
   const { fence, hung, called } = opened;
-  const reread = new Reread(context);
-  let unsent = opened.decisions.map((decision) => begin(context, opened, withoutWait(decision, hung), reread));
+  const decisions = opened.decisions.map((decision) => withoutWait(decision, hung));
+  let unsent = beginAll(context, opened, decisions);
   const builder = new ReplyBuilder(context);
   const ticket = ticketFor(
     unsent.map(({ answer }) => answer.planned),
@@ -62,6 +62,11 @@ export async function* streamPlan(context: PlanContext): AsyncGenerator<Update> 
     [head, unsent] = [{}, waiting];
     await settleWithin(Promise.race(listings), Math.min(HEARTBEAT_MS, context.leftMs));
   }
+}
+
+function beginAll(context: PlanContext, opened: OpenedSession, decisions: Decision[]): Entry[] {
+  const reread = new Reread(context);
+  return decisions.map((decision) => begin(context, opened, decision, reread));
 }
 
 /** Gives what can be said at once, and starts the listing if the service is to make one. */
@@ -105,14 +110,14 @@ async function orReread(context: PlanContext, entry: Entry, listing: Promise<voi
   const { planned } = entry.answer;
   if (planned.status !== "unavailable" || planned.error.code !== "overloaded") return;
   // So that a runner does not wait with us.
-  context.queued.add(name);
+  context.waitsFor.set(name, new Progress().note(true));
   await rereading;
 }
 
-/** A listing that is still queued at the deadline has not tried its server, which is then not to blame. */
+/** A server is not to blame for a deadline that was mostly spent in our queue. */
 function lastAnswer(context: PlanContext, opened: OpenedSession, { decision, answer, listing }: Entry): Answer {
-  const isQueued = listing && "reason" in decision && context.queued.has(decision.keyed.server.name);
-  return isQueued ? failureAnswer(context, opened, decision, OVERLOADED) : answer;
+  const wasStarved = listing && "reason" in decision && context.wasStarved(decision.keyed.server.name);
+  return wasStarved ? failureAnswer(context, opened, decision, OVERLOADED) : answer;
 }
 
 /** A runner does not wait for a server that hung, so `staleIfErrorMs` must give it the old listing at once. */
@@ -121,10 +126,10 @@ function withoutWait(decision: Decision, hung: string[]): Decision {
   return isHung ? { ...decision, serve: "at_once" } : decision;
 }
 
-function pendingOf({ queued, expectedMs }: PlanContext, decision: Decision): PendingServer[] {
+function pendingOf(context: PlanContext, decision: Decision): PendingServer[] {
   if (!("reason" in decision)) return [];
   const { name } = decision.keyed.server;
-  return [{ name, ...whyOf(decision), queued: queued.has(name), expectedMs: expectedMs.get(name) }];
+  return [{ name, ...whyOf(decision), queued: context.isQueued(name), expectedMs: context.expectedMs.get(name) }];
 }
 
 /** There is one only where the runner may have something to list. */

@@ -2,17 +2,14 @@ import { setMaxListeners } from "node:events";
 import { ListingError } from "../core/failure.ts";
 import { hashSessionId, keyRequest } from "../core/keyed-request.ts";
 import type { SessionState } from "../core/schemas/replies.ts";
-import type {
-  Invalidation,
-  ParsedPlanRequest,
-  ParsedTurnReport,
-  ParsedUploadRequest,
-} from "../core/schemas/requests.ts";
+import type { Invalidation, ParsedPlanRequest, ParsedTurnReport } from "../core/schemas/requests.ts";
 import type { Ticket } from "../core/ticket.ts";
 import type { Store } from "../store/store.ts";
 import { BackgroundWork } from "./background-work.ts";
 import { PlanContext, type Tenant } from "./context.ts";
 import type { Caller, Listener } from "./events.ts";
+import type { Admission } from "./listing/admission.ts";
+import type { CleanUpload } from "./listing/clean-upload.ts";
 import type { Lister } from "./listing/lister.ts";
 import type { Preflighter } from "./listing/preflighter.ts";
 import { plan, streamPlan } from "./plan.ts";
@@ -25,6 +22,7 @@ import { upload } from "./upload.ts";
 
 interface PlannerParts {
   store: Store;
+  admission: Admission;
   list: Lister;
   preflighter: Preflighter;
   emit: Listener;
@@ -55,12 +53,7 @@ export class Planner {
     return report(this.#context(caller, sessionId, request), request, ticket);
   }
 
-  upload(
-    caller: Caller,
-    sessionId: string,
-    request: ParsedUploadRequest,
-    ticket: Ticket,
-  ): Promise<Reply | "stale_ticket"> {
+  upload(caller: Caller, sessionId: string, request: CleanUpload, ticket: Ticket): Promise<Reply | "stale_ticket"> {
     return upload(this.#context(caller, sessionId, request), ticket, request.listings);
   }
 
@@ -90,6 +83,7 @@ export class Planner {
   /** Ends the listings under way and frees their leases, so that another replica need not wait them out. */
   async close(): Promise<void> {
     this.#stop.abort(new ListingError("overloaded", "The service is shutting down."));
+    this.parts.admission.close();
     await this.idle();
   }
 

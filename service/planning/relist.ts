@@ -1,4 +1,4 @@
-import { isOutage } from "../core/failure.ts";
+import { isOutage, OVERLOADED } from "../core/failure.ts";
 import type { Decision } from "../core/reuse.ts";
 import type { Changes, Failure, PendingServer } from "../core/schemas/replies.ts";
 import { type HeldListing, heldOf } from "../core/session.ts";
@@ -25,6 +25,8 @@ export async function* relist(context: PlanContext, opened: OpenedSession, miss:
   const previous = miss.action === "list" ? miss.previous : miss.held;
   const dropsGo = isServedAtOnce(miss) ? "in_background" : "in_reply";
 
+  // A plan that is shed costs no further step in the store, not even for a record of that.
+  if (!(await context.admit(opened.decisions))) return yield failureAnswer(context, opened, miss, OVERLOADED);
   const obtained = await obtain(context, { keyed, previous, reason: miss.reason, since: fence?.checkedAt ?? 0 });
   try {
     if (obtained.status === "failed") {

@@ -1,11 +1,9 @@
 import type { Reason } from "../core/codes.ts";
-import { failureOf } from "../core/failure.ts";
 import { fingerprint } from "../core/fingerprint.ts";
 import { hintsOf } from "../core/freshness.ts";
 import type { KeyedServer } from "../core/keyed-request.ts";
 import { isVoid, msOf } from "../core/marks.ts";
 import { reasonWithNothingHeld } from "../core/reuse.ts";
-import type { ParsedUploadRequest } from "../core/schemas/requests.ts";
 import {
   type HeldListing,
   heldOf,
@@ -19,14 +17,15 @@ import { sharedUploadKey } from "../core/sharing.ts";
 import type { Ticket } from "../core/ticket.ts";
 import type { SessionRead } from "../store/store.ts";
 import type { PlanContext } from "./context.ts";
-import { type Cleaned, clean } from "./listing/preflighter.ts";
+import type { CleanUpload } from "./listing/clean-upload.ts";
+import type { Cleaned } from "./listing/preflighter.ts";
 import { type Answer, type Reply, ReplyBuilder, served } from "./reply.ts";
 import { commitListing } from "./session/commit.ts";
 import { changesSince, loadContent, storeContent } from "./session/content.ts";
 import type { SharedListing } from "./single-flight/board.ts";
 import { sharedForMs } from "./single-flight/record.ts";
 
-type Uploads = ParsedUploadRequest["listings"];
+type Uploads = CleanUpload["listings"];
 
 interface Accepted extends Cleaned {
   keyed: KeyedServer;
@@ -49,28 +48,15 @@ export async function upload(context: PlanContext, ticket: Ticket, uploads: Uplo
 
   const reasons = new Map(ticket.reasons);
   const tookMs = read ? Math.max(0, msOf(read.now) - msOf(ticket.issuedAt)) : 0;
-  const checked: (Accepted | Answer)[] = [];
-  for (const { keyed, given } of sent) {
-    const reason = (read && reasons.get(given.name)) ?? reasonWithNothingHeld(keyed, request, read !== undefined);
-    try {
-      const cleaned = await clean(given.listing, keyed);
-      const hints = storedHints(
-        { ...hintsOf({ items: [], pages: [given] }, []), usedRoots: given.usedRoots || undefined },
-        keyed,
-      );
-      const listed = {
-        digest: cleaned.digest,
-        begunAt: ticket.issuedAt,
-        tookMs,
-        confined: true,
-        uploaded: true,
-        ...hints,
-      };
-      checked.push({ ...cleaned, keyed, listed, reason });
-    } catch (error) {
-      checked.push({ planned: { name: given.name, status: "unavailable", reason, error: failureOf(error) } });
-    }
-  }
+  const checked = sent.map(({ keyed, given }): Accepted | Answer => {
+    const { name } = given;
+    const reason = (read && reasons.get(name)) ?? reasonWithNothingHeld(keyed, request, read !== undefined);
+    if ("failure" in given) return { planned: { name, status: "unavailable", reason, error: given.failure } };
+    const { digest, bytes, warnings } = given;
+    const hints = { ...hintsOf({ items: [], pages: [given] }, []), usedRoots: given.usedRoots || undefined };
+    const listed = { digest, begunAt: ticket.issuedAt, tookMs, confined: true, uploaded: true };
+    return { digest, bytes, warnings, keyed, reason, listed: { ...listed, ...storedHints(hints, keyed) } };
+  });
 
   const results = await Promise.all(
     checked.map((item) => ("listed" in item ? keep(context, item, read?.session) : item)),

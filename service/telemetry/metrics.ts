@@ -14,6 +14,7 @@ interface Watched {
   limits: StoreLimits;
   tenants: string[];
   load: { running: number; queued: number };
+  coldPlansWaiting: number;
   bytesInFlight: number;
   keysAreStale: boolean;
 }
@@ -90,6 +91,7 @@ export class Metrics {
     staleKeys: new Gauge(
       this.#named("keys_file_broken", "1 while the key file cannot be used and its last good keys stand."),
     ),
+    waiting: new Gauge(this.#named("cold_plans_waiting", "Plans that wait for the event loop to have room.")),
     reading: new Gauge(this.#named("bytes_in_flight", "Of the large listings and uploads that are being read.")),
     listings: new Gauge({
       ...this.#named("preflights_in_flight", "Listings under way or queued."),
@@ -147,10 +149,11 @@ export class Metrics {
     limits,
     tenants,
     load,
+    coldPlansWaiting,
     bytesInFlight,
     keysAreStale,
   }: Watched): Promise<{ type: string; text: string }> {
-    const { up, sessions, bytes, fill, listings, reading, staleKeys } = this.#gauges;
+    const { up, sessions, bytes, fill, listings, waiting, reading, staleKeys } = this.#gauges;
     // While the store is down, the sizes keep their last values.
     const usages = await Promise.all(tenants.map((name) => store.tenant(name).usage())).catch(() => undefined);
     if (usages) {
@@ -159,6 +162,7 @@ export class Metrics {
       fill.set({ budget: "sessions" }, Math.max(0, ...usages.map((usage) => usage.sessions / limits.maxSessions)));
       fill.set({ budget: "bytes" }, Math.max(0, ...usages.map((usage) => usage.bytes / limits.maxBytes)));
     }
+    waiting.set(coldPlansWaiting);
     reading.set(bytesInFlight);
     staleKeys.set(Number(keysAreStale));
     up.set(Number(store.isUp()));

@@ -1,4 +1,5 @@
 // Both sides of a ratio are measured in turn, round after round, so that a change in the machine's speed hits both.
+import { setTimeout as pause } from "node:timers/promises";
 
 /** Gives each side's results, by round. */
 export async function interleaved(rounds, sides) {
@@ -37,4 +38,15 @@ export function showRatio(label, ours, theirs) {
     ours.map((value, round) => value / theirs[round]),
     "x",
   );
+}
+
+/** Starts one piece of work every `gapMs`, and catches up where this process was late. Gives all the results. */
+export async function paced(count, gapMs, start) {
+  const [begun, started] = [performance.now(), []];
+  while (started.length < count) {
+    const earlyMs = begun + started.length * gapMs - performance.now();
+    if (earlyMs > 0) await pause(earlyMs);
+    started.push(start(started.length));
+  }
+  return Promise.all(started);
 }

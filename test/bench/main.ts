@@ -5,6 +5,7 @@ import { endAll } from "../support/cleanup.ts";
 import { agents } from "./agents.ts";
 import { catalogue } from "./catalogue.ts";
 import { conversations } from "./conversations.ts";
+import { fairness } from "./fairness.ts";
 import { latency } from "./latency.ts";
 import { flood, freeze, stampede } from "./overload.ts";
 import { pi } from "./pi.ts";
@@ -25,6 +26,7 @@ const USUAL = {
   flood,
   freeze,
   stampede,
+  fairness,
   run,
   pi,
   conversations,

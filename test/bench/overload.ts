@@ -4,11 +4,14 @@ import { setTimeout as pause } from "node:timers/promises";
 import { until } from "../support/net.ts";
 import { outputOf } from "../support/processes.ts";
 import { toolsOf } from "./catalogue.ts";
-import { interleaved, quantile, show } from "./figures.ts";
-import { hugeServer } from "./size.ts";
+import { interleaved, paced, quantile, show, showRatio } from "./figures.ts";
+import { cheapServer, hugeServer } from "./size.ts";
 import { requestFor, SCOPE, stage, upstreamsOf } from "./stage.ts";
 
+import { wrk } from "./wrk.ts";
+
 const MiB = 2 ** 20;
+const UNANSWERED = { servers: [{ status: "unanswered" }] };
 
 /** Many 10 MiB listings at once, and many such uploads, on a 512 MB heap. The peak is read from Linux's /proc. */
 export async function flood() {
@@ -76,32 +79,45 @@ export async function freeze({ lists, rounds }) {
 }
 
 /** Two thousand new sessions in 4 s, with servers that take 50 ms a request. Each probe comes on a new connection. */
-export async function stampede({ lists }) {
-  const [ours, upstreams] = [await stage(), await upstreamsOf(lists, 50)];
-  const request = requestFor(upstreams);
-  const known = Object.keys((await ours.client.plan("warm", request)).listings);
+export async function stampede({ lists, rounds }) {
+  const ours = await stage();
+  const urls = await Promise.all(lists.map((tools) => cheapServer(tools, { delayMs: 50 })));
+  const asked = requestFor(urls.map((url) => ({ url })));
+  const request = { ...asked, known: Object.keys((await ours.client.plan("warm", asked)).listings) };
   const script = join(import.meta.dirname, "probes.js");
   const probes = async () => {
-    const given = JSON.stringify({ url: ours.url, headers: ours.headers, request: { ...request, known }, ms: 4000 });
+    const given = JSON.stringify({ url: ours.url, headers: ours.headers, request, ms: 4000 });
     return JSON.parse(await outputOf(process.execPath, [script, given]));
   };
-  await probes();
-  const [idle, probing, plans] = [await probes(), probes(), []];
-  for (
-    const begun = performance.now();
-    plans.length < 2000;
-    await pause(begun + plans.length * 2 - performance.now())
-  ) {
-    const unanswered = () => ({ servers: upstreams.map(() => ({ status: "no answer in time" })) });
-    plans.push(ours.client.plan(`new${plans.length}`, { ...request, known }).catch(unanswered));
-  }
-  const [busy, servers] = [await probing, (await Promise.all(plans)).flatMap((plan) => plan.servers)];
+  const plans = [];
+  const crowd = (idOf) => paced(2000, 2, (i) => ours.client.plan(idOf(i), request).catch(() => UNANSWERED));
+  const beside = async (work) => (await Promise.all([probes(), work]))[0];
+  const stampede = async (round) => {
+    const probed = await beside(crowd((i) => `${round}.${i}`).then((made) => plans.push(...made)));
+    const gauges = ["cold_plans_waiting", 'preflights_in_flight{state="running"}'];
+    await until(async () => (await Promise.all(gauges.map(ours.metric))).every((count) => count === 0));
+    return probed;
+  };
+  const fresh = await stampede("fresh");
+  await ours.fill(asked, 1000);
+  await wrk(ours.url, request, { seconds: 5 });
+  plans.length = 0;
+  const times = await interleaved(rounds, { idle: probes, warm: () => beside(crowd(() => "warm")), busy: stampede });
+
   for (const [kind, label] of Object.entries({ plan: "a warm plan", ready: "/readyz" })) {
-    show(`${label}, idle`, idle[kind], "ms");
-    show("  in the stampede", busy[kind], "ms");
-    for (const [name, all] of Object.entries({ idle, "in the stampede": busy }))
-      show(`  its p99, ${name}`, quantile(all[kind], 0.99), "ms");
+    for (const [name, share] of Object.entries({ median: 0.5, p99: 0.99 })) {
+      const of = (side) => times[side].map((round) => quantile(round[kind], share));
+      show(`${label}, ${name}, idle`, of("idle"), "ms");
+      show("  beside as many warm plans", of("warm"), "ms");
+      show("  in the stampede", of("busy"), "ms");
+      showRatio("    beside the idle one", of("busy"), of("idle"));
+      show("  in a stampede on a replica that has just started", quantile(fresh[kind], share), "ms");
+    }
   }
-  for (const answer of new Set(servers.map(({ status, error }) => error?.code ?? status)))
-    show(`servers: ${answer}`, servers.filter(({ status, error }) => (error?.code ?? status) === answer).length);
+  const outcomes = plans.map(({ servers }) => {
+    const all = new Set(servers.map(({ status, error }) => error?.code ?? status));
+    return all.size === 1 ? `all ${[...all]}` : "only some listed";
+  });
+  for (const outcome of new Set(outcomes))
+    show(`sessions with ${outcome}`, (100 * outcomes.filter((each) => each === outcome).length) / plans.length, "%");
 }

@@ -1,3 +1,4 @@
+import { setTimeout as pause } from "node:timers/promises";
 import { serveHttp, textOf } from "../support/net.ts";
 import { toolsOf } from "./catalogue.ts";
 import { interleaved, show, showRatio, timed } from "./figures.ts";
@@ -39,7 +40,7 @@ export async function growth({ lists, rounds }) {
   }
 }
 
-/** Warm plans, while listings just under the limit come in one after another, each of them new. */
+/** Warm plans, while listings just under the limit come in one after another: from a server, and from a runner. */
 export async function intake({ lists, rounds, seconds }) {
   const [ours, request] = [await stage(), requestFor(await upstreamsOf(lists))];
   await ours.fill(request, 1000);
@@ -48,48 +49,61 @@ export async function intake({ lists, rounds, seconds }) {
     deadlineMs: 30_000,
     servers: [{ name: "huge", url: await hugeServer(), refresh: true }],
   };
-  const load = async () => (await wrk(ours.url, request, { seconds, connections: 4 })).p99;
-  const listings = [];
-  const takeIn = async () => {
-    const reply = await fetch(`${ours.url}/v1/sessions/huge/plan`, {
-      method: "POST",
-      headers: ours.headers,
-      body: JSON.stringify(huge),
-    });
-    // Only its head is looked at: parsing it here would take a core from the service.
-    const head = Buffer.from(await reply.arrayBuffer()).toString("utf8", 0, 500);
-    if (!head.includes('"listed"')) throw new Error(head);
-  };
+  const files = { scope: SCOPE, servers: [{ name: "huge", url: "stdio:huge" }] };
+  const { ticket } = await ours.client.plan("files", files);
+  const upload = { ...files, ticket, listings: [{ name: "huge", listing: { tools: toolsOf(15.9 * MiB) } }] };
 
-  await load();
-  const p99 = await interleaved(rounds, {
-    quiet: load,
-    async busy() {
+  const load = async () => (await wrk(ours.url, request, { seconds, connections: 4 })).p99;
+  const loadBeside = (path, json, times) => {
+    const body = Buffer.from(JSON.stringify(json));
+    const takeIn = async () => {
+      const reply = await fetch(`${ours.url}/v1/sessions/${path}`, { method: "POST", headers: ours.headers, body });
+      // Only its head is looked at: parsing it here would take a core from the service.
+      const head = Buffer.from(await reply.arrayBuffer()).toString("utf8", 0, 500);
+      if (!head.includes('"listed"')) throw new Error(head);
+    };
+    return async () => {
       const state = { isOver: false };
       const keepTaking = async () => {
-        while (!state.isOver) listings.push(await timed(takeIn));
+        while (!state.isOver) times.push(await timed(takeIn));
       };
       const [ms] = await Promise.all([load().finally(() => Object.assign(state, { isOver: true })), keepTaking()]);
       return ms;
-    },
+    };
+  };
+
+  await load();
+  const took = { listings: [], uploads: [] };
+  const p99 = await interleaved(rounds, {
+    quiet: load,
+    listings: loadBeside("huge/plan", huge, took.listings),
+    uploads: loadBeside("files/listings", upload, took.uploads),
   });
   show("warm p99", p99.quiet, "ms");
-  show("warm p99 while 16 MiB listings are taken in", p99.busy, "ms");
-  show("taking one in", listings, "ms");
+  for (const kind of ["listings", "uploads"]) {
+    show(`warm p99 while 16 MiB ${kind} are taken in`, p99[kind], "ms");
+    showRatio("  beside the idle one", p99[kind], p99.quiet);
+    show("  taking one in", took[kind], "ms");
+  }
   show("times that Redis was thought down", await ours.metric("store_outages_total"));
 }
 
-/** By hand, with its page ready in bytes, so that the server takes next to no CPU. */
-export async function hugeServer(bytes = 15.9 * MiB) {
-  const tools = Buffer.from(JSON.stringify(toolsOf(bytes)).slice(1));
+export function hugeServer(bytes = 15.9 * MiB) {
   let serial = 0;
+  return cheapServer(toolsOf(bytes), { firstName: () => `new${++serial}` });
+}
+
+/** By hand, with its page ready in bytes, so that the server takes next to no CPU. */
+export function cheapServer(list, { firstName = () => "first", delayMs = 0 }) {
+  const tools = Buffer.from(JSON.stringify(list).slice(1));
   return serveHttp(async (request, response) => {
     const { id, method } = JSON.parse(await textOf(request));
+    if (delayMs > 0) await pause(delayMs);
     if (method === "initialize") return response.writeHead(400).end();
     response.writeHead(200, { "content-type": "application/json" }).write(`{"jsonrpc":"2.0","id":${id},"result":`);
     if (method !== "tools/list")
       return response.end('{"supportedVersions":["2026-07-28"],"capabilities":{"tools":{}}}}');
-    response.write(`{"tools":[{"name":"new${++serial}","inputSchema":{}},`);
+    response.write(`{"tools":[{"name":"${firstName()}","inputSchema":{}},`);
     response.write(tools);
     response.end("}}");
   });

@@ -1,9 +1,10 @@
 import { expect, test } from "vitest";
-import { U1 } from "../support/api.ts";
+import { ToolStoreClient } from "../../client/index.ts";
+import { U1, U2 } from "../support/api.ts";
 import { mcpServer, tool } from "../support/mcp-servers.ts";
 import { mockServer } from "../support/mock-server.ts";
-import { gate, relay, until } from "../support/net.ts";
-import { queued, world } from "../support/world.ts";
+import { gate, relay, slowLink, until } from "../support/net.ts";
+import { queued, redisPair, world } from "../support/world.ts";
 
 test("beyond the caps and the queue a server is overloaded, with no backoff, while warm plans go on", async () => {
   const { a } = await world("redis", {
@@ -104,7 +105,7 @@ test("plans that found no room while Redis was frozen are answered from it once 
 
   wire.freeze();
   const held = server.hold();
-  const plans = ids.map((id) => a.one(id, { url: server.url }));
+  const plans = ids.map((id) => a.one(id, { url: server.url, share: "never" }));
   await until(async () => (await a.metric('preflights_total{outcome="overloaded"}')) === 2);
   wire.heal();
   expect((await Promise.all(plans.slice(0, 3))).map(({ status }) => status)).toEqual(["reused", "reused", "reused"]);
@@ -112,4 +113,37 @@ test("plans that found no room while Redis was frozen are answered from it once 
   expect((await plans[3]).status).not.toBe("reused");
   await idle();
   expect(server.listings).toBe(ids.length + 1);
+});
+
+test("without Redis, plans join a listing that is still queued, but none that has begun, nor another scope's", async () => {
+  const [wire, { replica }, server] = [await relay(process.env.TEST_REDIS_URL), await world(), await mcpServer()];
+  const a = await replica({ REDIS_URL: wire.url, TOOL_STORE_MAX_LISTINGS: "1" });
+  const crm = { url: server.url, share: "scope", headers: { authorization: "Bearer a-token-of-theirs" } };
+  wire.cut();
+  const held = server.hold();
+  const begun = a.one("s", crm);
+  await held.arrived;
+
+  const stream = async (id, scope) => {
+    const updates = new ToolStoreClient({ url: a.url }).streamPlan(id, { scope, servers: [{ name: "crm", ...crm }] });
+    await until(async () => (await updates.next()).value.pending[0].queued);
+    return updates;
+  };
+  const streams = [await stream("s", U1), await stream("s", U1), await stream("t", U1), await stream("u", U2)];
+  expect(await a.metric('preflights_in_flight{state="queued"}')).toBe(2);
+  held.release();
+  const statuses = [(await begun).status];
+  for (const updates of streams)
+    for await (const { servers } of updates) statuses.push(...servers.map((s) => s.status));
+  expect([statuses, server.listings]).toEqual([Array(5).fill("listed"), 3]);
+});
+
+test("content that takes over a second on a 25 MB/s link, to Redis or from it, is no outage", async () => {
+  const limits = { maxSessions: 1, maxBytes: 2 ** 30, idleMs: 60_000, maxAgeMs: 60_000, markLifeMs: 60_000 };
+  const stores = await redisPair({ REDIS_URL: await slowLink(process.env.TEST_REDIS_URL, 25e6) }, limits);
+  const [writer, reader] = stores.map((store) => store.tenant("acme"));
+  const bytes = Buffer.alloc(40e6, "x");
+  await writer.putContent("large", bytes);
+  const [[found]] = await Promise.all([reader.getContent(["large"]), reader.usage()]);
+  expect([found.equals(bytes), stores.map((store) => store.isUp())]).toEqual([true, [true, true]]);
 });

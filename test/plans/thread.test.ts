@@ -52,3 +52,21 @@ test("a thread that runs out of memory costs its listings, and neither the proce
   expect((await a.one("s", { url: greedy.url }, { deadlineMs: 30_000 })).error.code).toBe("overloaded");
   expect([(await a.one("s", { url: plain.url })).status, await a.metric("faults_total")]).toEqual(["listed", 1]);
 });
+
+test("a large upload is cleaned there as a small one is here, and refused in the same words", async () => {
+  const a = await start();
+  const request = { servers: [{ name: "files", url: "stdio:x", deniedTools: ["b"] }] };
+  for (const description of ["small", "x".repeat(300_000)]) {
+    const { ticket } = await a.plan(description.length, request);
+    const listing = { tools: [tool("a", { description }), tool("b")] };
+    const upload = (more) =>
+      a.upload(description.length, { ...request, ticket, listings: [{ name: "files", listing, ...more }] });
+    await expect(upload({ ttlMs: "1" })).rejects.toMatchObject({ status: 400, path: "listings[0].ttlMs" });
+    const { servers, listings } = await upload();
+    expect(listings[servers[0].digest]).toMatchObject({
+      tools: [listing.tools[0]],
+      warnings: [{ code: "tool_denied" }],
+    });
+    expect((await a.plan(description.length, request)).listings).toEqual(listings);
+  }
+});

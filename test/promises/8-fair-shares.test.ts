@@ -1,4 +1,6 @@
 import { describe, expect, test } from "vitest";
+import { PlanRequest } from "../../service/core/schemas/requests.ts";
+import { Admission } from "../../service/planning/listing/admission.ts";
 import { U1 } from "../support/api.ts";
 import { atEnd } from "../support/cleanup.ts";
 import { mcpServer } from "../support/mcp-servers.ts";
@@ -9,7 +11,7 @@ const CAPS = { TOOL_STORE_MAX_LISTINGS: "16", TOOL_STORE_MAX_LISTINGS_PER_ORIGIN
 
 /** A replica, and gateways whose paths under /hung never answer. */
 async function setUp(store, env = {}) {
-  const [{ a }, end] = [await world(store, { ...WITH_KEYS, ...CAPS, ...env }), gate()];
+  const [{ a, b }, end] = [await world(store, { ...WITH_KEYS, ...CAPS, ...env }), gate()];
   const gateway = () => mcpServer({ refuse: ({ url }) => url.startsWith("/hung") && end.opened.then(() => 503) });
   const gateways = [await gateway(), await gateway(), await gateway(), await gateway()];
   const plans = [];
@@ -20,6 +22,7 @@ async function setUp(store, env = {}) {
   ];
   return {
     a,
+    b,
     load,
     healthy: { url: gateways[0].url },
     hung: (count, urlOf) =>
@@ -81,6 +84,15 @@ describe.each(STORES)("on %s", (store) => {
     const covered = await a.one("known", { ...healthy, staleIfErrorMs: 60_000 }, { deadlineMs: 500 });
     expect(covered).toMatchObject({ status: "stale", error, tools: ["alpha", "beta"] });
   });
+
+  test("a plan that waits for another plan's queued listing is overloaded too, on either replica", async () => {
+    const { a, b, hung, flood, healthy } = await setUp(store);
+    await flood(a, "flood", hung(12, everywhere), [12, 0]);
+    await flood(a, "s", [{ name: "crm", ...healthy }], [12, 1]);
+    for (const replica of [a, b])
+      await until(async () => (await replica.one("s", healthy, { deadlineMs: 500 })).error.code === "overloaded", 5000);
+    expect(await a.metric('preflights_in_flight{state="queued"}')).toBe(1);
+  });
 });
 
 test("a token that sends too much is told to wait, and no other caller is", async () => {
@@ -95,4 +107,49 @@ test("a token that sends too much is told to wait, and no other caller is", asyn
     200,
     Array(4).fill(200),
   ]);
+});
+
+test("on a busy loop a tenant's crowd of cold plans is shed whole, while warm plans and other tenants' go on", async () => {
+  const [{ a }, { url }] = [await world("memory", WITH_KEYS, { idleMs: () => 0 }), await mcpServer()];
+  const servers = Array.from({ length: 16 }, (_, i) => ({ name: `s${i}`, url, share: "never" }));
+  await a.one("warm", { url });
+  const files = { servers: [{ name: "files", url: "stdio:x" }] };
+  const { ticket } = await a.plan("u", files);
+
+  const caller = { tenant: "acme", requestId: "crowd", confined: false };
+  const request = PlanRequest.parse({ scope: U1, servers, deadlineMs: 1000 });
+  const crowd = Array.from({ length: 200 }, (_, i) => a.planner.plan(caller, `s${i}`, request));
+  const shed = (await crowd.at(-1)).servers.map(({ error }) => `${error.code} ${error.retryAfterMs}`);
+  expect(shed).toEqual(Array(16).fill("overloaded 1000"));
+  expect((await a.inspect("s199")).failures).toEqual([]);
+  expect([(await a.one("warm", { url })).status, (await a.as(KEYS.other).one("s", { url })).status]).toEqual([
+    "reused",
+    "listed",
+  ]);
+  expect(await a.metric("cold_plans_waiting")).toBeGreaterThan(100);
+
+  const upload = () => a.upload("u", { ...files, ticket, listings: [{ name: "files", listing: { tools: [] } }] });
+  const refill = setInterval(() => crowd.push(a.planner.plan(caller, `s${crowd.length}`, request)), 5);
+  await until(() =>
+    upload().then(
+      () => false,
+      ({ code }) => code === "overloaded",
+    ),
+  ).finally(() => clearInterval(refill));
+  await Promise.all(crowd);
+});
+
+test("tenants take turns at being admitted, and so do a tenant's tokens", async () => {
+  const admission = new Admission(() => performance.now());
+  while (admission.enter({ tenant: "first" }, 16) === true);
+  const parties = ["acme flood", "acme flood", "acme flood", "acme other", "globex", "globex"];
+  const order = [];
+  await Promise.all(
+    parties.map(async (party) => {
+      const [tenant, token] = party.split(" ");
+      await admission.enter({ tenant, token }, 16);
+      order.push(party);
+    }),
+  );
+  expect(order).toEqual(["acme flood", "globex", "acme other", "globex", "acme flood", "acme flood"]);
 });

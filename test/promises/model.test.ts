@@ -4,6 +4,7 @@ import { expect, test } from "vitest";
 import { hashSessionId } from "../../service/core/keyed-request.ts";
 import { PlanRequest, UploadRequest } from "../../service/core/schemas/requests.ts";
 import { readTicket } from "../../service/core/ticket.ts";
+import { cleanUpload } from "../../service/planning/listing/clean-upload.ts";
 import { connectTo } from "../support/redis.ts";
 import { MAX_AGE_MS, simulation } from "../support/simulation.ts";
 import { STORES } from "../support/world.ts";
@@ -173,7 +174,7 @@ async function play(redis, server, steps, seen) {
       const reply = await sim.planners[replica].upload(
         callerOf(plan),
         plan.session,
-        UploadRequest.parse(upload),
+        await cleanUpload(UploadRequest.parse(upload)),
         readTicket(ticket),
       );
       const state = Object.assign(sessions.get(plan.session), { sure: undefined });

@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { createServer as createHttpServer } from "node:http";
 import { connect, createServer } from "node:net";
+import { pipeline } from "node:stream";
 import { setTimeout as pause } from "node:timers/promises";
 import { atEnd } from "./cleanup.ts";
 
@@ -84,4 +85,25 @@ export async function relay(targetUrl) {
     },
     takeSent: () => Buffer.concat(state.sent.splice(0)).toString("latin1"),
   };
+}
+
+/** A TCP relay that carries so many bytes a second, each way. */
+export async function slowLink(targetUrl, bytesPerSecond) {
+  const target = new URL(targetUrl);
+  async function* paced(chunks) {
+    let freeAt = 0;
+    for await (const chunk of chunks) {
+      freeAt = Math.max(freeAt, performance.now() - 5) + (1000 * chunk.length) / bytesPerSecond;
+      if (freeAt > performance.now() + 1) await pause(freeAt - performance.now());
+      yield chunk;
+    }
+  }
+  const server = createServer({ noDelay: true }, (client) => {
+    const upstream = connect({ port: Number(target.port), host: target.hostname, noDelay: true });
+    atEnd(() => client.destroy());
+    pipeline(client, paced, upstream, paced, client, () => {});
+  }).listen(0, "127.0.0.1");
+  await once(server, "listening");
+  atEnd(() => server.close());
+  return `redis://127.0.0.1:${server.address().port}`;
 }

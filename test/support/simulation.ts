@@ -65,7 +65,10 @@ export async function simulation(redis, take) {
   const emit = (event) => event.type === "fault" && faults.push(event.error);
   // Only to compare listings, which needs no way out.
   const preflighter = preflighterOn(undefined);
-  const planners = stores.map((store) => new Planner({ store, list, preflighter, emit, maxAgeMs: MAX_AGE_MS }));
+  const admission = { enter: () => true, isFull: () => false, close() {} };
+  const planners = stores.map(
+    (store) => new Planner({ store, admission, list, preflighter, emit, maxAgeMs: MAX_AGE_MS }),
+  );
   const held = () => [...running].filter((plan) => plan.gate);
   const isAtRest = (plan) => plan.gate || (plan.awaits && held().some(({ hosts }) => hosts === plan.awaits));
 

@@ -2,6 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { pino } from "pino";
 import { readConfig } from "../../service/config.ts";
+import { readUpload } from "../../service/http/read-upload.ts";
 import { preflighterOn } from "../../service/planning/listing/preflighter.ts";
 import { Dialer } from "../../service/preflight/dialer.ts";
 import { startService } from "../../service/service.ts";
@@ -28,7 +29,7 @@ export function redisEnv() {
   return { REDIS_URL: process.env.TEST_REDIS_URL, TOOL_STORE_REDIS_PREFIX: `t${randomUUID().slice(0, 8)}` };
 }
 
-export async function world(kind = "redis", env = {}, { resolve, onLog } = {}) {
+export async function world(kind = "redis", env = {}, { resolve, onLog, idleMs = () => performance.now() } = {}) {
   const settings = { PORT: "0", TOOL_STORE_DRAIN_MS: "0", ...(kind === "redis" && redisEnv()), ...env };
   const redis = kind === "redis" ? connectTo(process.env.TEST_REDIS_URL) : undefined;
   const prefix = settings.TOOL_STORE_REDIS_PREFIX;
@@ -49,8 +50,13 @@ export async function world(kind = "redis", env = {}, { resolve, onLog } = {}) {
     const log = pino({ level: config.logLevel }, { write: onLog ?? ((line) => logs.push(JSON.parse(line))) });
     const service = await startService(config, {
       log,
+      // The tests' own servers share this event loop.
+      idleMs,
       openStore,
-      openPreflighter: async () => preflighterOn(new Dialer({ rules: config.egress, env: settings, resolve })),
+      openPreflighter: async () => ({
+        ...preflighterOn(new Dialer({ rules: config.egress, env: settings, resolve })),
+        readUpload,
+      }),
     });
     let draining: Promise<void> | undefined;
     const drain = () => (draining ??= service.drain());

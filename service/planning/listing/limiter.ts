@@ -118,7 +118,7 @@ export class Limiter {
 
   #wait(entry: Entry): Promise<void> {
     return new Promise((resolve, reject) => {
-      const refuse = (): void => reject(new ListingError("overloaded", OVERLOADED.message, OVERLOADED));
+      const refuse = (): void => reject(new OverloadedError());
       if (!haveRoom(entry.places)) return refuse();
       const leave = (): void => {
         clearTimeout(timer);
@@ -151,12 +151,14 @@ export class Limiter {
   }
 }
 
-/** A listing was ended for one that a plan waits for. That says nothing about its server. */
-export class GaveWayError extends ListingError {
+class OverloadedError extends ListingError {
   constructor() {
     super("overloaded", OVERLOADED.message, OVERLOADED);
   }
 }
+
+/** A listing was ended for one that a plan waits for. That says nothing about its server. */
+export class GaveWayError extends OverloadedError {}
 
 function haveRoom(caps: Cap[]): boolean {
   return caps.every(({ count, most }) => count.listings < most);

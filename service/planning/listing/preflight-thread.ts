@@ -4,6 +4,7 @@ import { type BirpcReturn, createBirpc } from "birpc";
 import { failureOf, ListingError, OVERLOADED } from "../../core/failure.ts";
 import type { Changes, Failure } from "../../core/schemas/replies.ts";
 import { noRoomForBytes } from "../../preflight/listing-meter.ts";
+import type { UploadReader } from "./clean-upload.ts";
 import type { Order, Preflighter, Taken } from "./preflighter.ts";
 
 /** Less is not worth a message. */
@@ -14,6 +15,7 @@ interface ThreadSide {
   take(id: number, order: Order): Promise<Taken | { failure: Failure }>;
   abort(id: number): void;
   compare: Preflighter["compare"];
+  readUpload: UploadReader;
 }
 
 interface MainSide {
@@ -57,7 +59,7 @@ export class PreflightThread implements Preflighter {
       this.#readers.set(id, (bytes) => admits(bytes) || end(noRoomForBytes()));
       rpc.take(id, order).then((taken) => {
         if ("failure" in taken) reject(new ListingError(taken.failure.code, taken.failure.message, taken.failure));
-        else resolve({ ...taken, bytes: Buffer.from(taken.bytes.buffer, taken.bytes.byteOffset, taken.bytes.length) });
+        else resolve({ ...taken, bytes: asBuffer(taken.bytes) });
       }, reject);
     }).finally(() => {
       signal.removeEventListener("abort", onAbort);
@@ -69,6 +71,14 @@ export class PreflightThread implements Preflighter {
     const { rpc } = this.#current();
     return rpc.compare(before, after).catch((error: unknown) => (rpc.$closed ? undefined : Promise.reject(error)));
   }
+
+  /** It throws `ListingError` if the thread ends over it. */
+  readonly readUpload: UploadReader = async (body) => {
+    const upload = await this.#current().rpc.readUpload(body);
+    if ("listings" in upload)
+      for (const each of upload.listings) if ("bytes" in each) each.bytes = asBuffer(each.bytes);
+    return upload;
+  };
 
   async close(): Promise<void> {
     await this.#thread?.worker.terminate();
@@ -90,8 +100,13 @@ export class PreflightThread implements Preflighter {
   }
 }
 
+/** A buffer arrives from another thread as a plain array of bytes. */
+function asBuffer({ buffer, byteOffset, length }: Uint8Array): Buffer {
+  return Buffer.from(buffer, byteOffset, length);
+}
+
 /** The thread's own side. */
-export function servePreflights(port: MessagePort, preflighter: Preflighter): void {
+export function servePreflights(port: MessagePort, preflighter: Preflighter, readUpload: UploadReader): void {
   const controls = new Map<number, AbortController>();
   const take: ThreadSide["take"] = (id, order) => {
     const control = new AbortController();
@@ -112,7 +127,7 @@ export function servePreflights(port: MessagePort, preflighter: Preflighter): vo
   };
   const abort = (id: number): void => controls.get(id)?.abort(new ListingError("timeout", "It was called off."));
   const rpc = createBirpc<MainSide, ThreadSide>(
-    { take, abort, compare: preflighter.compare },
+    { take, abort, compare: preflighter.compare, readUpload },
     { post: (message) => port.postMessage(message), on: (receive) => port.on("message", receive) },
   );
   // Any message tells `start` that the thread has loaded.

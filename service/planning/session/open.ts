@@ -36,8 +36,14 @@ export async function openSession(context: PlanContext): Promise<OpenedSession> 
 async function readAndDrop(context: PlanContext): Promise<OpenedSession> {
   const { request, tenant } = context;
   const { sessionHash, marks } = request;
-  const { read, decided, evicted } = await updateSession(tenant.store, { sessionHash, marks, touch: true }, (latest) =>
-    decideOn(context, latest),
+  const { read, decided, evicted } = await updateSession(
+    tenant.store,
+    { sessionHash, marks, touch: true },
+    async (latest) => {
+      const decided = await decideOn(context, latest);
+      // A plan that is about to be shed does not cost the write of a new session.
+      return !latest.session && tenant.admission.isFull(context.caller) ? { ...decided, next: undefined } : decided;
+    },
   );
   const { decisions, drops, content, next } = decided;
   context.reportDrops(drops);

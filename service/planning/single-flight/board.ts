@@ -23,6 +23,8 @@ export interface SharedListing {
 /** A listing under way or, with an outcome, one that has just ended. */
 export interface LeaseNotice {
   marks: string[];
+  /** As of the lease's last renewal. */
+  queued?: true;
   outcome?: Outcome;
 }
 

@@ -1,13 +1,53 @@
 import { setTimeout as pause } from "node:timers/promises";
 import type { Stamp } from "../../core/marks.ts";
+import type { Failure, Warning } from "../../core/schemas/replies.ts";
+import type { ListingInfo } from "../../core/session.ts";
+import type { Era } from "../../preflight/connect.ts";
 import type { TenantStore } from "../../store/store.ts";
 import type { LeaseNotice, Outcome } from "./board.ts";
 
 const MANY_FIRST_LISTINGS = 4;
 const POLL_MS = { first: 10, longest: 100 };
 
+export type Listed = {
+  status: "listed";
+  listed: ListingInfo;
+  bytes: Buffer;
+  warnings: Warning[];
+  era: Era | undefined;
+};
+export type Failed = { status: "failed"; failure: Failure; gaveWay?: boolean };
+
 /** A flight is `abandoned` where its lease was lost, so that whoever waited has to look at the board again. */
 export type FlightEnd = Outcome | "abandoned";
+
+/** Whether a listing waits for room, so that its server has not been asked yet. */
+export class Progress {
+  /** When that wait ended, by `performance.now()`: 0 if there was none, and infinite while it lasts. */
+  queuedUntil = 0;
+
+  get isQueued(): boolean {
+    return this.queuedUntil === Number.POSITIVE_INFINITY;
+  }
+
+  note(isQueued: boolean): this {
+    if (isQueued !== this.isQueued) this.queuedUntil = isQueued ? Number.POSITIVE_INFINITY : performance.now();
+    return this;
+  }
+}
+
+interface Flight {
+  progress: Progress;
+  end: Promise<FlightEnd>;
+}
+
+/** A listing that is made without the store, and so is known to this replica alone. */
+export interface LocalFlight {
+  progress: Progress;
+  result: Promise<Listed | Failed>;
+  /** The hash of the one that it is tried with. */
+  credential: string;
+}
 
 export function outcomeKey(flight: Stamp): string {
   return `outcome.${flight}`;
@@ -16,7 +56,9 @@ export function outcomeKey(flight: Stamp): string {
 /** A tenant's listings under way, on any replica. Each is a flight, named by the stamp at which it began. */
 export class Flights {
   readonly firstListings = new FirstListings();
-  readonly #ends = new Map<Stamp, Promise<FlightEnd>>();
+  /** The latest under each lease key. */
+  readonly local = new Map<string, LocalFlight>();
+  readonly #flights = new Map<Stamp, Flight>();
 
   constructor(
     private readonly store: TenantStore,
@@ -24,34 +66,36 @@ export class Flights {
   ) {}
 
   /** Registers a flight of this replica, and gives the function that tells its waiters how it ended. */
-  begin(flight: Stamp): (end: FlightEnd) => void {
+  begin(stamp: Stamp, progress: Progress): (end: FlightEnd) => void {
     let announce = (_: FlightEnd): void => {};
     const end = new Promise<FlightEnd>((resolve) => {
       announce = resolve;
     });
-    void this.#register(flight, end);
+    this.#register(stamp, { progress, end });
     return announce;
   }
 
   /** However many plans wait for another replica's flight, only one of them polls the store. */
-  waitFor(flight: Stamp, leaseKey: string): Promise<FlightEnd> {
-    return this.#ends.get(flight) ?? this.#register(flight, this.#poll(flight, leaseKey));
+  join(stamp: Stamp, leaseKey: string): Flight {
+    const progress = new Progress();
+    return this.#flights.get(stamp) ?? this.#register(stamp, { progress, end: this.#poll(stamp, leaseKey, progress) });
   }
 
-  #register(flight: Stamp, end: Promise<FlightEnd>): Promise<FlightEnd> {
-    const forget = (): boolean => this.#ends.delete(flight);
-    this.#ends.set(flight, end);
-    end.then(forget, forget);
-    return end;
+  #register(stamp: Stamp, flight: Flight): Flight {
+    const forget = (): boolean => this.#flights.delete(stamp);
+    this.#flights.set(stamp, flight);
+    flight.end.then(forget, forget);
+    return flight;
   }
 
-  async #poll(flight: Stamp, leaseKey: string): Promise<FlightEnd> {
+  async #poll(stamp: Stamp, leaseKey: string, progress: Progress): Promise<FlightEnd> {
     for (let wait = POLL_MS.first; !this.stop.aborted; wait = Math.min(wait * 1.5, POLL_MS.longest)) {
       await pause(wait);
-      const [ended, lease] = (await this.store.readBoard([outcomeKey(flight), leaseKey], [])).notices;
+      const [ended, lease] = (await this.store.readBoard([outcomeKey(stamp), leaseKey], [])).notices;
       if (ended) return (ended.body as LeaseNotice).outcome ?? "abandoned";
       // The lease ran out because its replica died, or a later listing took it over.
-      if (lease?.rank !== flight) break;
+      if (lease?.rank !== stamp) break;
+      progress.note((lease.body as LeaseNotice).queued === true);
     }
     return "abandoned";
   }

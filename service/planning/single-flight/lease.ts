@@ -2,7 +2,7 @@ import type { Stamp } from "../../core/marks.ts";
 import type { Posting } from "../../store/store.ts";
 import type { PlanContext } from "../context.ts";
 import type { BoardSnapshot, LeaseKey, LeaseNotice, Outcome } from "./board.ts";
-import { type FlightEnd, outcomeKey } from "./flights.ts";
+import { type FlightEnd, outcomeKey, Progress } from "./flights.ts";
 
 const LEASE_MS = 3_000;
 const RENEW_MS = 1_000;
@@ -10,6 +10,7 @@ const OUTCOME_MS = 5_000;
 
 /** One plan's right to list while others wait. If its replica dies the lease runs out, and a waiter takes over. */
 export class Lease {
+  readonly progress = new Progress();
   readonly #announce: (end: FlightEnd) => void;
   #renewal: NodeJS.Timeout | undefined;
 
@@ -22,13 +23,13 @@ export class Lease {
   ): Promise<Lease | "taken"> {
     const lease = new Lease(context, keys, board.now);
     if (keys.length === 0) return lease;
-    const held = lease.#postings({ marks: context.request.scopeMarks }, LEASE_MS);
+    const held = lease.#held();
     const claims = force ? held : held.map((posting) => ({ ...posting, ifRank: board.rankAt(posting.key) }));
     if ((await context.tryStoreBriefly((store) => store.post(claims))) === false) {
       lease.#announce("abandoned");
       return "taken";
     }
-    lease.#renewal = setInterval(() => void context.tryStore((store) => store.post(held)), RENEW_MS);
+    lease.#renewal = setInterval(() => void context.tryStore((store) => store.post(lease.#held())), RENEW_MS);
     return lease;
   }
 
@@ -37,7 +38,7 @@ export class Lease {
     private readonly keys: LeaseKey[],
     private readonly flight: Stamp,
   ) {
-    this.#announce = context.tenant.flights.begin(flight);
+    this.#announce = context.tenant.flights.begin(flight, this.progress);
   }
 
   /** Tells the waiters the outcome, and posts the records of it in the same step. */
@@ -57,6 +58,13 @@ export class Lease {
   async #end(end: FlightEnd, postings: Posting[]): Promise<void> {
     clearInterval(this.#renewal);
     await this.context.tryStore((store) => store.post(postings)).finally(() => this.#announce(end));
+  }
+
+  #held(): Posting[] {
+    return this.#postings(
+      { marks: this.context.request.scopeMarks, queued: this.progress.isQueued || undefined },
+      LEASE_MS,
+    );
   }
 
   #postings(body: LeaseNotice | null, ttlMs: number): Posting[] {

@@ -1,23 +1,18 @@
-import { failureOf, isAuthFailure, ListingError } from "../../core/failure.ts";
-import type { KeyedServer } from "../../core/keyed-request.ts";
-import type { Stamp } from "../../core/marks.ts";
-import type { Failure, Warning } from "../../core/schemas/replies.ts";
-import { contentKey, type ListingInfo, storedHints, suitsRoots } from "../../core/session.ts";
+import { failureOf, isAuthFailure } from "../../core/failure.ts";
+import { contentKey, type ListingInfo, suitsRoots } from "../../core/session.ts";
 import { admits, type ShareGroup } from "../../core/sharing.ts";
-import type { Era } from "../../preflight/connect.ts";
 import type { PlanContext } from "../context.ts";
-import { GaveWayError } from "../listing/limiter.ts";
-import { BoardSnapshot, boardKeysOf, type LeaseKey } from "./board.ts";
+import { type BoardKeys, BoardSnapshot, boardKeysOf, type LeaseKey } from "./board.ts";
+import { type Failed, type FlightEnd, type Listed, type LocalFlight, Progress } from "./flights.ts";
 import { Lease } from "./lease.ts";
+import { list } from "./list.ts";
 import { nextStep, type Search, type Step } from "./next-step.ts";
 import { recordFailure, recordSuccess, rememberedEra } from "./record.ts";
 
 /** A plan that has lost this many races lists without waiting any further. */
 const MOST_ROUNDS = 10;
 
-type Listed = { status: "listed"; listed: ListingInfo; bytes: Buffer; warnings: Warning[]; era: Era | undefined };
 type Borrowed = { status: "borrowed"; listed: ListingInfo; bytes: Buffer; from: "another_plan" | ShareGroup["source"] };
-type Failed = { status: "failed"; failure: Failure; gaveWay?: boolean };
 
 export type Found = Listed | Borrowed;
 
@@ -39,19 +34,21 @@ export async function obtain(
   for (let round = 1; !stop.aborted; round++) {
     if (round === MOST_ROUNDS) search = { ...search, leases: [] };
     const board = await context.tryStoreBriefly((store) => BoardSnapshot.read(store, need.keyed, keys));
-    // With no store there is no stamp either, and this replica's clock is the best there is.
-    if (!board) return list(context, need.keyed, Date.now() * 1000, undefined);
-    const tookMs = board.facts?.tookMs ?? need.previous?.tookMs;
-    if (tookMs !== undefined) context.expectedMs.set(need.keyed.server.name, tookMs);
-    const { firstListings } = context.tenant.flights;
-    const [group] = board.facts || context.request.confined ? [] : keys.shared;
-    const step = nextStep(search, board, group !== undefined && firstListings.areMany(group.key));
-    const following = follow(step, context, search, board);
-    const result = await (group && step.action === "list" ? firstListings.count(group.key, following) : following);
+    const result = await (board ? withBoard(context, search, board) : withoutStore(context, search, keys));
     if (result.status !== "retry") return result;
     search = result.search;
   }
   return { status: "failed", failure: failureOf(stop.reason) };
+}
+
+function withBoard(context: PlanContext, search: Search, board: BoardSnapshot): Promise<Obtained | Retry> {
+  const tookMs = board.facts?.tookMs ?? search.previous?.tookMs;
+  if (tookMs !== undefined) context.expectedMs.set(search.keyed.server.name, tookMs);
+  const { firstListings } = context.tenant.flights;
+  const [group] = board.facts || context.request.confined ? [] : board.keys.shared;
+  const step = nextStep(search, board, group !== undefined && firstListings.areMany(group.key));
+  const following = follow(step, context, search, board);
+  return group && step.action === "list" ? firstListings.count(group.key, following) : following;
 }
 
 async function follow(
@@ -78,12 +75,29 @@ async function wait(
   search: Search,
   board: BoardSnapshot,
 ): Promise<Borrowed | Failed | Retry> {
+  const end =
+    outcome ??
+    (await context.tryStore(() => {
+      const joined = context.tenant.flights.join(flight, lease.key);
+      context.waitsFor.set(search.keyed.server.name, joined.progress);
+      return joined.end;
+    }));
+  const judged = judge(end ?? "abandoned", lease, search, board.keys);
+  return judged.status === "usable" ? borrow(judged.listed, "another_plan", context, search) : judged;
+}
+
+/** What the end of another plan's listing means for one that waited under `lease`. */
+function judge(
+  end: FlightEnd,
+  lease: LeaseKey,
+  search: Search,
+  { credentialHash }: BoardKeys,
+): { status: "usable"; listed: ListingInfo } | Failed | Retry {
   const retryUnder = (leases: LeaseKey[]): Retry => ({ status: "retry", search: { ...search, leases } });
-  const end = outcome ?? (await context.tryStore(() => context.tenant.flights.waitFor(flight, lease.key)));
-  if (!end || end === "abandoned") return retryUnder(search.leases);
+  if (end === "abandoned") return retryUnder(search.leases);
   if ("failure" in end) {
     // Another credential's refusal says nothing about ours.
-    const isOthers = isAuthFailure(end.failure) && end.credential !== board.keys.credentialHash;
+    const isOthers = isAuthFailure(end.failure) && end.credential !== credentialHash;
     if (!isOthers) return { status: "failed", failure: end.failure };
     return retryUnder(search.leases.filter(({ waiters }) => waiters === "same_credential"));
   }
@@ -91,7 +105,7 @@ async function wait(
   if (lease.waiters === "share_group" && !admits(lease.group, end.listed)) {
     return retryUnder(search.leases.filter((other) => other !== lease));
   }
-  return borrow(end.listed, "another_plan", context, search);
+  return { status: "usable", listed: end.listed };
 }
 
 async function borrow(
@@ -113,12 +127,11 @@ async function listUnderLease(
   board: BoardSnapshot,
 ): Promise<Obtained | Retry> {
   const { keyed } = search;
-  // Other sessions must not wait for a token's listing, which can never be theirs.
-  const keys = context.request.confined ? leases.filter(({ waiters }) => waiters !== "share_group") : leases;
-  const lease = await Lease.claim(context, keys, board, keyed.server.refresh);
+  const lease = await Lease.claim(context, offered(context, leases), board, keyed.server.refresh);
   if (lease === "taken") return { status: "retry", search };
 
-  const result = await list(context, keyed, board.now, rememberedEra(board)).catch(async (fault: unknown) => {
+  const how = { begunAt: board.now, knownEra: rememberedEra(board), progress: lease.progress };
+  const result = await list(context, keyed, how).catch(async (fault: unknown) => {
     await lease.abandon();
     throw fault;
   });
@@ -133,38 +146,37 @@ async function listUnderLease(
   return { status: "failed", failure, release: () => lease.release(outcome, records) };
 }
 
-async function list(
-  context: PlanContext,
-  keyed: KeyedServer,
-  begunAt: Stamp,
-  knownEra: Era | undefined,
-): Promise<Listed | Failed> {
-  const { request, tenant, caller } = context;
-  const started = performance.now();
-  const { name } = keyed.server;
-  const onQueue = (isQueued: boolean): void => void context.queued[isQueued ? "add" : "delete"](name);
-  const isAwaited = (): boolean => !context.answered && !context.foundInStore.has(name);
-  const isWanted = (): boolean => isAwaited() || !context.storeFailed;
-  const claim = { tenant: caller.tenant, token: caller.token, onQueue, isAwaited, isWanted };
-  const job = { keyed, body: request.body, era: knownEra, stop: tenant.stop, ...claim };
-  const taken = await tenant.list(job).catch((error: unknown) => {
-    if (error instanceof ListingError) return error;
-    throw error;
-  });
-  const ms = performance.now() - started;
-  const event = { type: "listing", caller, server: name, ms, background: context.answered } as const;
-  if (taken instanceof ListingError) {
-    tenant.emit({ ...event, error: taken.failure.code, warnings: [] });
-    return { status: "failed", failure: taken.failure, gaveWay: taken instanceof GaveWayError };
+/**
+ * Without the store a plan cannot see invalidations, which other replicas may still be taking. So it joins only a
+ * listing of this replica's that is still queued, and will therefore begin after the plan did.
+ */
+async function withoutStore(context: PlanContext, search: Search, keys: BoardKeys): Promise<Obtained | Retry> {
+  const { keyed, leases } = search;
+  const { local } = context.tenant.flights;
+  // A wait is in vain where the listing has to be public, and is not.
+  const isGamble = (lease: LeaseKey): number => Number(lease.waiters === "share_group" && lease.group.publicOnly);
+  for (const lease of leases.toSorted((a, b) => isGamble(a) - isGamble(b))) {
+    const other = local.get(lease.key);
+    if (!other?.progress.isQueued || keyed.server.refresh) continue;
+    context.waitsFor.set(keyed.server.name, other.progress);
+    const result = await other.result;
+    const end =
+      result.status === "failed" && result.gaveWay ? "abandoned" : { ...result, credential: other.credential };
+    const judged = judge(end, lease, search, keys);
+    return judged.status === "usable" ? result : judged;
   }
-  const { digest, bytes, warnings, hints, era } = taken;
-  tenant.emit({ ...event, warnings });
-  const listed: ListingInfo = {
-    digest,
-    begunAt,
-    tookMs: Math.round(ms),
-    confined: request.confined,
-    ...storedHints(hints, keyed),
-  };
-  return { status: "listed", listed, bytes, warnings, era };
+
+  const progress = new Progress();
+  // With no store there is no stamp either, and this replica's clock is the best there is.
+  const result = list(context, keyed, { begunAt: Date.now() * 1000, progress });
+  const flight: LocalFlight = { progress, result, credential: keys.credentialHash };
+  for (const { key } of offered(context, leases)) local.set(key, flight);
+  return result.finally(() => {
+    for (const { key } of leases) if (local.get(key) === flight) local.delete(key);
+  });
+}
+
+/** Other sessions must not wait for a token's listing, which can never be theirs. */
+function offered({ request }: PlanContext, leases: LeaseKey[]): LeaseKey[] {
+  return request.confined ? leases.filter(({ waiters }) => waiters !== "share_group") : leases;
 }

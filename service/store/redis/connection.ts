@@ -5,6 +5,7 @@ import { StoreUnavailableError } from "../store.ts";
 import { createClient, errorOfSeed, type RedisSettings } from "./client.ts";
 import { Health, type HealthListener } from "./health.ts";
 import { SCRIPTS, type ScriptName } from "./scripts.ts";
+import { Transfers } from "./transfers.ts";
 import { Watchdog } from "./watchdog.ts";
 
 const PATIENCE_MS = 1_000;
@@ -16,11 +17,11 @@ const KNOCK_ON = /enableOfflineQueue|refresh slots cache|startup nodes|Connectio
 type Argument = string | number | Buffer;
 type Scripted = Record<ScriptName | `${ScriptName}Buffer`, (keyCount: number, ...args: Argument[]) => Promise<unknown>>;
 
-/** Redis, such that every command ends within a second, with its answer or a `StoreUnavailableError`. */
+/** Redis, such that every command ends with its answer or, after a second of silence, a `StoreUnavailableError`. */
 export class Connection {
   readonly health: Health;
   readonly #client: (Redis | Cluster) & Scripted;
-  readonly #watchdog = new Watchdog(PATIENCE_MS);
+  readonly #watchdog: Watchdog;
   /** Commands that timed out and are still unanswered, by route. More on that route would only queue behind them. */
   readonly #stuck = new Map<string, number>();
   #lastConnectError = "not connected";
@@ -42,6 +43,7 @@ export class Connection {
       // ioredis would go on in database 0, which may be another deployment's.
       if (error.command?.name === "select") client.disconnect(true);
     });
+    this.#watchdog = new Watchdog(PATIENCE_MS, new Transfers(client));
     this.#client = client as (Redis | Cluster) & Scripted;
   }
 
@@ -70,7 +72,7 @@ export class Connection {
 
       this.#gather();
       const sent = command(this.#client);
-      const callOff = this.#watchdog.watch(() => {
+      const callOff = this.#watchdog.watch(key, () => {
         this.#countStuck(route, 1);
         sent.catch(() => {}).then(() => this.#countStuck(route, -1));
         fail("no answer");

@@ -4,6 +4,7 @@ import type { Connection } from "./connection.ts";
 import type { Shard } from "./keys.ts";
 
 const TOUCHES_A_CALL = 500;
+const LARGE_BYTES = 1024 * 1024;
 
 /**
  * A tenant's content in Redis, with the hot part in this process. Content never changes under its name, so a hot
@@ -13,6 +14,7 @@ export class RedisContent {
   /** Since the last batch, oldest first. */
   #used = new Set<string>();
   readonly #fetching = new Map<string, Promise<Buffer | undefined>>();
+  #lastLargePut: Promise<unknown> = Promise.resolve();
 
   constructor(
     private readonly connection: Connection,
@@ -33,7 +35,18 @@ export class RedisContent {
     return Promise.all(names.map((name, i) => found[i] ?? this.#fetch(this.home.contentPrefix + name)));
   }
 
-  async put(name: string, bytes: Buffer): Promise<Buffer> {
+  /** Large content goes one at a time, so that on a slow link a warm plan waits behind one and not behind all. */
+  put(name: string, bytes: Buffer): Promise<Buffer> {
+    if (bytes.length < LARGE_BYTES) return this.#put(name, bytes);
+    const put = this.#lastLargePut.then(() => this.#put(name, bytes));
+    this.#lastLargePut = put.then(
+      () => {},
+      () => {},
+    );
+    return put;
+  }
+
+  async #put(name: string, bytes: Buffer): Promise<Buffer> {
     if (bytes.length > this.limits.maxBytes) return bytes;
     const key = this.home.contentPrefix + name;
     const known = this.hot.get(key);

@@ -1,0 +1,27 @@
+import { failureOf } from "../../core/failure.ts";
+import { policyOf } from "../../core/policy.ts";
+import type { Failure, Problem } from "../../core/schemas/replies.ts";
+import type { ParsedUploadRequest } from "../../core/schemas/requests.ts";
+import { type Cleaned, clean } from "./preflighter.ts";
+
+type CleanListing = Omit<ParsedUploadRequest["listings"][number], "listing"> & (Cleaned | { failure: Failure });
+
+/** An upload whose listings are ready to store, or have failed. It is plain data, so that a thread can make it. */
+export interface CleanUpload extends Omit<ParsedUploadRequest, "listings"> {
+  listings: CleanListing[];
+}
+
+/** Parses, checks and cleans the body of an upload. */
+export type UploadReader = (body: Uint8Array) => Promise<CleanUpload | { problem: Problem }>;
+
+export async function cleanUpload(request: ParsedUploadRequest): Promise<CleanUpload> {
+  const listings: CleanListing[] = [];
+  for (const server of request.servers) {
+    const given = request.listings.find(({ name }) => name === server.name);
+    if (!given) continue;
+    const { listing, ...hints } = given;
+    const cleaning = clean(listing, { server, policy: policyOf(server, request.unattended) });
+    listings.push({ ...hints, ...(await cleaning.catch((error: unknown) => ({ failure: failureOf(error) }))) });
+  }
+  return { ...request, listings };
+}

@@ -1,0 +1,45 @@
+import { ListingError } from "../../core/failure.ts";
+import type { KeyedServer } from "../../core/keyed-request.ts";
+import type { Stamp } from "../../core/marks.ts";
+import { type ListingInfo, storedHints } from "../../core/session.ts";
+import type { Era } from "../../preflight/connect.ts";
+import type { PlanContext } from "../context.ts";
+import { GaveWayError } from "../listing/limiter.ts";
+import type { Failed, Listed, Progress } from "./flights.ts";
+
+/** Asks the server itself, and keeps `progress` up to date for the plans that wait. */
+export async function list(
+  context: PlanContext,
+  keyed: KeyedServer,
+  { begunAt, knownEra, progress }: { begunAt: Stamp; knownEra?: Era; progress: Progress },
+): Promise<Listed | Failed> {
+  const { request, tenant, caller } = context;
+  const started = performance.now();
+  const { name } = keyed.server;
+  context.waitsFor.set(name, progress);
+  const onQueue = (isQueued: boolean): void => void progress.note(isQueued);
+  const isAwaited = (): boolean => !context.answered && !context.foundInStore.has(name);
+  const isWanted = (): boolean => isAwaited() || !context.storeFailed;
+  const claim = { tenant: caller.tenant, token: caller.token, onQueue, isAwaited, isWanted };
+  const job = { keyed, body: request.body, era: knownEra, stop: tenant.stop, ...claim };
+  const taken = await tenant.list(job).catch((error: unknown) => {
+    if (error instanceof ListingError) return error;
+    throw error;
+  });
+  const ms = performance.now() - started;
+  const event = { type: "listing", caller, server: name, ms, background: context.answered } as const;
+  if (taken instanceof ListingError) {
+    tenant.emit({ ...event, error: taken.failure.code, warnings: [] });
+    return { status: "failed", failure: taken.failure, gaveWay: taken instanceof GaveWayError };
+  }
+  const { digest, bytes, warnings, hints, era } = taken;
+  tenant.emit({ ...event, warnings });
+  const listed: ListingInfo = {
+    digest,
+    begunAt,
+    tookMs: Math.round(ms),
+    confined: request.confined,
+    ...storedHints(hints, keyed),
+  };
+  return { status: "listed", listed, bytes, warnings, era };
+}
