@@ -63,7 +63,12 @@ function collected(
       if (excess) refuse(tooMuch(excess, limits));
       else if (limits.admits?.(chunk.length) === false)
         refuse(new Refusal(503, "overloaded", "The service is reading too many large listings. Try again."));
-      else chunks.push(chunk);
+      else {
+        chunks.push(chunk);
+        // Node would read and meter 2 MiB at a stretch, while warm plans wait.
+        source.pause();
+        setImmediate(() => source.resume());
+      }
     });
     source.on("error", () =>
       refuse(new Refusal(400, "invalid_body", "The body is cut off, or not in its Content-Encoding.")),

@@ -23,14 +23,15 @@ const LIMITS = {
 const current = new AsyncLocalStorage();
 
 // Each plan notes which listing it hosts or waits for, so that a step can tell when all have come to rest.
-const { begin, waitFor } = Flights.prototype;
-Flights.prototype.begin = function (flight) {
-  current.getStore().hosts = flight;
-  return begin.call(this, flight);
+const { begin, join } = Flights.prototype;
+Flights.prototype.begin = function (stamp, progress) {
+  current.getStore().hosts = stamp;
+  return begin.call(this, stamp, progress);
 };
-Flights.prototype.waitFor = function (flight, leaseKey) {
-  const plan = Object.assign(current.getStore(), { awaits: flight });
-  return waitFor.call(this, flight, leaseKey).finally(() => Object.assign(plan, { awaits: undefined }));
+Flights.prototype.join = function (stamp, leaseKey) {
+  const plan = Object.assign(current.getStore(), { awaits: stamp });
+  const flight = join.call(this, stamp, leaseKey);
+  return { ...flight, end: flight.end.finally(() => Object.assign(plan, { awaits: undefined })) };
 };
 
 // It also notes the work that outlasts its answer.
