@@ -8,7 +8,6 @@ export type {
   PlanUpdate,
   Problem,
   SessionState,
-  Stats,
   Token,
   Tool,
   Warning,
@@ -23,5 +22,6 @@ export type {
   TurnReport,
   UploadRequest,
 } from "../service/core/schemas/requests.ts";
+export type { Advice, ServerStats, Stats } from "../service/core/schemas/stats.ts";
 export { ToolStoreError, ToolStoreHttpError, ToolStoreNetworkError, ToolStoreTimeoutError } from "./errors.ts";
 export { type CallOptions, type ClientOptions, ToolStoreClient } from "./tool-store-client.ts";

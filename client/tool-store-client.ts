@@ -1,6 +1,6 @@
 import { shortHash } from "../service/core/hash.ts";
 import { LIMITS } from "../service/core/limits.ts";
-import type { Plan, PlanUpdate, SessionState, Stats, Token } from "../service/core/schemas/replies.ts";
+import type { Plan, PlanUpdate, SessionState, Token } from "../service/core/schemas/replies.ts";
 import type {
   Invalidation,
   PlanRequest,
@@ -8,6 +8,8 @@ import type {
   TurnReport,
   UploadRequest,
 } from "../service/core/schemas/requests.ts";
+import type { Stats } from "../service/core/schemas/stats.ts";
+import { REQUEST_ID, traceparentOf } from "../service/core/traceparent.ts";
 import { ToolStoreError } from "./errors.ts";
 import { type Call, httpCall, httpLines } from "./http-call.ts";
 
@@ -27,6 +29,10 @@ export interface ClientOptions {
 export interface CallOptions {
   signal?: AbortSignal;
   timeoutMs?: number;
+  /** A W3C `traceparent`. The service logs it, puts its spans under it, and passes it on to MCP servers. */
+  traceparent?: string;
+  /** For the service's log: up to 128 letters, digits and `_.:=/+-`. */
+  requestId?: string;
 }
 
 /**
@@ -113,9 +119,9 @@ export class ToolStoreClient {
     return this.#call("POST", "v1/tokens", request, options);
   }
 
-  /** The tenant's last hour. Needs an admin key. */
-  getStats(options?: CallOptions): Promise<Stats> {
-    return this.#call("GET", "v1/stats", undefined, options);
+  /** The tenant's turns and servers, with advice, over the last `hours`: 1 by default, 168 at most. Needs an admin key. */
+  getStats({ hours = 1, ...options }: CallOptions & { hours?: number } = {}): Promise<Stats> {
+    return this.#call("GET", `v1/stats?hours=${Number(hours)}`, undefined, options);
   }
 
   #call<T>(method: Call["method"], path: string, body: unknown, options?: CallOptions, usualMs?: number): Promise<T> {
@@ -129,15 +135,23 @@ export class ToolStoreClient {
     options: CallOptions = {},
     usualMs = DEFAULT_TIMEOUT_MS,
   ): Call {
+    const headers = { ...this.#headers, ...traceHeadersOf(options) };
     return {
       method,
       url: new URL(path, this.#base),
-      headers: body === undefined ? this.#headers : { ...this.#headers, "content-type": "application/json" },
+      headers: body === undefined ? headers : { ...headers, "content-type": "application/json" },
       body: JSON.stringify(body),
       timeoutMs: options.timeoutMs ?? this.#timeoutMs ?? usualMs,
       signal: options.signal,
     };
   }
+}
+
+function traceHeadersOf({ traceparent: given, requestId }: CallOptions): Record<string, string> {
+  if (requestId !== undefined && !REQUEST_ID.test(requestId))
+    throw new TypeError("A request id must be 1 to 128 letters, digits and _.:=/+-");
+  const traceparent = traceparentOf(given);
+  return { ...(traceparent && { traceparent }), ...(requestId && { "x-request-id": requestId }) };
 }
 
 function usualMsFor({ deadlineMs = LIMITS.defaultDeadlineMs }: PlanRequest): number {

@@ -5,9 +5,10 @@ import { buildSync } from "esbuild";
 rmSync("dist", { recursive: true, force: true });
 execFileSync(process.execPath, ["node_modules/typescript/bin/tsc"], { stdio: "inherit" });
 
-for (const assets of ["service/store/redis/lua", "service/http/dashboard/assets"]) {
+for (const assets of ["service/store/redis/lua", "dashboard/index.html", "dashboard/style.css"]) {
   cpSync(assets, `dist/${assets}`, { recursive: true });
 }
+buildSync({ entryPoints: ["dashboard/main.ts"], outdir: "dist/dashboard", bundle: true, format: "esm" });
 // The entry points' types reach no further into the service than these.
 for (const file of readdirSync("dist/service", { recursive: true })) {
   if (file.endsWith(".d.ts") && !/^(core|preflight)/.test(file)) rmSync(`dist/service/${file}`);

@@ -18,10 +18,16 @@ const MAY_IMPORT = {
   "client/runner": [...BASE, "client/*", "client/config", "service/preflight"],
   "client/config": ["service/core"],
   "client/*": ["service/core"],
+  dashboard: ["service/core"],
   "service/*": ["service"],
 };
 const IMPURE = /\b(setTimeout|setInterval|setImmediate|Date\.now|performance\.now|Math\.random|process\.env)\b/;
-const PACKAGE_HOMES = { hono: "service/http", "@hono": "service/http", ioredis: "service/store/redis" };
+const PACKAGE_HOMES = {
+  hono: "service/http",
+  "@hono": "service/http",
+  ioredis: "service/store/redis",
+  "@opentelemetry": "service/telemetry/tracing.ts",
+};
 
 /** `folder/*` is the files directly in a folder. */
 function isIn(file, place) {
@@ -39,7 +45,7 @@ function isAllowed(file, specifier) {
   );
 }
 
-const files = ["service", "client"].flatMap((root) =>
+const files = ["service", "client", "dashboard"].flatMap((root) =>
   readdirSync(root, { recursive: true }).map((name) => join(root, name)),
 );
 const sources = files.filter((file) => file.endsWith(".ts"));

@@ -11,6 +11,7 @@ import type { StoreLimits } from "./store/store.ts";
 const YEAR_MS = 365 * 86_400_000;
 /** The commands' variables, and those that Kubernetes makes for a Service named tool-store. */
 const NOT_SETTINGS = /^TOOL_STORE_(URL$|API_KEY$|CACHE_DIR$|SERVICE_|PORT_\d)/;
+const MOST_METRIC_SERVERS = 100;
 const LOG_LEVELS = ["info", "trace", "debug", "warn", "error", "fatal", "silent"] as const;
 
 /** Its message is the one line that the start ends with. It never quotes a value, which may be a secret. */
@@ -34,6 +35,9 @@ export interface Config extends ListenSettings {
   isLocal: boolean;
   egress: EgressRules;
   drainMs: number;
+  /** The server names that `/metrics` may show. */
+  metricServers: string[];
+  isTracing: boolean;
   /** The `TOOL_STORE_*` variables that are set and mean nothing. */
   unknown: string[];
 }
@@ -85,6 +89,8 @@ export function readConfig(env: NodeJS.ProcessEnv): Config {
     isLocal,
     egress: allowList ?? { allow: isLocal ? "local" : "public" },
     drainMs: settings.whole("TOOL_STORE_DRAIN_MS", isLocal ? 0 : 2_000, 0, 600_000),
+    metricServers: settings.parsed("TOOL_STORE_METRIC_SERVERS", serverNames) ?? [],
+    isTracing: isTracing(settings),
     unknown: settings.unread().filter((name) => !NOT_SETTINGS.test(name)),
   };
 }
@@ -111,6 +117,21 @@ function redisUrl(text: string): URL {
     throw new Error("must be redis[s]://[user:password@]host[:port][/database], with the password percent-encoded");
   }
   return url;
+}
+
+function serverNames(text: string): string[] {
+  const names = new Set(text.split(",").map((name) => name.trim()));
+  names.delete("");
+  if (names.size > MOST_METRIC_SERVERS) throw new Error(`has more than ${MOST_METRIC_SERVERS} names`);
+  return [...names];
+}
+
+/** By OpenTelemetry's own variables. With none of them its SDK would export to localhost, which nobody asked for. */
+function isTracing(settings: Settings): boolean {
+  const exporter = settings.text("OTEL_TRACES_EXPORTER");
+  if (exporter === "none" || settings.text("OTEL_SDK_DISABLED")?.toLowerCase() === "true") return false;
+  const endpoints = ["OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"];
+  return exporter !== undefined || endpoints.some((name) => settings.text(name) !== undefined);
 }
 
 function checkProxy(text: string): void {

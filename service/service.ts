@@ -39,8 +39,9 @@ export async function startService(
   { log, idleMs, openPreflighter, openStore }: Surroundings,
 ): Promise<Service> {
   const keyring = await openKeyring(config, log);
-  const metrics = new Metrics();
-  const listeners = [logListener(log), metrics.listener];
+  const tracing = config.isTracing ? new (await import("./telemetry/tracing.ts")).Tracing() : undefined;
+  const metrics = new Metrics(config.metricServers);
+  const listeners = [logListener(log), metrics.listener, ...(tracing ? [tracing.listener] : [])];
   const emit: Listener = (event) => broadcast(listeners, event);
   const [store, preflighter] = await Promise.all([openStore(emit), openPreflighter(emit)]);
   const stats = new StatsKeeper(store);
@@ -48,12 +49,13 @@ export async function startService(
   const admission = new Admission(idleMs);
   const limiter = new Limiter(config.work);
   const budget = new ByteBudget(config.maxBytesInFlight);
+  const list = createLister(preflighter, limiter, budget);
   const planner = new Planner({
-    store,
+    store: tracing?.store(store, config.redis ? "redis" : "memory") ?? store,
     emit,
     preflighter,
     admission,
-    list: createLister(preflighter, limiter, budget),
+    list: tracing?.lister(list) ?? list,
     maxAgeMs: config.limits.maxAgeMs,
   });
 
@@ -64,12 +66,13 @@ export async function startService(
     budget,
     readLargeUpload: preflighter.readUpload,
     emit,
+    traceRequest: tracing?.request,
     maxTokenRequests: config.maxTokenRequests,
     loopbackOnly: config.isLocal,
     keys: () => keyring.keys,
     isDraining: () => draining,
     health: () => ({ status: draining ? "draining" : "ok", store: store.isUp() ? "up" : "down" }),
-    stats: (tenant) => stats.read(tenant),
+    stats: (tenant, hours) => stats.read(tenant, hours),
     metrics: () => {
       const tenants =
         keyring.keys.length > 0 ? [...new Set(keyring.keys.map(({ tenant }) => tenant))] : [DEFAULT_TENANT];
@@ -89,7 +92,7 @@ export async function startService(
     keyring.close();
     await planner.close();
     await stats.close();
-    await Promise.all([store.close(), preflighter.close()]);
+    await Promise.all([store.close(), preflighter.close(), tracing?.close()]);
   };
   const server = await listen(listenerFor(app), config).catch(async ({ code }: NodeJS.ErrnoException) => {
     await release();

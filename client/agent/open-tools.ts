@@ -76,13 +76,14 @@ export async function open(options: OpenToolsOptions, only?: string): Promise<To
   const configured = config.servers
     .filter(({ name }) => only === undefined || name === only)
     .map((server) => offIfFiltered(server, config));
-  const settings = { clientCapabilities, roots, env, unattended: approve === undefined };
+  const { traceparent, requestId } = options;
+  const settings = { clientCapabilities, roots, env, traceparent, unattended: approve === undefined };
   const storeErrors: ToolStoreError[] = [];
   const upstreams = new Map<string, Upstream>();
   const cold = new Map<Upstream, Promise<void>>();
 
   const turn = new Turn({
-    ...{ store, sessionId, scope, deadline, signal, ...settings },
+    ...{ store, sessionId, scope, requestId, deadline, signal, ...settings },
     targets: await targetsOf(configured, context, { deadline, signal, optimistic }),
     isPartial: only !== undefined,
     cacheDir: options.cacheDir ?? defaultCacheDir(env),

@@ -24,7 +24,7 @@ export class ToolCallError extends Error {
   }
 }
 
-type Settings = Pick<TurnOptions, "clientCapabilities" | "roots" | "env" | "unattended">;
+type Settings = Pick<TurnOptions, "clientCapabilities" | "roots" | "env" | "traceparent" | "unattended">;
 
 /** One server of a turn: its listing, and the real connections to it. */
 export class Upstream {

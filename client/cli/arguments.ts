@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { type ParseArgsConfig, parseArgs } from "node:util";
 import { LIMITS } from "../../service/core/limits.ts";
+import { REQUEST_ID } from "../../service/core/traceparent.ts";
 import { ToolStoreClient } from "../tool-store-client.ts";
 
 type Options = NonNullable<ParseArgsConfig["options"]>;
@@ -17,6 +18,7 @@ export const TURN_OPTIONS = {
   "deadline-ms": { type: "string" },
   unattended: { type: "boolean" },
   optimistic: { type: "boolean" },
+  "request-id": { type: "string" },
 } as const;
 
 export const PRECONNECT_OPTIONS = { preconnect: { type: "boolean" }, "no-preconnect": { type: "boolean" } } as const;
@@ -44,7 +46,7 @@ export function required(value: string | undefined, flag: string): string {
   return value;
 }
 
-export function milliseconds(
+export function wholeNumber(
   value: string | undefined,
   flag: string,
   most: number = LIMITS.deadlineMs,
@@ -52,6 +54,11 @@ export function milliseconds(
   if (value === undefined) return undefined;
   if (/^\d+$/.test(value) && Number(value) >= 1 && Number(value) <= most) return Number(value);
   throw new UsageError(`${flag} must be a whole number from 1 to ${most}.`);
+}
+
+export function requestIdOf(value: string | undefined): string | undefined {
+  if (value === undefined || REQUEST_ID.test(value)) return value;
+  throw new UsageError("--request-id must be 1 to 128 letters, digits and _.:=/+-");
 }
 
 export function scopeOf(pairs: string[] | undefined): Record<string, string> | undefined {

@@ -3,13 +3,15 @@ const ENVIRONMENT = `Environment:
   TOOL_STORE_API_KEY    a key, or for a runner a session token, if the service has keys`;
 
 const TURN_ENVIRONMENT = `${ENVIRONMENT}
-  TOOL_STORE_CACHE_DIR  listings kept between turns (default ~/.cache/mcp-tool-store)`;
+  TOOL_STORE_CACHE_DIR  listings kept between turns (default ~/.cache/mcp-tool-store)
+  TRACEPARENT           the trace that the turn belongs to`;
 
 const TURN_FLAGS = `  --config FILE         an mcp.json, as Pi, Claude, Cursor or VS Code saves it
   --session ID          the conversation
   --scope KEY=VALUE     whose permissions apply; repeat for more. Without one, nothing is reused
   --deadline-ms N       wait this long for servers (default 10000)
   --optimistic          start from the scope's last listings, up to 24 h old, and check them beside the turn
+  --request-id ID       for all the turn's lines in the service's log (default: a random one)
   --unattended          nobody can approve a tool, so askTools are withheld`;
 
 const OVERVIEW = `Keeps each session's MCP listings, so that an agent's turn starts without MCP handshakes.
@@ -20,7 +22,7 @@ Usage: mcp-tool-store <command> [options]
   plan         plan a turn for another agent, or try an mcp.json
   run          seed Pi for a turn, and run it
   connect      serve one server of an mcp.json on stdio, warm, for any agent
-  inspect      show what a session holds, and what it lost
+  inspect      show the servers, worst first and with advice, or one session
   invalidate   make plans list again
   token        mint a token for one session and scope
 
@@ -99,13 +101,15 @@ Example:
   ],
   [
     "inspect",
-    `Usage: mcp-tool-store inspect --session ID [--json]
+    `Usage: mcp-tool-store inspect [--hours N | --session ID] [--json]
 
-Shows what a session holds, its latest drops, and the servers that are failing. Needs an admin key.
+Shows the share of turns that waited and the servers, worst first and with advice, over the last hour or up to 168.
+With a session, shows what it holds, its latest drops, and the servers that it lacks. Needs an admin key.
 
 ${ENVIRONMENT}
 
-Example:
+Examples:
+  mcp-tool-store inspect --hours 24
   mcp-tool-store inspect --session chat-1`,
   ],
   [

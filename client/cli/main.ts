@@ -12,7 +12,7 @@ const COMMANDS = new Map<string, () => Promise<Command>>([
   ["plan", async () => (await import("./plan.ts")).planCommand],
   ["run", async () => (await import("./run.ts")).runCommand],
   ["connect", async () => (await import("./connect.ts")).connectCommand],
-  ["inspect", async () => (await import("./admin.ts")).inspectCommand],
+  ["inspect", async () => (await import("./inspect.ts")).inspectCommand],
   ["invalidate", async () => (await import("./admin.ts")).invalidateCommand],
   ["token", async () => (await import("./admin.ts")).tokenCommand],
 ]);

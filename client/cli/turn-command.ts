@@ -1,6 +1,6 @@
 import { ConfigError } from "../config/config-error.ts";
 import type { ToolStoreClient } from "../tool-store-client.ts";
-import { milliseconds, readConfigFile, required, scopeOf, storeFromEnv } from "./arguments.ts";
+import { readConfigFile, requestIdOf, required, scopeOf, storeFromEnv, wholeNumber } from "./arguments.ts";
 import { untilSignalled } from "./signals.ts";
 import { Progress } from "./terminal.ts";
 
@@ -10,6 +10,7 @@ interface TurnFlags {
   scope?: string[];
   "deadline-ms"?: string;
   optimistic?: boolean;
+  "request-id"?: string;
 }
 
 interface TurnInputs {
@@ -19,6 +20,8 @@ interface TurnInputs {
   config: Buffer;
   deadlineMs: number | undefined;
   optimistic: boolean | undefined;
+  traceparent: string | undefined;
+  requestId: string | undefined;
   signal: AbortSignal;
   onProgress(waitingFor: string[]): void;
 }
@@ -29,8 +32,10 @@ export function withTurnInputs<T>(flags: TurnFlags, work: (inputs: TurnInputs) =
   const inputs = {
     sessionId: required(flags.session, "--session"),
     scope: scopeOf(flags.scope),
-    deadlineMs: milliseconds(flags["deadline-ms"], "--deadline-ms"),
+    deadlineMs: wholeNumber(flags["deadline-ms"], "--deadline-ms"),
     optimistic: flags.optimistic,
+    traceparent: process.env.TRACEPARENT,
+    requestId: requestIdOf(flags["request-id"]),
     store: storeFromEnv(),
     config: readConfigFile(file),
   };

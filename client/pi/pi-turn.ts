@@ -71,6 +71,8 @@ export class PiTurn {
     };
     const turn = new Turn({
       ...{ store, sessionId, scope, targets, unattended, deadline, signal, onChange },
+      traceparent: options.traceparent,
+      requestId: options.requestId,
       env: context.env,
       clientCapabilities: seeder.capabilities,
       roots: seeder.roots,

@@ -3,6 +3,7 @@ import { failureOf, ListingError } from "../../service/core/failure.ts";
 import type { JsonObject } from "../../service/core/json.ts";
 import type { Failure } from "../../service/core/schemas/replies.ts";
 import type { PlanRequest } from "../../service/core/schemas/requests.ts";
+import { traceparentOf, withTraceparent } from "../../service/core/traceparent.ts";
 import { type Connection, connect, type Era } from "../../service/preflight/connect.ts";
 import { Dialer } from "../../service/preflight/dialer.ts";
 import { httpConnector } from "../../service/preflight/http-connector.ts";
@@ -24,6 +25,7 @@ interface HereOptions {
   unattended: boolean;
   env: NodeJS.ProcessEnv;
   cacheDir: string | undefined;
+  traceparent?: string;
   timeoutMs: number;
   signal: AbortSignal | undefined;
 }
@@ -47,7 +49,7 @@ export async function listHere(target: Target, options: HereOptions): Promise<Ow
 /** Opens a connection for tool calls. `known` is the era of the server's listing, if there is one. */
 export async function connectTo(
   target: Target,
-  options: Pick<HereOptions, "clientCapabilities" | "roots" | "env"> & {
+  options: Pick<HereOptions, "clientCapabilities" | "roots" | "env" | "traceparent"> & {
     known?: "modern" | "legacy";
     signal: AbortSignal;
   },
@@ -55,11 +57,15 @@ export async function connectTo(
   const { clientCapabilities, roots, env, known, signal } = options;
   const usual = eraOf(target);
   const era: Era | undefined = known === "modern" ? { name: known, lists: [] } : (usual ?? (known && { name: known }));
-  const how = { clientCapabilities, roots, era, signal, listens: true };
+  const traceparent = traceparentOf(options.traceparent);
+  const how = { clientCapabilities, roots, era, traceparent, signal, listens: true };
   if (target.launch) return connect(stdioConnector(target.launch, true), how);
   const [{ url, headers = {} }, dialer] = [target.server, dialerFor(env, undefined)];
   try {
-    const connection = await connect(httpConnector(dialer, { url, headers, lasts: true }), how);
+    const connection = await connect(
+      httpConnector(dialer, { url, headers: withTraceparent(headers, traceparent), lasts: true }),
+      how,
+    );
     return { ...connection, close: () => connection.close().finally(() => dialer.close()) };
   } catch (error) {
     await dialer.close();
@@ -70,11 +76,13 @@ export async function connectTo(
 function preflight(target: Target, options: HereOptions, signal: AbortSignal): Promise<Preflighted> {
   const { server, launch } = target;
   const { clientCapabilities, roots, env, cacheDir } = options;
+  const traceparent = traceparentOf(options.traceparent);
+  const headers = withTraceparent(server.headers ?? {}, traceparent);
   const connector = launch
     ? stdioConnector(launch, false)
-    : httpConnector(dialerFor(env, signal), { url: server.connectUrl ?? server.url, headers: server.headers ?? {} });
+    : httpConnector(dialerFor(env, signal), { url: server.connectUrl ?? server.url, headers });
   const list = (): Promise<Preflighted> =>
-    listServer(connector, { clientCapabilities, roots, lists: server.lists, era: eraOf(target), signal });
+    listServer(connector, { clientCapabilities, roots, lists: server.lists, era: eraOf(target), traceparent, signal });
   if (!launch || cacheDir === undefined) return list();
   const gate = { cacheDir, refresh: server.refresh === true, signal, endsAt: Date.now() + options.timeoutMs };
   // A turn that its caller called off is no failure of the server's, and starts no cool-down.

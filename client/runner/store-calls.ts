@@ -16,12 +16,17 @@ export class StoreCalls {
     private readonly store: ToolStoreClient,
     private readonly sessionId: string,
     private request: PlanRequest,
+    private readonly ids: Pick<CallOptions, "traceparent" | "requestId">,
     private readonly onError: (error: ToolStoreError) => void,
   ) {}
 
   async *plan(more: Pick<PlanRequest, "known" | "deadlineMs">, options: CallOptions): AsyncGenerator<PlanUpdate> {
     try {
-      for await (const update of this.store.streamPlan(this.sessionId, { ...this.request, ...more }, options)) {
+      for await (const update of this.store.streamPlan(
+        this.sessionId,
+        { ...this.request, ...more },
+        { ...options, ...this.ids },
+      )) {
         this.#ticket ??= update.ticket;
         yield update;
       }
@@ -36,14 +41,14 @@ export class StoreCalls {
     if (this.#ticket === undefined || (this.#isOlder && hints.usedRoots)) return undefined;
     const request = { ...this.request, ticket: this.#ticket, listings: [{ name, listing, ...hints }] };
     try {
-      return await this.store.upload(this.sessionId, request, options);
+      return await this.store.upload(this.sessionId, request, { ...options, ...this.ids });
     } catch (error) {
       return this.#fallsBack(error) ? this.upload(name, listing, hints, options) : undefined;
     }
   }
 
-  async report(observations: Observation[], options: CallOptions): Promise<void> {
-    const { store, sessionId } = this;
+  async report(observations: Observation[], given: CallOptions): Promise<void> {
+    const [{ store, sessionId }, options] = [this, { ...given, ...this.ids }];
     try {
       await store.report(sessionId, { ...this.request, ticket: this.#ticket, observations }, options);
     } catch (error) {

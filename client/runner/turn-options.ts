@@ -27,6 +27,10 @@ export interface CommonOptions {
   deadlineMs?: number;
   /** For listings kept between turns. Default: `TOOL_STORE_CACHE_DIR`, or `~/.cache/mcp-tool-store`. */
   cacheDir?: string;
+  /** A W3C `traceparent`, for all the turn's calls to the service and for the listings of its servers. */
+  traceparent?: string;
+  /** For all the turn's lines in the service's log. Default: a random one. */
+  requestId?: string;
   signal?: AbortSignal;
   /** Told the names of the servers that are still waited for. */
   onProgress?(waitingFor: string[]): void;

@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { setMaxListeners } from "node:events";
 import { fingerprint } from "../../service/core/fingerprint.ts";
 import type { Hints } from "../../service/core/freshness.ts";
@@ -48,6 +49,8 @@ export interface TurnOptions {
   cacheDir: string | undefined;
   /** The turn has other servers too, which other processes plan. */
   isPartial?: boolean;
+  traceparent?: string;
+  requestId?: string;
   deadline: Deadline;
   signal: AbortSignal | undefined;
   /** For an agent that runs beside the plan: whether its own connection is to supply a listing, through `supply`. */
@@ -97,7 +100,8 @@ export class Turn {
       servers: targets.map(({ server }) => server),
     };
     this.servers = targets.map((target) => new TurnServer(target, { reason }));
-    this.#calls = new StoreCalls(store, sessionId, request, options.onStoreError);
+    const { traceparent, requestId = randomUUID() } = options;
+    this.#calls = new StoreCalls(store, sessionId, request, { traceparent, requestId }, options.onStoreError);
     const owner = options.isPartial ? JSON.stringify([sessionId, targets.map(({ server }) => server.name)]) : sessionId;
     this.#kept = new KeptListings(options.cacheDir, store.cacheKey, owner);
     this.#content = { ...this.#kept.listings };

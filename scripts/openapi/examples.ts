@@ -38,7 +38,35 @@ export const EXAMPLES: Record<string, unknown> = {
     drops: [{ name: "crm", reason: "scope_changed", at: times.listedAt }],
     failures: [],
   },
-  Stats: { minutes: [{ at: 1_789_999_980_000, statuses: { reused: 9, listed: 1 }, drops: { expired: 1 } }] },
+  Stats: {
+    tenant: "acme",
+    bucketMs: 60_000,
+    minutes: [
+      {
+        at: 1_789_999_980_000,
+        turns: 10,
+        waited: 1,
+        withoutStore: 0,
+        statuses: { reused: 9, listed: 1 },
+        reasons: { expired: 1 },
+        drops: { expired: 1 },
+      },
+    ],
+    servers: [
+      {
+        name: "crm",
+        statuses: { reused: 9, listed: 1 },
+        reasons: { expired: 1 },
+        errors: {},
+        waited: 1,
+        waits: [1],
+        listMs: { p50: 510, p95: 510 },
+        unchanged: 1,
+        changed: 0,
+        advice: [],
+      },
+    ],
+  },
   Token: { token: "mts1...", expiresAt: times.expiresAt },
   Health: { status: "ok", store: "up" },
   Problem: {

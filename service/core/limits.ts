@@ -23,4 +23,5 @@ export const LIMITS = {
   optimisticAgeMs: 86_400_000,
   /** Of one session, the parked ones included. */
   scopes: 8,
+  statsHours: 168,
 } as const;

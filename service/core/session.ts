@@ -6,6 +6,7 @@ import { LIMITS } from "./limits.ts";
 import { msOf, type Stamp } from "./marks.ts";
 
 const REMEMBERED_DROPS = 10;
+const REMEMBERED_TTL_DROPS = 5;
 
 /** All that is known of a listing but its content. */
 export interface ListingInfo extends Omit<Hints, "usedRoots"> {
@@ -51,6 +52,15 @@ export interface FailingServer {
   key?: string;
 }
 
+/** A server that a plan left to be listed, from then until its listing or its failure is committed. */
+export interface PendingListing {
+  name: string;
+  reason: Reason;
+  listBy: "service" | "runner";
+  /** Epoch ms. */
+  at: number;
+}
+
 /** The listings of an earlier scope, kept for its return. */
 export interface ParkedScope {
   scopeHash: string;
@@ -64,12 +74,14 @@ export interface Session {
   scopeMarks: string[];
   listings: HeldListing[];
   /** Newest first. */
-  drops: (Drop & { at: number })[];
+  drops: (Drop & { at: number; times?: number })[];
   failures: FailingServer[];
   /** Most recent first. */
   parked?: ParkedScope[];
   /** The servers whose tools were called on any turn. Absent until a runner has reported on one. */
   called?: string[];
+  /** Only to tell why a turn went without a server. No rule reads it. */
+  pending?: PendingListing[];
 }
 
 export function isLive(held: HeldListing): boolean {
@@ -165,9 +177,29 @@ export function underNewScope(
   };
 }
 
+/** The session with the servers that a plan is about to have listed: the same object if that is no news. */
+export function withPending(session: Session, request: KeyedRequest, misses: PendingListing[]): Session {
+  const { pending = [], failures } = session;
+  const kept = pending.filter(({ name }) => isEnabled(name, request));
+  const news = misses.filter(({ name }) => ![...kept, ...failures].some((known) => known.name === name));
+  if (news.length === 0 && kept.length === pending.length) return session;
+  return { ...session, pending: [...kept, ...news].slice(-LIMITS.servers) };
+}
+
 export function withDrops(earlier: Session["drops"], drops: Drop[], now: Stamp): Session["drops"] {
-  const latest = drops.map((drop) => ({ ...drop, at: msOf(now) }));
-  return [...latest, ...earlier].slice(0, Math.max(REMEMBERED_DROPS, latest.length));
+  // With `ttlMs: 0` there is one on every turn, and those would push out all the others.
+  const ttlDrops = earlier.filter(({ reason }) => reason === "server_ttl");
+  const repeatOf = (drop: Drop): Session["drops"][number] | undefined =>
+    drop.reason === "server_ttl" ? ttlDrops.find(({ name }) => name === drop.name) : undefined;
+  const latest = drops.map((drop) => {
+    const before = repeatOf(drop);
+    return { ...drop, at: msOf(now), ...(before && { times: (before.times ?? 1) + 1 }) };
+  });
+  const gone = ttlDrops.filter((old) => drops.some((drop) => repeatOf(drop) === old));
+  const all = [...latest, ...earlier.filter((old) => !gone.includes(old))];
+  const surplus = all.filter(({ reason }) => reason === "server_ttl").slice(REMEMBERED_TTL_DROPS);
+  const kept = all.length > REMEMBERED_DROPS ? all.filter((drop) => !surplus.includes(drop)) : all;
+  return kept.slice(0, Math.max(REMEMBERED_DROPS, latest.length - surplus.length));
 }
 
 /** The session with a new listing, or the same object if it has a later one already, or is full. */
@@ -179,7 +211,8 @@ export function afterListing(session: Session, held: HeldListing, request: Keyed
   );
   // One ticket serves any number of uploads, which could otherwise grow a session without end.
   if (others.length >= LIMITS.servers) return session;
-  return { ...session, listings: [...others, held], failures: otherFailures(session, held.name, request) };
+  const [failures, pending] = [otherFailures(session, held.name, request), otherPending(session, held.name)];
+  return { ...session, listings: [...others, held], failures, pending };
 }
 
 /** The session with the failure of a listing that was begun at `begunAt`, unless a later one has worked. */
@@ -194,7 +227,7 @@ export function afterFailure(
   const lastAt = msOf(begunAt);
   const at = session.failures.find((earlier) => earlier.name === name && earlier.code === code)?.at ?? lastAt;
   const others = otherFailures(session, name, request).slice(1 - LIMITS.servers);
-  return { ...session, failures: [...others, { name, code, at, lastAt, key }] };
+  return { ...session, failures: [...others, { name, code, at, lastAt, key }], pending: otherPending(session, name) };
 }
 
 /** The session without one listing of the plan's scope, be that scope parked by now. The same object if none matches. */
@@ -224,6 +257,11 @@ function supersedes(next: HeldListing, previous: HeldListing): boolean {
 
 function otherFailures(session: Session, name: string, request: KeyedRequest): FailingServer[] {
   return session.failures.filter((failure) => failure.name !== name && isAskedFor(failure.name, request));
+}
+
+function otherPending({ pending }: Session, name: string): PendingListing[] | undefined {
+  const others = pending?.filter((other) => other.name !== name);
+  return others?.length ? others : undefined;
 }
 
 /** A partial plan speaks only for its own servers, so any other may still be part of the turn. */

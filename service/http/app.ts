@@ -3,9 +3,11 @@ import type { RequestListener } from "node:http";
 import { getRequestListener } from "@hono/node-server";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { type Context, Hono, type MiddlewareHandler } from "hono";
+import { routePath } from "hono/route";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
 import { ListingError } from "../core/failure.ts";
-import type { Listener } from "../planning/events.ts";
+import { REQUEST_ID, traceparentOf } from "../core/traceparent.ts";
+import type { Listener, TraceRequest } from "../planning/events.ts";
 import { isLoopback } from "../preflight/egress-rules.ts";
 import { StoreUnavailableError } from "../store/store.ts";
 import { authenticate } from "./auth/access.ts";
@@ -21,6 +23,7 @@ interface AppParts extends RouteParts {
   loopbackOnly: boolean;
   maxTokenRequests: number;
   emit: Listener;
+  traceRequest: TraceRequest | undefined;
 }
 
 const UNCACHED = Object.entries({ "x-content-type-options": "nosniff", "cache-control": "no-store" });
@@ -35,6 +38,7 @@ export function createApp(parts: AppParts): Hono<Env> {
   const app = new Hono<Env>();
   const tokenRate = new TokenRate(parts.maxTokenRequests);
   app.use(everyRequest(parts));
+  if (parts.traceRequest) app.use("/v1/*", traced(parts.traceRequest));
   // All of /v1 is closed here, so that a new route cannot be left open by mistake.
   app.use("/v1/*", (c, next) => {
     const principal = authenticate(c.env.incoming.headers.authorization, parts.keys());
@@ -74,13 +78,14 @@ export function listenerFor(app: Hono<Env>): RequestListener {
   return getRequestListener(app.fetch, options);
 }
 
-/** Gives the request its id, checks its Host, and adds the headers that all replies have. */
+/** Gives the request its ids, checks its Host, and adds the headers that all replies have. */
 function everyRequest({ loopbackOnly, isDraining }: AppParts): MiddlewareHandler<Env> {
   return async (c, next) => {
     const { incoming, outgoing } = c.env;
     const given = incoming.headers["x-request-id"];
-    const requestId = typeof given === "string" && /^[\w.:=/+-]{1,128}$/.test(given) ? given : randomUUID();
+    const requestId = typeof given === "string" && REQUEST_ID.test(given) ? given : randomUUID();
     c.set("requestId", requestId);
+    c.set("traceparent", traceparentOf(incoming.headers.traceparent));
     try {
       if (loopbackOnly && !isLoopback(incoming.headers.host?.replace(/:\d+$/, "") ?? "")) {
         throw new Refusal(403, "host_not_allowed", "With no keys, the service answers only a loopback Host.");
@@ -92,6 +97,19 @@ function everyRequest({ loopbackOnly, isDraining }: AppParts): MiddlewareHandler
         outgoing.setHeaders(new Map([...commonHeaders(c, isDraining()), ...UNCACHED]));
       }
     }
+  };
+}
+
+/** A span is named by the route and never by the path, which is the caller's text. */
+function traced(traceRequest: TraceRequest): MiddlewareHandler<Env> {
+  return (c, next) => {
+    const request = { method: c.req.method, requestId: c.get("requestId"), traceparent: c.get("traceparent") };
+    return traceRequest(request, async (traceparent) => {
+      c.set("traceparent", traceparent);
+      await next();
+      const { outgoing } = c.env;
+      return { route: routePath(c), status: outgoing.headersSent ? outgoing.statusCode : c.res.status };
+    });
   };
 }
 

@@ -11,7 +11,7 @@ import { validate } from "./validate.ts";
 
 export interface Env {
   Bindings: HttpBindings;
-  Variables: { requestId: string; principal: Principal };
+  Variables: { requestId: string; traceparent: string | undefined; principal: Principal };
 }
 
 export function callerOf(c: Context<Env>): Caller {
@@ -19,6 +19,7 @@ export function callerOf(c: Context<Env>): Caller {
   return {
     tenant,
     requestId: c.get("requestId"),
+    traceparent: c.get("traceparent"),
     confined: grant !== undefined,
     token: grant && `${tenant} ${grant.sessionHash}`,
   };

@@ -2,9 +2,12 @@ import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { type Context, Hono } from "hono";
 import { z } from "zod";
+import { CAUSES } from "../core/causes.ts";
 import { hashSessionId } from "../core/keyed-request.ts";
-import type { Health, Stats } from "../core/schemas/replies.ts";
+import { LIMITS } from "../core/limits.ts";
+import type { Health } from "../core/schemas/replies.ts";
 import { Invalidation, PlanRequest, TokenRequest, TurnReport } from "../core/schemas/requests.ts";
+import type { Stats } from "../core/schemas/stats.ts";
 import { hashScope, scopePairs } from "../core/scope.ts";
 import { readTicket, type Ticket } from "../core/ticket.ts";
 import type { Admission } from "../planning/listing/admission.ts";
@@ -13,7 +16,7 @@ import type { UploadReader } from "../planning/listing/clean-upload.ts";
 import type { Planner } from "../planning/planner.ts";
 import { requireAdmin, requireScope, requireSession } from "./auth/access.ts";
 import { mintToken } from "./auth/tokens.ts";
-import { dashboardPage } from "./dashboard/page.ts";
+import { dashboardPage } from "./dashboard.ts";
 import { invalid, Refusal } from "./problem.ts";
 import { readBody, UPLOAD } from "./read-body.ts";
 import { readUpload } from "./read-upload.ts";
@@ -28,7 +31,7 @@ export interface RouteParts {
   admission: Admission;
   budget: ByteBudget;
   readLargeUpload: UploadReader;
-  stats(tenant: string): Promise<Stats>;
+  stats(tenant: string, hours: number): Promise<Stats>;
   metrics(): Promise<{ type: string; text: string }>;
   health(): Health;
   isDraining(): boolean;
@@ -90,8 +93,12 @@ export function apiRoutes({ planner, admission, budget, readLargeUpload, stats, 
   api.get("/sessions/:sessionId", async (c) => {
     requireAdmin(c.get("principal"));
     const state = await planner.inspect(callerOf(c), sessionIdOf(c));
-    if (state) return c.json(state);
-    throw new Refusal(404, "session_not_found", "No such session: it is new, was deleted or evicted, or idled out.");
+    if ("sessionId" in state) return c.json(state);
+    const detail =
+      state.unscopedAt === undefined
+        ? "No such session: it is new, was deleted or evicted, or idled out. Its next turn is cold."
+        : `The session's last plan, at ${new Date(state.unscopedAt).toISOString()}, had no scope, so nothing was kept (no_scope). ${CAUSES.no_scope.remedy}`;
+    throw new Refusal(404, "session_not_found", detail);
   });
 
   api.delete("/sessions/:sessionId", async (c) => {
@@ -127,7 +134,10 @@ export function apiRoutes({ planner, admission, budget, readLargeUpload, stats, 
 
   api.get("/stats", async (c) => {
     requireAdmin(c.get("principal"));
-    return c.json(await stats(c.get("principal").tenant));
+    const hours = c.req.query("hours") ?? "1";
+    if (!/^[1-9]\d*$/.test(hours) || Number(hours) > LIMITS.statsHours)
+      throw invalid("hours", `must be a whole number from 1 to ${LIMITS.statsHours}.`);
+    return c.json(await stats(c.get("principal").tenant, Number(hours)));
   });
 
   return api;
@@ -150,6 +160,9 @@ export function openRoutes({ metrics, health }: RouteParts): Hono<Env> {
     return c.body(text, 200, { "content-type": type });
   });
   open.get("/dashboard", (c) => c.html(page.html, 200, page.headers));
+  // Relative, so that they hold behind a gateway's prefix.
+  open.get("/", (c) => c.redirect("dashboard"));
+  open.get("/dashboard/", (c) => c.redirect("../dashboard"));
   open.get("/healthz", (c) => c.json(health()));
   open.get("/readyz", (c) => c.json(health(), health().status === "ok" ? 200 : 503));
   open.get("/openapi.yaml", (c) => c.body(openapi, 200, { "content-type": "application/yaml" }));

@@ -41,6 +41,10 @@ export class PlanContext {
   readonly foundInStore = new Set<string>();
   /** By server: how long its last listing took. */
   readonly expectedMs = new Map<string, number>();
+  /** By server: from the plan's start until it had the answer that it waited for. */
+  readonly serverMs = new Map<string, number>();
+  /** The servers that hold up no turn, whatever their answer: they are backing off, or are known to hang. */
+  readonly unawaited = new Set<string>();
   /** After one failure the request leaves the store alone, so that it waits out an outage only once. */
   storeFailed = false;
   answered = false;
@@ -53,9 +57,13 @@ export class PlanContext {
     readonly request: KeyedRequest,
   ) {}
 
+  get spentMs(): number {
+    return performance.now() - this.begun;
+  }
+
   /** Until the deadline. */
   get leftMs(): number {
-    return Math.max(0, this.request.body.deadlineMs - (performance.now() - this.begun));
+    return Math.max(0, this.request.body.deadlineMs - this.spentMs);
   }
 
   /** Whether the plan may do cold work. The replica is asked once, for all its servers. */
@@ -107,6 +115,10 @@ export class PlanContext {
       result = await settleWithin(work, SHORT_DEADLINE_MS);
     if (result === undefined) this.storeFailed = true;
     return result;
+  }
+
+  noteRelisted(server: string, isSame: boolean): void {
+    this.tenant.emit({ type: "relisted", caller: this.caller, server, isSame });
   }
 
   /** A plan reports only the drops that it wrote to the session itself, so each is counted once. */

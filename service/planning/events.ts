@@ -7,6 +7,8 @@ import type { Drop } from "../core/session.ts";
 export interface Caller {
   tenant: string;
   requestId: string;
+  /** Of the caller's trace, or else of ours. */
+  traceparent?: string;
   /** Holds a session token. */
   confined: boolean;
   /** Stands for that token, and any other of its session, among all tenants'. */
@@ -14,7 +16,7 @@ export interface Caller {
 }
 
 /** All that happens in the service. Logs, metrics and stats are listeners, so they cannot disagree. */
-type ServiceEvent =
+export type ServiceEvent =
   | {
       type: "plan" | "upload";
       caller: Caller;
@@ -23,12 +25,25 @@ type ServiceEvent =
       dropped: Drop[];
       /** By server, for those listed just now. */
       warnings: [server: string, warnings: Warning[]][];
+      /** The servers that the turn has to wait for, be it for the service's listing or for the runner's. */
+      waitedFor: string[];
+      /** By server, for those that the plan waited for: from its start until it had their answers. */
+      serverMs: Map<string, number>;
       ms: number;
       /** How long the reused listings once took. */
       savedMs: number;
       storeFailed: boolean;
     }
-  | { type: "report"; caller: Caller; sessionId: string; observations: Observation[] }
+  | {
+      type: "report";
+      caller: Caller;
+      sessionId: string;
+      observations: Observation[];
+      /** The servers whose error was in the plan's answer already. */
+      repeated: string[];
+    }
+  /** A server was listed of which the session had a listing before. */
+  | { type: "relisted"; caller: Caller; server: string; isSame: boolean }
   /** Drops that are in no reply: in the background, on deletion, or of another session that was evicted. */
   | { type: "drops"; caller: Caller; sessionId?: string; dropped: Drop[] }
   | {
@@ -46,6 +61,12 @@ type ServiceEvent =
   | { type: "fault"; requestId: string | undefined; error: unknown };
 
 export type Listener = (event: ServiceEvent) => void;
+
+/** Runs the handling of one request in a span. `handle` is given the `traceparent` to log. */
+export type TraceRequest = (
+  request: Pick<Caller, "requestId" | "traceparent"> & { method: string },
+  handle: (traceparent: string) => Promise<{ route: string; status: number }>,
+) => Promise<void>;
 
 /** Tells every listener. One that throws costs neither the plan nor the other listeners, and is reported as a fault. */
 export function broadcast(listeners: Listener[], event: ServiceEvent): void {

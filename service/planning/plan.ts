@@ -40,6 +40,7 @@ export async function plan(context: PlanContext): Promise<Reply> {
 export async function* streamPlan(context: PlanContext): AsyncGenerator<Update> {
   const opened = await adoptKnown(context, await openSession(context));
   const { fence, hung, called } = opened;
+  for (const name of hung) context.unawaited.add(name);
   const decisions = opened.decisions.map((decision) => withoutWait(decision, hung));
   let unsent = beginAll(context, opened, decisions);
   const builder = new ReplyBuilder(context);
@@ -89,6 +90,7 @@ function begin(context: PlanContext, opened: OpenedSession, decision: Decision, 
   const awaited = decision.reason === "store_unavailable" ? orReread(context, entry, listing, reread) : listing;
   entry.listing = awaited.then(() => {
     entry.listing = undefined;
+    context.serverMs.set(name, context.spentMs);
   });
   return entry;
 }
@@ -116,6 +118,7 @@ async function orReread(context: PlanContext, entry: Entry, listing: Promise<voi
 
 /** A server is not to blame for a deadline that was mostly spent in our queue. */
 function lastAnswer(context: PlanContext, opened: OpenedSession, { decision, answer, listing }: Entry): Answer {
+  if (listing) context.serverMs.set(answer.planned.name, context.spentMs);
   const wasStarved = listing && "reason" in decision && context.wasStarved(decision.keyed.server.name);
   return wasStarved ? failureAnswer(context, opened, decision, OVERLOADED) : answer;
 }

@@ -15,7 +15,7 @@ import type { Preflighter } from "./listing/preflighter.ts";
 import { plan, streamPlan } from "./plan.ts";
 import type { Reply, Update } from "./reply.ts";
 import { report } from "./report.ts";
-import { deleteSession, inspectSession, invalidate } from "./session/admin.ts";
+import { type Absent, deleteSession, inspectSession, invalidate } from "./session/admin.ts";
 import { SessionWriter } from "./session/update.ts";
 import { Flights } from "./single-flight/flights.ts";
 import { upload } from "./upload.ts";
@@ -61,7 +61,7 @@ export class Planner {
     return invalidate(this.#tenant(caller), caller, invalidation);
   }
 
-  inspect(caller: Caller, sessionId: string): Promise<SessionState | undefined> {
+  inspect(caller: Caller, sessionId: string): Promise<SessionState | Absent> {
     return inspectSession(this.#tenant(caller), sessionId);
   }
 

@@ -38,6 +38,7 @@ export async function* relist(context: PlanContext, opened: OpenedSession, miss:
     if (!fence) return;
 
     const { listed } = obtained;
+    if (previous && obtained.status === "listed") context.noteRelisted(name, previous.digest === listed.digest);
     // The changes come first, since storing the new content may evict the old.
     const changes = await changesSince(context, previous, listed.digest, obtained.bytes);
     const bytes = obtained.status === "listed" ? await storeContent(context, listed, obtained.bytes) : obtained.bytes;

@@ -89,7 +89,8 @@ export class ReplyBuilder {
   }
 
   end(type: "plan" | "upload"): void {
-    const { request, tenant, caller, dropped, storeFailed, begun } = this.context;
+    const { request, tenant, caller, dropped, storeFailed, serverMs, unawaited, spentMs } = this.context;
+    const waitedFor = this.#servers.filter((server) => !isReady(server) && !unawaited.has(server.name));
     this.context.answered = true;
     tenant.emit({
       type,
@@ -98,9 +99,16 @@ export class ReplyBuilder {
       servers: this.#servers,
       dropped,
       warnings: this.#warnings,
-      ms: performance.now() - begun,
+      waitedFor: waitedFor.map(({ name }) => name),
+      serverMs,
+      ms: spentMs,
       savedMs: this.#savedMs,
       storeFailed,
     });
   }
+}
+
+/** Whether the answer took no MCP request, and leaves the runner none to make before the turn. */
+function isReady(server: PlannedServer): boolean {
+  return server.status === "stale" ? !server.error : server.status === "reused" || server.status === "skipped";
 }

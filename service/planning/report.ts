@@ -32,7 +32,14 @@ export async function report(
     ]);
   }
   if (context.storeFailed) throw new StoreUnavailableError("the report was not stored");
-  tenant.emit({ type: "report", caller, sessionId: request.sessionId, observations });
+  const repeated = seen.filter((each) => session && isPlansTimeout(each, session)).map(({ name }) => name);
+  tenant.emit({ type: "report", caller, sessionId: request.sessionId, observations, repeated });
+}
+
+/** A runner that gives up on the service's listing reports a time-out, which the plan has had too. */
+function isPlansTimeout({ name, error, keyed }: Seen, { pending = [], failures }: Session): boolean {
+  const unanswered = [...pending, ...failures.filter(({ code }) => code === "timeout")];
+  return error === "timeout" && keyed.server.listBy === "service" && unanswered.some((each) => each.name === name);
 }
 
 function afterReport(session: Session, seen: Seen[], ticket: Ticket | undefined, { request }: PlanContext): Session {

@@ -28,7 +28,7 @@ export class Reread {
     const { context } = this;
     const { tenant, request } = context;
     const isWanted = (): boolean => !context.answered && !tenant.stop.aborted;
-    while (isWanted() && performance.now() - context.begun < LONGEST_MS) {
+    while (isWanted() && context.spentMs < LONGEST_MS) {
       await pause(POLL_MS);
       try {
         const read = await tenant.store.readSession(request.sessionHash, request.marks, false);

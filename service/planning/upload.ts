@@ -98,6 +98,7 @@ async function keep(context: PlanContext, item: Accepted, session: Session | und
   );
   if (committed.status === "fenced") return "fenced";
   context.reportDrops(committed.drops, "in_background");
+  if (previous && previous.begunAt < listed.begunAt) context.noteRelisted(name, previous.digest === listed.digest);
   await share(context, item);
 
   // The session holds another listing if that one was begun later, and the answer is then that one.

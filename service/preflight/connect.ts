@@ -54,6 +54,8 @@ export interface ConnectOptions {
   listens?: boolean;
   /** What a server is told if it asks for the client's roots. */
   roots?: JsonObject[];
+  /** For the `_meta` of a modern server's requests. */
+  traceparent?: string;
   /** Its reason, a `ListingError`, is what the connection then fails with. */
   signal: AbortSignal;
 }
@@ -130,7 +132,7 @@ async function afterRejection(rejection: unknown, connector: Connector, options:
 function modern(connector: Connector, options: ConnectOptions, expected: ListName[]): Promise<Connection> {
   return over(connector, "post_only", options, async (channel) => {
     await channel.start();
-    const send = modernSender(channel, options.clientCapabilities);
+    const send = modernSender(channel, options.clientCapabilities, options.traceparent);
     const greeting = discover(send);
     const pipelined = withPipelined(send, expected);
     return {

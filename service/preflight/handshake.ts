@@ -4,6 +4,7 @@ import {
   LATEST_PROTOCOL_VERSION,
   PROTOCOL_VERSION_META_KEY,
   SERVER_INFO_META_KEY,
+  TRACEPARENT_META_KEY,
 } from "@modelcontextprotocol/client";
 import { ListingError } from "../core/failure.ts";
 import { isObject, type JsonObject } from "../core/json.ts";
@@ -39,7 +40,7 @@ export async function initialize(channel: Channel, capabilities: JsonObject): Pr
 }
 
 /** From 2026-07-28 on there is no session: each request says who is asking. */
-export function modernSender(channel: Channel, capabilities: JsonObject): Send {
+export function modernSender(channel: Channel, capabilities: JsonObject, traceparent?: string): Send {
   const _meta = {
     [PROTOCOL_VERSION_META_KEY]: MODERN_VERSION,
     [CLIENT_INFO_META_KEY]: CLIENT_INFO,
@@ -48,7 +49,11 @@ export function modernSender(channel: Channel, capabilities: JsonObject): Send {
   channel.isModern = true;
   return (method, params, options) => {
     const own = isObject(params?._meta) ? params._meta : {};
-    return channel.request(method, { ...params, _meta: { ...own, ..._meta } }, options);
+    return channel.request(
+      method,
+      { ...params, _meta: { [TRACEPARENT_META_KEY]: traceparent, ...own, ..._meta } },
+      options,
+    );
   };
 }
 

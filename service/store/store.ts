@@ -1,5 +1,6 @@
 import type { Marks, Stamp } from "../core/marks.ts";
 import type { Session } from "../core/session.ts";
+import type { Batch, Tallies, Tier } from "./tallies.ts";
 
 /** The only error that a store throws. A write that ended so may still take effect later. */
 export class StoreUnavailableError extends Error {
@@ -49,12 +50,6 @@ export interface Board {
   notices: (Notice | undefined)[];
 }
 
-export interface Tally {
-  /** Epoch ms. */
-  minute: number;
-  counts: Record<string, number>;
-}
-
 /**
  * One tenant's part of a store. It makes steps atomic and holds no reuse rule.
  *
@@ -83,10 +78,9 @@ export interface TenantStore {
   /** Whether the `ifRank`s held. A posting without one gives way, silently, to a notice of a higher rank. */
   post(postings: Posting[]): Promise<boolean>;
 
-  /** Adds to the current minute's counts. */
-  tally(counts: Record<string, number>): Promise<void>;
-  /** The last `TALLY_MINUTES`, oldest first. */
-  tallies(): Promise<Tally[]>;
+  tally(batch: Batch): Promise<void>;
+  /** The last `count` buckets of a tier. */
+  tallies(tier: Tier, count: number): Promise<Tallies>;
   usage(): Promise<{ sessions: number; bytes: number }>;
 }
 
@@ -95,8 +89,6 @@ export interface Store {
   isUp(): boolean;
   close(): Promise<void>;
 }
-
-export const TALLY_MINUTES = 60;
 
 /** Beyond this many marks the oldest go, and all that is older than they were becomes void. */
 export const MOST_MARKS = 100_000;

@@ -1,6 +1,6 @@
 import { type LevelWithSilent, type Logger, pino } from "pino";
 import type { PlannedServer } from "../core/schemas/replies.ts";
-import type { Listener } from "../planning/events.ts";
+import type { Caller, Listener } from "../planning/events.ts";
 
 const MOST_WARNINGS = 50;
 const BATCH_MS = 10;
@@ -34,11 +34,10 @@ export function logListener(log: Logger): Listener {
           all.slice(0, MOST_WARNINGS).map((warning) => ({ name, ...warning })),
         );
         const line = {
-          requestId: caller.requestId,
-          tenant: caller.tenant,
+          ...idsOf(caller),
           sessionId,
           ms: Math.round(ms * 10) / 10,
-          servers: event.servers.map(summaryOf),
+          servers: event.servers.map((server) => summaryOf(server, event.serverMs.get(server.name))),
           dropped,
           warnings: warnings.length > 0 ? warnings : undefined,
           store: storeFailed ? "down" : undefined,
@@ -47,16 +46,16 @@ export function logListener(log: Logger): Listener {
       }
       case "report": {
         const { caller, sessionId, observations } = event;
-        return log.info({ requestId: caller.requestId, tenant: caller.tenant, sessionId, observations }, "report");
+        return log.info({ ...idsOf(caller), sessionId, observations }, "report");
       }
       case "drops": {
         const { caller, sessionId, dropped } = event;
-        return log.info({ requestId: caller.requestId, tenant: caller.tenant, sessionId, dropped }, "drops");
+        return log.info({ ...idsOf(caller), sessionId, dropped }, "drops");
       }
       case "listing": {
         const { caller, server, error } = event;
         const line = {
-          requestId: caller.requestId,
+          ...idsOf(caller),
           server,
           ms: Math.round(event.ms),
           error,
@@ -67,7 +66,7 @@ export function logListener(log: Logger): Listener {
       }
       case "invalidation": {
         const { caller, target, sessionId } = event;
-        return log.info({ requestId: caller.requestId, tenant: caller.tenant, target, sessionId }, "invalidation");
+        return log.info({ ...idsOf(caller), target, sessionId }, "invalidation");
       }
       case "refusal":
         // An outage is logged once, as such.
@@ -85,7 +84,11 @@ export function logListener(log: Logger): Listener {
   };
 }
 
-function summaryOf(server: PlannedServer): object {
+function idsOf({ requestId, traceparent, tenant }: Caller): object {
+  return { requestId, traceparent, tenant };
+}
+
+function summaryOf(server: PlannedServer, ms: number | undefined): object {
   const { name, status } = server;
   if (server.status === "reused") return { name, status, source: server.source };
   if (server.status === "skipped") return { name, status };
@@ -95,6 +98,7 @@ function summaryOf(server: PlannedServer): object {
     reason: server.reason,
     changedParts: "changedParts" in server ? server.changedParts : undefined,
     error: "error" in server ? server.error?.code : undefined,
+    ms: ms && Math.round(ms),
   };
 }
 

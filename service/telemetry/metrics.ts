@@ -3,6 +3,7 @@ import { DROP_REASONS, ERROR_CODES, REASONS, SIGNS, STATUSES, WARNING_CODES } fr
 import type { Warning } from "../core/schemas/replies.ts";
 import type { Listener } from "../planning/events.ts";
 import type { Store, StoreLimits } from "../store/store.ts";
+import { serverMetrics } from "./server-metrics.ts";
 
 const PREFIX = "mcp_tool_store_";
 
@@ -19,10 +20,14 @@ interface Watched {
   keysAreStale: boolean;
 }
 
-/** No label holds a session, scope, tenant or URL: all come from the fixed lists of codes. */
+/** No label holds a session, scope, tenant or URL: all come from the fixed lists of codes, or from a setting. */
 export class Metrics {
   readonly #registry = new Registry();
   readonly #drops = this.#counter("drops_total", "Listings that sessions lost.", "reason", DROP_REASONS);
+  readonly #turns = this.#counter("turns_total", "Plans, by whether their turn waited for a listing.", "waited", [
+    "true",
+    "false",
+  ]);
   readonly #statuses = this.#counter("plan_servers_total", "Servers in plans.", "status", STATUSES);
   readonly #reasons = this.#counter("plan_reasons_total", "Servers in plans that were not reused.", "reason", REASONS);
   readonly #sources = this.#counter("reuses_total", "Reused listings.", "source", ["session", "scope", "public"]);
@@ -99,13 +104,17 @@ export class Metrics {
     }),
   };
 
-  constructor() {
+  readonly #byServer: Listener;
+
+  constructor(servers: string[]) {
+    this.#byServer = serverMetrics(servers, (name, help) => this.#named(name, help));
     collectDefaultMetrics({ register: this.#registry });
     for (const name of MISNAMED) this.#registry.removeSingleMetric(name);
     for (const kind of ["warm", "cold"]) this.#planSeconds.zero({ kind });
   }
 
   readonly listener: Listener = (event) => {
+    this.#byServer(event);
     if ("dropped" in event) for (const { reason } of event.dropped) this.#drops(reason);
     switch (event.type) {
       case "plan": {
@@ -117,6 +126,7 @@ export class Metrics {
           if ("error" in server && server.error) this.#errors(server.error.code);
           if (server.status === "listed" || ("error" in server && server.error)) kind = "cold";
         }
+        this.#turns(event.waitedFor.length > 0 ? "true" : "false");
         this.#saved.inc(event.savedMs / 1000);
         return this.#planSeconds.observe({ kind }, event.ms / 1000);
       }

@@ -1,49 +1,172 @@
 import { expect, test } from "vitest";
-import { DROP_MEANINGS, DROP_REASONS } from "../../service/core/codes.ts";
+import { ToolStoreClient } from "../../client/index.ts";
+import { conversations } from "../../examples/demo/traffic.ts";
+import { CAUSES } from "../../service/core/causes.ts";
 import { U2 } from "../support/api.ts";
 import { openPage } from "../support/browser.ts";
 import { mcpServer } from "../support/mcp-servers.ts";
-import { KEYS, WITH_KEYS, world } from "../support/world.ts";
+import { gate, relay, until } from "../support/net.ts";
+import { serviceProcess } from "../support/processes.ts";
+import { KEYS, redisEnv, WITH_KEYS, world } from "../support/world.ts";
 
 const MARKUP = "<img src=x onerror=alert(1)><b>crm</b>";
+const PHONE = { viewport: { width: 375, height: 700 } };
+const shown = (sentence) => sentence.replaceAll("`", "");
 
 async function submit(page, field, text) {
   await page.fill(field, text);
   await page.press(field, "Enter");
 }
 
-test("empty, it says so, explains every reason, and loads nothing from elsewhere", async () => {
+const rowsOf = (page, selector) =>
+  page
+    .locator(`${selector} tbody tr`)
+    .evaluateAll((rows) => rows.map(({ cells }) => [...cells].map((cell) => cell.textContent)));
+
+test.each(["/", "/dashboard/"])("from %s, an empty one says so, and loads nothing from elsewhere", async (path) => {
   const { a } = await world();
-  const { page, requests, errors } = await openPage(`${a.url}/dashboard`);
-  await page.getByText("No listing was dropped").waitFor();
-  expect([await page.textContent("#rate"), await page.locator("#reasons code").allTextContents()]).toEqual([
-    "–",
-    DROP_REASONS,
-  ]);
+  const { page, requests, errors } = await openPage(a.url + path);
+  await page.getByText("No turn in this period").waitFor();
+  expect([page.url(), await page.textContent("#share")]).toEqual([`${a.url}/dashboard`, "–"]);
   await submit(page, "#session", "nobody");
   await page.getByText("Its next turn is cold").waitFor();
   expect([requests.filter((url) => !url.startsWith(a.url)), errors]).toEqual([[], []]);
 });
 
-test("with data, it shows the rate, the drops and why a turn was cold, and markup stays text", async () => {
-  const [{ a }, { url }] = [await world(), await mcpServer()];
-  const id = "chat/1 <i>?";
-  for (const scope of [{ speaker: "u1" }, U2, U2, U2, U2]) await a.one(id, { url, name: MARKUP }, { scope });
+test("of ten servers it names the failing, the slow and the never reused, and its figures are the plans', across an outage", async () => {
+  const [wire, { chats, takeTurn }] = [await relay(process.env.TEST_REDIS_URL), await conversations()];
+  const env = { ...redisEnv(), REDIS_URL: wire.url };
+  const urls = [(await serviceProcess(env)).url, (await serviceProcess(env)).url];
+  const plans = [];
+  const rounds = async (count) => {
+    for (let round = 0; round < count; round++) {
+      const turns = chats.slice(0, 6).map((chat, i) => takeTurn(new ToolStoreClient({ url: urls[i % 2] }), chat));
+      plans.push(...(await Promise.all(turns)));
+    }
+  };
+  // The chats that have the failing server also have the one that is never reused, so its backoff does not matter.
+  const hasWaited = ({ status }) => status !== "reused";
+  const lead = () => `${plans.filter(({ servers }) => servers.some(hasWaited)).length} of ${plans.length} turns waited`;
 
-  const { page, errors } = await openPage(`${a.url}/dashboard`, { viewport: { width: 375, height: 700 } });
-  await page.getByText("60.0%").waitFor();
-  expect(await page.locator("#reasons li").first().textContent()).toBe(`scope_changed1${DROP_MEANINGS.scope_changed}`);
-  expect(await page.locator("#chart i").count()).toBe(1);
-  await submit(page, "#session", id);
-  await page.locator("#answer table").waitFor();
-  const cells = await page.locator("#answer tr").nth(1).locator("td").allTextContents();
-  expect(cells).toEqual([MARKUP, "fresh", expect.any(String), `scope_changed${DROP_MEANINGS.scope_changed}`]);
-  expect([await page.locator("#answer img, #answer b").count(), errors]).toEqual([0, []]);
-  expect(await page.evaluate("document.documentElement.scrollWidth")).toBe(375);
+  await rounds(8);
+  const { page, errors } = await openPage(`${urls[0]}/dashboard`);
+  await page.locator("#turns", { hasText: lead() }).waitFor();
+
+  wire.cut();
+  await page.getByRole("alert").getByText("Redis is down, so every turn is cold").waitFor();
+  expect([await page.getAttribute("main", "class"), await page.textContent("#warning")]).toEqual([
+    "old",
+    expect.stringContaining("are old"),
+  ]);
+  await rounds(2);
+  wire.heal();
+  await page.locator("#turns", { hasText: lead() }).waitFor();
+  expect([await page.getAttribute("main", "class"), await page.textContent("#legend")]).toEqual([
+    "",
+    "waitedRedis was downno data",
+  ]);
+  expect(await page.locator("#reasons li", { hasText: "store_unavailable" }).textContent()).toContain("108 not reused");
+
+  const rows = await rowsOf(page, "#servers");
+  const adviceFor = (name) => rows[rows.findIndex(([first]) => first === name) + 1][0];
+  for (const [name, cause] of Object.entries({ billing: "http_error", warehouse: "slow", search: "never_changes" }))
+    expect(adviceFor(name)).toContain(shown(CAUSES[cause].remedy));
+  expect(rows.slice(0, 6).map((row) => row.length)).toEqual([7, 1, 7, 1, 7, 1]);
+  const servers = rows.filter((row) => row.length > 1);
+  const answersOf = (name) => plans.flatMap((plan) => plan.servers.filter((server) => server.name === name));
+  expect(servers.map(([, turns, , failed]) => [turns, failed].map(Number))).toEqual(
+    servers.map(([name]) => [answersOf(name).length, answersOf(name).filter(({ error }) => error).length]),
+  );
+  expect([servers.length, errors]).toEqual([10, []]);
+
+  for (const [period, bars] of Object.entries({ Day: 24, Week: 28 })) {
+    await page.getByText(period, { exact: true }).click();
+    await until(async () => (await page.locator("#chart > div").count()) === bars);
+    expect(await page.textContent("#turns")).toContain(lead());
+  }
 });
 
-test("where a key is needed it asks for an admin's, and keeps it nowhere", async () => {
-  const { a } = await world("redis", WITH_KEYS);
+test("the chart is read by keyboard", async () => {
+  const [{ a, setTime }, { url }] = [await world(), await mcpServer()];
+  const start = Math.ceil(Date.now() / 60_000) * 60_000 + 30_000;
+  for (const [minute, turns] of [
+    [0, 4],
+    [2, 1],
+  ]) {
+    await setTime(start + minute * 60_000);
+    for (let turn = 0; turn < turns; turn++) await a.one("s", { url });
+    await a.stats();
+  }
+  const { page } = await openPage(`${a.url}/dashboard`);
+  await page.getByText("1 of 5 turns waited").waitFor();
+  const read = [];
+  for (const key of ["Tab", "Tab", "End", "ArrowLeft", "ArrowLeft", "Home"]) {
+    await page.keyboard.press(key);
+    read.push((await page.getByRole("slider").getAttribute("aria-valuetext")).replace(/.*\d: /, ""));
+  }
+  expect(read.slice(2)).toEqual([
+    "0 of 1 turn waited (0%)",
+    "no turn",
+    "1 of 4 turns waited (25%)",
+    expect.stringContaining("no data"),
+  ]);
+});
+
+test("on a phone a look-up gives each server's cause in full width, and markup stays text", async () => {
+  const [{ a }, zero, slow] = [await world(), await mcpServer({ ttlMs: 0 }), await mcpServer()];
+  const id = "chat/1 <i>?";
+  const servers = [
+    { name: MARKUP, url: zero.url },
+    { name: "files", url: "stdio:x" },
+  ];
+  for (const scope of [{ speaker: "u1" }, U2, U2, U2, U2]) await a.plan(id, { servers, scope });
+  const held = slow.hold();
+  await a.plan(id, { servers: [{ name: "slow", url: slow.url }], scope: U2, partial: true, deadlineMs: 100 });
+
+  const { page, errors } = await openPage(`${a.url}/dashboard`, PHONE);
+  await submit(page, "#session", `${id} `);
+  await page.locator("#answer table").first().waitFor();
+  expect(await page.textContent("#looked-up")).toMatch(/^Session chat\/1 <i>\?, as of \d\d:\d\d:\d\d$/);
+  expect(
+    (await rowsOf(page, "#answer")).map(([name, state, , because]) => [name, state, because.split(" ")[0]]),
+  ).toEqual([
+    ["files", "unfinished", "not_uploaded"],
+    ["slow", "unfinished", "unfinished"],
+    [MARKUP, "expired", "ttl_zero"],
+    [MARKUP, "3", "ttl_zero"],
+    [MARKUP, "1", "scope_changed"],
+  ]);
+  expect((await page.locator('#answer [data-column="Because"]').first().boundingBox()).width).toBeGreaterThan(300);
+  expect([await page.locator("main img, td:first-child b").count(), errors]).toEqual([0, []]);
+  expect(await page.evaluate("document.documentElement.scrollWidth")).toBe(375);
+
+  held.release();
+  await page.locator("#answer .good").waitFor();
+  await a.plan("unscoped", { servers, scope: null });
+  await submit(page, "#session", "unscoped");
+  await page.getByText(shown(CAUSES.no_scope.remedy)).waitFor();
+});
+
+test("a slow reply does not land under a later id, and a replica that hangs gets a warning", async () => {
+  const [{ a }, { url }] = [await world(), await mcpServer()];
+  for (const name of ["first", "second"]) await a.one(name, { url, name });
+  const { page } = await openPage(`${a.url}/dashboard`);
+  const [asked, ended] = [gate(), page.waitForEvent("requestfailed")];
+  await page.route("**/sessions/first", asked.open);
+  await submit(page, "#session", "first");
+  await asked.opened;
+  await submit(page, "#session", "second");
+  expect((await ended).url()).toContain("first");
+  await page.locator("#answer table").waitFor();
+  expect((await rowsOf(page, "#answer"))[0][0]).toBe("second");
+
+  await page.route("**/stats?*", () => {});
+  await page.getByRole("alert").getByText("gave no answer in 5 s. The figures below are old").waitFor();
+});
+
+test("where a key is needed it asks for an admin's and keeps it nowhere, and signing out leaves nothing of the tenant", async () => {
+  const [{ a }, { url }] = [await world("redis", WITH_KEYS), await mcpServer()];
+  await a.one("acme-chat", { url, name: "acme-crm" });
   const { page, requests } = await openPage(`${a.url}/dashboard`);
   for (const [key, answer] of [
     ["wrong", "is not known"],
@@ -54,7 +177,15 @@ test("where a key is needed it asks for an admin's, and keeps it nowhere", async
     expect(await page.isVisible("main")).toBe(false);
   }
   await submit(page, "#key", KEYS.admin);
-  await page.getByText("No listing was dropped").waitFor();
+  await submit(page, "#session", "acme-chat");
+  await page.locator("#answer table").waitFor();
+  expect(await page.textContent("#tenant")).toBe("acme");
   const kept = await page.evaluate("JSON.stringify([localStorage, sessionStorage, document.cookie, location.href])");
   expect(kept + requests.join()).not.toContain(KEYS.admin);
+
+  await page.getByRole("button", { name: "Sign out" }).click();
+  expect((await page.innerHTML("body")) + (await page.inputValue("#session"))).not.toContain("acme");
+  await submit(page, "#key", KEYS.other);
+  await page.locator("#tenant", { hasText: "globex" }).waitFor();
+  expect(await page.innerHTML("body")).not.toContain("acme");
 });

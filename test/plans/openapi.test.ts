@@ -6,7 +6,7 @@ import { createApp } from "../../service/http/app.ts";
 import { checkSchema, openapi } from "../support/api.ts";
 import { world } from "../support/world.ts";
 
-test("the served openapi.yaml is up to date; if not, run `npm run openapi`", async () => {
+test("the served openapi.yaml is up to date; if not, run `npm run docs`", async () => {
   expect((await (await world("memory")).a.call("GET", "/openapi.yaml")).text).toBe(openApiYaml());
   expect(openapi.info.version).toBe(manifest.version);
 });

@@ -1,6 +1,7 @@
 // The one suite that every store is held to.
 import { expect, test } from "vitest";
 import { hashSessionId } from "../../service/core/keyed-request.ts";
+import { TIERS } from "../../service/store/tallies.ts";
 import { until } from "../support/net.ts";
 
 const LIMITS = { maxAgeMs: 900_000, markLifeMs: 86_400_000, idleMs: 86_400_000, maxSessions: 1600, maxBytes: 1000 };
@@ -146,11 +147,31 @@ export function storeSuite(openPair, { shards = 1 } = {}) {
     expect(await read()).toEqual([undefined, "yes"]);
   });
 
-  test("tallies add up over replicas", async () => {
+  const batchOf = (sender, serial, more) => ({
+    ...{ sender, serial, ageMs: 0, basic: { reused: 2 }, totals: { turns: 1 } },
+    ...{ servers: new Map([["crm", { "status:reused": 2 }]]), ...more },
+  });
+
+  test("tallies add up over replicas in each tier, a batch only once, and in the bucket of its age", async () => {
     const { a, b } = await open();
-    await Promise.all([a.tally({ reused: 2, listed: 1 }), b.tally({ reused: 3 })]);
-    const tallies = await a.tallies();
-    expect([tallies.length, tallies.reduce((sum, { counts }) => sum + (counts.reused ?? 0), 0)]).toEqual([60, 5]);
+    await Promise.all([a.tally(batchOf("a", 1)), b.tally(batchOf("b", 1))]);
+    await a.tally(batchOf("a", 1));
+    await a.tally(batchOf("a", 2, { ageMs: 7_200_000 }));
+    const sums = [];
+    for (const tier of TIERS) {
+      const { buckets } = await b.tallies(tier, tier.kept);
+      const sum = (countOf) => buckets.reduce((total, bucket) => total + (countOf(bucket) ?? 0), 0);
+      sums.push([
+        sum(({ totals }) => totals.turns),
+        sum(({ basic }) => basic.reused),
+        sum(({ servers }) => servers.get("crm")?.["status:reused"]),
+      ]);
+    }
+    expect(sums).toEqual([
+      [2, 4, 4],
+      [3, 6, 6],
+      [3, 6, 6],
+    ]);
   });
 
   test("another tenant sees none of it", async () => {
@@ -159,7 +180,7 @@ export function storeSuite(openPair, { shards = 1 } = {}) {
       a.swapSession(S, "", sessionOf("one")),
       a.putContent("x", bytes("x")),
       a.mark("m"),
-      a.tally({ reused: 1 }),
+      a.tally(batchOf("a", 1)),
     ]);
     await a.post([{ key: "k", rank: 1, body: "x", ttlMs: 60_000 }]);
     const board = await other.readBoard(["k"], ["m"]);
@@ -168,10 +189,8 @@ export function storeSuite(openPair, { shards = 1 } = {}) {
       ...(await other.getContent(["x"])),
       ...board.notices,
     ]).toEqual([undefined, undefined, undefined]);
-    expect([board.marks.stamps.size, await other.usage(), (await other.tallies()).at(-1).counts]).toEqual([
-      0,
-      { sessions: 0, bytes: 0 },
-      {},
-    ]);
+    expect([board.marks.stamps.size, await other.usage(), (await other.tallies(TIERS[0], 1)).buckets[0].basic]).toEqual(
+      [0, { sessions: 0, bytes: 0 }, {}],
+    );
   });
 }

@@ -1,9 +1,8 @@
 import { z } from "zod";
 import { DROP_REASONS, ERROR_CODES, KEY_PARTS, REASONS, WARNING_CODES } from "../codes.ts";
 
-const EpochMs = z.int().describe("Epoch milliseconds, by the store's clock.");
+export const EpochMs = z.int().describe("Epoch milliseconds, by the store's clock.");
 const AnyObject = z.record(z.string(), z.unknown());
-const Counts = z.record(z.string(), z.int());
 const Reason = z
   .enum(REASONS)
   .meta({ id: "Reason", description: "Why the server had to be listed. More may be added." });
@@ -160,22 +159,32 @@ export const SessionState = z
           name,
           state: z.enum(["fresh", "expired", "invalidated"]).describe("The next plan drops one that is not fresh."),
           reason: Reason,
+          takenAt: EpochMs.optional().describe("When this session took it. Another may have listed it earlier."),
           ...served,
         }),
       )
       .describe("The listings that the session holds, each with the reason it was taken for."),
-    drops: z.array(z.object({ name, reason: DropReason, at: EpochMs })).describe("The latest, newest first."),
+    drops: z
+      .array(
+        z.object({
+          name,
+          reason: DropReason,
+          at: EpochMs,
+          times: z.int().optional().describe("A server's `server_ttl` drops are one entry, at the time of the last."),
+        }),
+      )
+      .describe("The latest, newest first."),
     failures: z
-      .array(z.object({ name, code: ErrorCode, at: EpochMs }))
-      .describe("Servers whose last listing failed, and since when."),
+      .array(z.object({ name, code: ErrorCode, at: EpochMs, lastAt: EpochMs.optional() }))
+      .describe("Servers whose last listing failed: since when, and when last."),
+    pending: z
+      .array(z.object({ name, reason: Reason, listBy: z.enum(["service", "runner"]), at: EpochMs }))
+      .optional()
+      .describe("Servers that a plan left to be listed, and of which nothing has been heard since."),
+    noScope: z.literal(true).optional().describe("Its last plan had no scope."),
   })
   .meta({ id: "SessionState", description: "What a session holds, and what it lost." });
 export type SessionState = z.infer<typeof SessionState>;
-
-export const Stats = z
-  .object({ minutes: z.array(z.object({ at: EpochMs, statuses: Counts, drops: Counts })) })
-  .meta({ id: "Stats", description: "The tenant's last 60 minutes over all replicas, oldest first." });
-export type Stats = z.infer<typeof Stats>;
 
 export const Token = z
   .object({ token: z.string(), expiresAt: z.int().describe("Epoch milliseconds.") })

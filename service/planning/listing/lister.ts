@@ -11,6 +11,7 @@ interface Job extends Omit<Claim, "url"> {
   keyed: KeyedServer;
   body: ParsedPlanRequest;
   era: Era | undefined;
+  traceparent: string | undefined;
   stop: AbortSignal;
 }
 
@@ -18,11 +19,11 @@ interface Job extends Omit<Claim, "url"> {
 export type Lister = (job: Job) => Promise<Taken>;
 
 export function createLister(preflighter: Preflighter, limiter: Limiter, budget: ByteBudget): Lister {
-  return ({ keyed: { server, policy }, body: { clientCapabilities, roots }, era, stop, ...claim }) => {
+  return ({ keyed: { server, policy }, body: { clientCapabilities, roots }, era, traceparent, stop, ...claim }) => {
     const message = `The server was not listed within ${LIMITS.listingMs / 1000} s.`;
     const take = (signal: AbortSignal): Promise<Taken> =>
       budget.run(claim.token ?? claim.tenant, (admits) =>
-        preflighter.take({ server, policy, clientCapabilities, roots, era }, signal, admits),
+        preflighter.take({ server, policy, clientCapabilities, roots, era, traceparent }, signal, admits),
       );
     return limiter.run({ ...claim, url: new URL(server.connectUrl ?? server.url) }, (givesWay) =>
       withTimeLimit({ ms: LIMITS.listingMs, message, stop }, (signal) => take(AbortSignal.any([signal, givesWay]))),

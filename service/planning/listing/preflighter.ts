@@ -8,6 +8,7 @@ import { LIMITS } from "../../core/limits.ts";
 import type { Changes, Listing, Warning } from "../../core/schemas/replies.ts";
 import type { ParsedPlanRequest, RawListing } from "../../core/schemas/requests.ts";
 import { secretsOf } from "../../core/secrets.ts";
+import { withTraceparent } from "../../core/traceparent.ts";
 import type { Era } from "../../preflight/connect.ts";
 import type { Dialer } from "../../preflight/dialer.ts";
 import { httpConnector } from "../../preflight/http-connector.ts";
@@ -28,6 +29,7 @@ export interface Order
   extends Pick<KeyedServer, "server" | "policy">,
     Pick<ParsedPlanRequest, "clientCapabilities" | "roots"> {
   era: Era | undefined;
+  traceparent: string | undefined;
 }
 
 /** The part of a cold plan that takes CPU: speaking MCP, and parsing, cleaning, hashing and comparing listings. */
@@ -45,9 +47,13 @@ export function preflighterOn(dialer: Dialer): Preflighter {
     async take(order, signal, admits) {
       const { url, connectUrl = url, headers, type, lists } = order.server;
       const era = order.era ?? (type === "sse" ? ({ name: "sse" } as const) : undefined);
-      const { clientCapabilities, roots } = order;
-      const connector = httpConnector(dialer, { url: connectUrl, headers, admits });
-      const found = await listServer(connector, { clientCapabilities, roots, lists, era, signal });
+      const { clientCapabilities, roots, traceparent } = order;
+      const connector = httpConnector(dialer, {
+        url: connectUrl,
+        headers: withTraceparent(headers, traceparent),
+        admits,
+      });
+      const found = await listServer(connector, { clientCapabilities, roots, lists, era, traceparent, signal });
       return { ...(await clean(found.listing, order)), hints: found.hints, era: found.era };
     },
     async compare(before, after) {

@@ -6,6 +6,7 @@ import { type HeldListing, isLive, liveListings } from "../../core/session.ts";
 import type { Tenant } from "../context.ts";
 import type { Caller } from "../events.ts";
 import { served } from "../reply.ts";
+import { lastUnscoped } from "./unscoped.ts";
 import { updateSession } from "./update.ts";
 
 export async function invalidate({ store, emit }: Tenant, caller: Caller, invalidation: Invalidation): Promise<void> {
@@ -27,14 +28,16 @@ export async function deleteSession(tenant: Tenant, caller: Caller, sessionId: s
   if (dropped?.length) tenant.emit({ type: "drops", caller, sessionId, dropped });
 }
 
+/** A session that is not stored, and when it was last planned with no scope, if that is why. */
+export interface Absent {
+  unscopedAt: number | undefined;
+}
+
 /** A look does not count as a use, so it does not keep the session from idling out. */
-export async function inspectSession(
-  { store, maxAgeMs }: Tenant,
-  sessionId: string,
-): Promise<SessionState | undefined> {
+export async function inspectSession({ store, maxAgeMs }: Tenant, sessionId: string): Promise<SessionState | Absent> {
   const sessionHash = hashSessionId(sessionId);
   const { session } = await store.readSession(sessionHash, [], false);
-  if (!session) return undefined;
+  if (!session) return { unscopedAt: await lastUnscoped(store, sessionHash) };
   const live = session.listings.filter(isLive);
   const planMarks = [ALL_MARK, sessionMark(sessionHash), ...session.scopeMarks];
   const ownMarks = (held: HeldListing): string[] => [serverMark(sessionHash, held.name), ...held.urlMarks];
@@ -44,8 +47,9 @@ export async function inspectSession(
     const times = served(held, held.minTtlMs, maxAgeMs);
     const isInvalidated = isVoid(held.checkedAt, [...planMarks, ...ownMarks(held)], marks);
     const state = isInvalidated ? "invalidated" : msOf(now) < times.expiresAt ? "fresh" : "expired";
-    return { name: held.name, state, reason: held.reason, ...times };
+    return { name: held.name, state, reason: held.reason, takenAt: msOf(held.checkedAt), ...times };
   });
-  const failures = session.failures.map(({ name, code, at }) => ({ name, code, at }));
-  return { sessionId, servers, drops: session.drops, failures };
+  const failures = session.failures.map(({ name, code, at, lastAt }) => ({ name, code, at, lastAt }));
+  const { drops, pending, scopeHash } = session;
+  return { sessionId, servers, drops, failures, pending, noScope: scopeHash === null || undefined };
 }

@@ -1,10 +1,18 @@
 import { randomBytes } from "node:crypto";
-import type { Stamp } from "../../core/marks.ts";
+import { msOf, type Stamp } from "../../core/marks.ts";
 import { switchScope } from "../../core/parking.ts";
 import { type Decision, decide, type Facts, hungLastTime, type Verdict, withNothingHeld } from "../../core/reuse.ts";
-import { afterDrops, contentKey, type HeldListing, liveListings, type Session } from "../../core/session.ts";
+import {
+  afterDrops,
+  contentKey,
+  type HeldListing,
+  liveListings,
+  type Session,
+  withPending,
+} from "../../core/session.ts";
 import type { SessionRead } from "../../store/store.ts";
 import type { PlanContext } from "../context.ts";
+import { noteUnscoped } from "./unscoped.ts";
 import { updateSession } from "./update.ts";
 
 /** The session as a plan saw it. A later commit counts only if the generation still stands. */
@@ -48,6 +56,13 @@ async function readAndDrop(context: PlanContext): Promise<OpenedSession> {
   const { decisions, drops, content, next } = decided;
   context.reportDrops(drops);
   for (const session of evicted) reportEvicted(context, session);
+  if (request.scopeHash === null && !next) {
+    const noted = context.tryStore((store) => noteUnscoped(store, sessionHash, read.now));
+    void tenant.work.track(
+      noted.then(() => {}),
+      context.caller,
+    );
+  }
   const fence = next && request.scopeHash !== null ? { generation: next.generation, checkedAt: read.now } : undefined;
   const isHung = ({ keyed, action }: Decision): boolean =>
     next !== undefined && action !== "reuse" && hungLastTime(keyed, next, read.marks);
@@ -69,7 +84,11 @@ export async function decideOn(
   const content = new Map(needed.map((held, i) => [held, found[i]]));
   const hasContent = (held: HeldListing): boolean => content.get(held) !== undefined;
   const { decisions, drops } = found.includes(undefined) ? decide(request, { ...facts, hasContent }) : hoped;
-  const next = afterDrops(session, request, drops, now, newGeneration);
+  const dropped = afterDrops(session, request, drops, now, newGeneration);
+  const misses = decisions
+    .filter((decision) => decision.action === "list")
+    .map(({ keyed: { server }, reason }) => ({ name: server.name, reason, listBy: server.listBy, at: msOf(now) }));
+  const next = dropped && request.scopeHash !== null ? withPending(dropped, request, misses) : dropped;
   return { decisions, drops: [...lost, ...drops], content, next };
 }
 

@@ -21,12 +21,20 @@ export async function list(
   const isAwaited = (): boolean => !context.answered && !context.foundInStore.has(name);
   const isWanted = (): boolean => isAwaited() || !context.storeFailed;
   const claim = { tenant: caller.tenant, token: caller.token, onQueue, isAwaited, isWanted };
-  const job = { keyed, body: request.body, era: knownEra, stop: tenant.stop, ...claim };
+  const job = {
+    keyed,
+    body: request.body,
+    era: knownEra,
+    traceparent: caller.traceparent,
+    stop: tenant.stop,
+    ...claim,
+  };
   const taken = await tenant.list(job).catch((error: unknown) => {
     if (error instanceof ListingError) return error;
     throw error;
   });
-  const ms = performance.now() - started;
+  // Time in our queue is not the server's.
+  const ms = performance.now() - Math.max(started, progress.queuedUntil);
   const event = { type: "listing", caller, server: name, ms, background: context.answered } as const;
   if (taken instanceof ListingError) {
     tenant.emit({ ...event, error: taken.failure.code, warnings: [] });

@@ -63,6 +63,7 @@ async function follow(
     case "wait":
       return wait(step, context, { ...search, tried: [...search.tried, step.flight] }, board);
     case "back_off":
+      context.unawaited.add(search.keyed.server.name);
       return { status: "failed", failure: step.failure };
     case "list":
       return listUnderLease(step.leases, context, search, board);

@@ -9,10 +9,10 @@ import {
   type Posting,
   type SessionRead,
   type StoreLimits,
-  TALLY_MINUTES,
-  type Tally,
   type TenantStore,
 } from "../store.ts";
+import type { Batch, Tallies, Tier } from "../tallies.ts";
+import { MemoryTallies } from "./memory-tallies.ts";
 import { RecencyMap } from "./recency-map.ts";
 
 const BOARD_BYTES = 32 * 1024 * 1024;
@@ -25,7 +25,7 @@ export class MemoryTenant implements TenantStore {
     maxSize: BOARD_BYTES,
     sizeCalculation: ({ json }, key) => json.length + key.length,
   });
-  readonly #tallies = new Map<number, Record<string, number>>();
+  readonly #tallies = new MemoryTallies();
   #bytes = 0;
   #bornAt: Stamp = 0;
   #last: Stamp = 0;
@@ -101,20 +101,12 @@ export class MemoryTenant implements TenantStore {
     return true;
   }
 
-  async tally(counts: Record<string, number>): Promise<void> {
-    const minute = this.#minute();
-    const sums = this.#tallies.get(minute) ?? {};
-    for (const [name, count] of Object.entries(counts)) sums[name] = (sums[name] ?? 0) + count;
-    this.#tallies.set(minute, sums);
-    for (const old of this.#tallies.keys()) if (old <= minute - TALLY_MINUTES) this.#tallies.delete(old);
+  async tally(batch: Batch): Promise<void> {
+    this.#tallies.add(batch, msOf(this.#stamp()));
   }
 
-  async tallies(): Promise<Tally[]> {
-    const first = this.#minute() - TALLY_MINUTES + 1;
-    return Array.from({ length: TALLY_MINUTES }, (_, i) => ({
-      minute: (first + i) * 60_000,
-      counts: { ...this.#tallies.get(first + i) },
-    }));
+  async tallies(tier: Tier, count: number): Promise<Tallies> {
+    return this.#tallies.read(tier, count, msOf(this.#stamp()));
   }
 
   async usage(): Promise<{ sessions: number; bytes: number }> {
@@ -137,10 +129,6 @@ export class MemoryTenant implements TenantStore {
       if (goes) this.#bytes -= bytes.length;
       return goes;
     });
-  }
-
-  #minute(): number {
-    return Math.floor(msOf(this.#stamp()) / 60_000);
   }
 
   #marksOf(names: string[]): Marks {

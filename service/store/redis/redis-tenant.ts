@@ -8,13 +8,13 @@ import {
   type Posting,
   type SessionRead,
   type StoreLimits,
-  TALLY_MINUTES,
-  type Tally,
   type TenantStore,
 } from "../store.ts";
+import type { Batch, Tallies, Tier } from "../tallies.ts";
 import type { Connection } from "./connection.ts";
 import type { Keys, Shard } from "./keys.ts";
 import { RedisContent } from "./redis-content.ts";
+import { RedisTallies } from "./redis-tallies.ts";
 import { decodeSession, encodeSession } from "./session-codec.ts";
 
 /** A name, its number, a name, its number... */
@@ -23,6 +23,7 @@ type Stamped<T> = [now: Stamp, bornAt: Stamp, marks: Pairs, found: T];
 
 export class RedisTenant implements TenantStore {
   readonly content: RedisContent;
+  readonly #tallies: RedisTallies;
   /** The marks and the index outlive all that they speak of. */
   readonly #shardTtlMs: number;
 
@@ -34,6 +35,7 @@ export class RedisTenant implements TenantStore {
   ) {
     this.#shardTtlMs = Math.max(limits.idleMs, limits.markLifeMs) + 2_000;
     this.content = new RedisContent(connection, keys.home, limits, this.#shardTtlMs, hot);
+    this.#tallies = new RedisTallies(connection, keys.home, this.#shardTtlMs);
   }
 
   async readSession(name: string, marks: string[], touch: boolean): Promise<SessionRead> {
@@ -92,17 +94,12 @@ export class RedisTenant implements TenantStore {
     return (await this.connection.run<number>("post", keys, [this.#shardTtlMs, ...args])) === 1;
   }
 
-  async tally(counts: Record<string, number>): Promise<void> {
-    const { marks, tallyPrefix } = this.keys.home;
-    const args = [this.#shardTtlMs, tallyPrefix, TALLY_MINUTES, ...Object.entries(counts).flat()];
-    await this.connection.run("tally", [marks], args);
+  tally(batch: Batch): Promise<void> {
+    return this.#tallies.add(batch);
   }
 
-  async tallies(): Promise<Tally[]> {
-    const { marks, tallyPrefix } = this.keys.home;
-    const args = [this.#shardTtlMs, tallyPrefix, TALLY_MINUTES];
-    const minutes = await this.connection.run<[number, Pairs][]>("readTallies", [marks], args);
-    return minutes.map(([minute, counts]) => ({ minute: minute * 60_000, counts: Object.fromEntries(mapOf(counts)) }));
+  tallies(tier: Tier, count: number): Promise<Tallies> {
+    return this.#tallies.read(tier, count);
   }
 
   async usage(): Promise<{ sessions: number; bytes: number }> {

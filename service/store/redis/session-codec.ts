@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import type { DropReason, ErrorCode, Reason } from "../../core/codes.ts";
-import type { HeldListing, Session } from "../../core/session.ts";
+import type { HeldListing, PendingListing, Session } from "../../core/session.ts";
 
 // The stored format. Rows without field names keep a session small; new fields go at the end of a row,
 // where an older release passes over them.
@@ -27,10 +27,11 @@ type SessionRow = [
   scopeHash: string | null,
   scopeMarks: string[],
   listings: HeldRow[],
-  drops: [name: string, reason: DropReason, at: number][],
+  drops: [name: string, reason: DropReason, at: number, times?: number][],
   failures: [name: string, code: ErrorCode, at: number, lastAt?: number | null, key?: string | null][],
   parked?: [scopeHash: string, listings: HeldRow[]][] | null,
   called?: string[] | null,
+  pending?: [name: string, reason: Reason, listBy: PendingListing["listBy"], at: number][],
 ];
 
 /** A new revision, a space, and the session as JSON. */
@@ -43,17 +44,19 @@ export function encodeSession({
   failures,
   parked,
   called,
+  pending,
 }: Session): string {
   const row: SessionRow = [
     generation,
     scopeHash,
     scopeMarks,
     listings.map(rowOf),
-    drops.map(({ name, reason, at }) => [name, reason, at]),
+    drops.map(({ name, reason, at, times }) => (times ? [name, reason, at, times] : [name, reason, at])),
     failures.map(({ name, code, at, lastAt, key }) => [name, code, at, lastAt, key]),
     parked?.map((scope) => [scope.scopeHash, scope.listings.map(rowOf)]),
     called,
   ];
+  if (pending) row[8] = pending.map(({ name, reason, listBy, at }) => [name, reason, listBy, at]);
   return `${randomBytes(9).toString("base64url")} ${JSON.stringify(row)}`;
 }
 
@@ -62,7 +65,7 @@ export function decodeSession(value: string | null): { session: Session | undefi
   const revision = /^\S*/.exec(value ?? "")?.[0] ?? "";
   if (value === null) return { session: undefined, revision };
   try {
-    const [generation, scopeHash, scopeMarks, listings, drops, failures, parked, called] = JSON.parse(
+    const [generation, scopeHash, scopeMarks, listings, drops, failures, parked, called, pending] = JSON.parse(
       value.slice(revision.length),
     ) as SessionRow;
     const session: Session = {
@@ -70,7 +73,7 @@ export function decodeSession(value: string | null): { session: Session | undefi
       scopeHash,
       scopeMarks,
       listings: listings.map(heldOf),
-      drops: drops.map(([name, reason, at]) => ({ name, reason, at })),
+      drops: drops.map(([name, reason, at, times]) => ({ name, reason, at, times })),
       failures: failures.map(([name, code, at, lastAt, key]) => ({
         name,
         code,
@@ -80,6 +83,7 @@ export function decodeSession(value: string | null): { session: Session | undefi
       })),
       parked: parked?.map(([hash, rows]) => ({ scopeHash: hash, listings: rows.map(heldOf) })),
       called: called ?? undefined,
+      pending: pending?.map(([name, reason, listBy, at]) => ({ name, reason, listBy, at })),
     };
     return { session, revision };
   } catch {

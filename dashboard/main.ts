@@ -1,0 +1,82 @@
+import type { Stats } from "../service/core/schemas/stats.ts";
+import { Requester } from "./api.ts";
+import { byId, fill } from "./dom.ts";
+import { when } from "./format.ts";
+import { LookUp } from "./look-up.ts";
+import { showServers } from "./servers.ts";
+import { Turns } from "./turns.ts";
+
+const REFRESH_MS = 3_000;
+const KEY_NOTE = "It stays in this page, and is forgotten when you leave.";
+
+let key = "";
+/** When the figures on the page were read. */
+let shownAt: number | undefined;
+const requester = new Requester(() => key);
+const [turns, lookUp] = [new Turns(), new LookUp(new Requester(() => key))];
+const main = document.querySelector("main") as HTMLElement;
+
+async function refresh(): Promise<void> {
+  const hours = document.querySelector<HTMLInputElement>("#range :checked")?.value;
+  const answer = await requester.get<Stats>(`v1/stats?hours=${hours}`);
+  if (!answer) return;
+  if (!answer.ok && (answer.status === 401 || answer.status === 403)) return signOut(key ? answer.detail : undefined);
+  byId("sign-in").hidden = true;
+  byId("sign-out").hidden = key === "";
+  if (!answer.ok) {
+    const isRedis = answer.code === "store_unavailable";
+    return warn(
+      isRedis ? "Redis is down, so every turn is cold. Those turns are counted once it is back." : answer.detail,
+    );
+  }
+  if (!answer.body.servers) return warn("A replica of an earlier version answered.");
+  shownAt = Date.now();
+  main.hidden = false;
+  main.classList.remove("old");
+  fill("warning");
+  fill("tenant", answer.body.tenant);
+  fill("as-of", `All replicas, as of ${when(shownAt, true)}`);
+  turns.show(answer.body);
+  showServers(answer.body.servers);
+}
+
+function warn(trouble: string): void {
+  main.classList.add("old");
+  fill("warning", trouble, shownAt === undefined ? "" : ` The figures below are old: from ${when(shownAt, true)}.`);
+}
+
+/** Leaves nothing of the tenant's in the page, since another may sign in next. */
+function signOut(refusal?: string): void {
+  [key, shownAt] = ["", undefined];
+  requester.cancel();
+  lookUp.clear();
+  turns.show(undefined);
+  for (const id of ["tenant", "warning", "as-of", "servers"]) fill(id);
+  main.hidden = byId("sign-out").hidden = true;
+  byId("sign-in").hidden = false;
+  Object.assign(byId("sign-in-note"), { textContent: refusal ?? KEY_NOTE, className: refusal ? "bad" : "muted" });
+  byId("key").focus();
+}
+
+byId("sign-in").addEventListener("submit", (event) => {
+  event.preventDefault();
+  const field = byId<HTMLInputElement>("key");
+  // What a header cannot carry is no part of any key.
+  key = field.value.trim().replace(/[^\x21-\x7e]/g, "?");
+  field.value = "";
+  void refresh();
+});
+byId("sign-out").addEventListener("click", () => signOut());
+byId("range").addEventListener("change", () => {
+  main.classList.add("old");
+  void refresh();
+});
+
+function keepFresh(): void {
+  if (document.hidden || !byId("sign-in").hidden) return;
+  if (!requester.isWaiting) void refresh();
+  lookUp.refresh();
+}
+setInterval(keepFresh, REFRESH_MS);
+document.addEventListener("visibilitychange", keepFresh);
+void refresh();

@@ -1,0 +1,131 @@
+import { CAUSES } from "../service/core/causes.ts";
+import { REASONS } from "../service/core/codes.ts";
+import type { Stats } from "../service/core/schemas/stats.ts";
+import { byId, element, fill, prose } from "./dom.ts";
+import { counted, number, percent, sum, when } from "./format.ts";
+
+type Bucket = Stats["minutes"][number];
+
+const KEY_STEPS: Record<string, number> = {
+  ArrowLeft: -1,
+  ArrowDown: -1,
+  ArrowRight: 1,
+  ArrowUp: 1,
+  Home: Number.NEGATIVE_INFINITY,
+  End: Number.POSITIVE_INFINITY,
+};
+
+/** The share of turns that waited: in all, over time, and why. One bucket at a time is read out under the chart. */
+export class Turns {
+  readonly #chart = byId("chart");
+  #stats: Stats | undefined;
+  /** The start of the bucket that the user has chosen. */
+  #chosenAt: number | undefined;
+
+  constructor() {
+    this.#chart.addEventListener("keydown", (event) => {
+      const step = KEY_STEPS[event.key];
+      if (step === undefined) return;
+      event.preventDefault();
+      this.#choose(this.#index + step);
+    });
+    const point = ({ clientX }: PointerEvent): void => {
+      const { left, width } = this.#chart.getBoundingClientRect();
+      this.#choose(Math.floor(((clientX - left) / width) * this.#buckets.length));
+    };
+    this.#chart.addEventListener("pointermove", point);
+    this.#chart.addEventListener("pointerdown", point);
+  }
+
+  show(stats: Stats | undefined): void {
+    if (stats?.bucketMs !== this.#stats?.bucketMs) this.#chosenAt = undefined;
+    this.#stats = stats;
+    const buckets = this.#buckets;
+    const [turns, waited] = [sum(buckets.map((each) => each.turns)), sum(buckets.map((each) => each.waited))];
+    fill("share", percent(waited, turns));
+    fill(
+      "turns",
+      turns > 0 ? `${number(waited)} of ${counted(turns, "turn")} waited for a listing` : "No turn in this period",
+    );
+
+    const ticks = [buckets[0], buckets[Math.floor(buckets.length / 2)]].map((each) => (each ? when(each.at) : ""));
+    fill("axis", ...[...ticks, "now"].map((text) => element("span", "", text)));
+    const keys = [
+      ["waited", "waited", true],
+      ["outage", "Redis was down", buckets.some(({ withoutStore }) => withoutStore > 0)],
+      ["gap", "no data", buckets.some((bucket) => this.#isGap(bucket))],
+    ] as const;
+    fill(
+      "legend",
+      ...keys.flatMap(([kind, text, isUsed]) => (isUsed ? element("span", "", element("i", `key ${kind}`), text) : [])),
+    );
+    fill("reasons", ...reasonsOf(buckets));
+    this.#draw();
+  }
+
+  get #buckets(): Bucket[] {
+    return this.#stats?.minutes ?? [];
+  }
+
+  /** By default the last bucket with a turn. */
+  get #index(): number {
+    const chosen = this.#buckets.findIndex(({ at }) => at === this.#chosenAt);
+    const latest = this.#buckets.findLastIndex(({ turns }) => turns > 0);
+    return [chosen, latest].find((index) => index >= 0) ?? this.#buckets.length - 1;
+  }
+
+  #choose(index: number): void {
+    this.#chosenAt = this.#buckets[Math.max(0, Math.min(this.#buckets.length - 1, index))]?.at;
+    this.#draw();
+  }
+
+  #draw(): void {
+    const index = this.#index;
+    fill("chart", ...this.#buckets.map((bucket, i) => this.#barOf(bucket, i === index)));
+    const bucket = this.#buckets[index];
+    const text = bucket ? `${when(bucket.at)}: ${this.#describe(bucket)}` : "";
+    fill("readout", text);
+    Object.assign(this.#chart, { ariaValueMax: this.#buckets.length - 1, ariaValueNow: index, ariaValueText: text });
+  }
+
+  #barOf(bucket: Bucket, isChosen: boolean): HTMLElement {
+    const { turns, waited, withoutStore } = bucket;
+    const part = element("i", withoutStore > 0 ? "bar outage" : "bar waited");
+    part.style.height = `${turns > 0 ? (100 * waited) / turns : 0}%`;
+    const kind = this.#isGap(bucket) ? "gap" : turns > 0 ? "busy" : "";
+    return element("div", `${kind} ${isChosen ? "chosen" : ""}`, part);
+  }
+
+  #describe(bucket: Bucket): string {
+    const { turns, waited, withoutStore } = bucket;
+    if (turns === 0) return this.#isGap(bucket) ? "no data; counting began later, or Redis has lost it" : "no turn";
+    const outage = withoutStore > 0 ? `; Redis was down for ${number(withoutStore)}` : "";
+    return `${number(waited)} of ${counted(turns, "turn")} waited (${percent(waited, turns)})${outage}`;
+  }
+
+  #isGap({ at }: Bucket): boolean {
+    const { bucketMs = 0, countedSince = Number.POSITIVE_INFINITY } = this.#stats ?? {};
+    return at + bucketMs <= countedSince;
+  }
+}
+
+function reasonsOf(buckets: Bucket[]): HTMLElement[] {
+  const rows = REASONS.map((reason) => ({
+    reason,
+    listed: sum(buckets.map(({ reasons }) => reasons[reason])),
+    dropped: sum(buckets.map(({ drops }) => drops[reason])),
+  }));
+  return rows
+    .filter(({ listed, dropped }) => listed + dropped > 0)
+    .sort((a, b) => b.listed - a.listed || b.dropped - a.dropped)
+    .map(({ reason, listed, dropped }) => {
+      const figures = [listed > 0 && `${number(listed)} not reused`, dropped > 0 && `${number(dropped)} dropped`];
+      return element(
+        "li",
+        "",
+        element("code", "", reason),
+        element("span", "figure", figures.filter(Boolean).join(", ")),
+        element("span", "muted", ...prose(CAUSES[reason].meaning)),
+      );
+    });
+}

@@ -1,4 +1,0 @@
-import { writeFileSync } from "node:fs";
-import { openApiYaml } from "./document.ts";
-
-writeFileSync("openapi.yaml", openApiYaml());

@@ -1,0 +1,147 @@
+import type { ErrorCode, Reason } from "./codes.ts";
+
+/** What is in no plan, but is found in the stats or in a session. */
+export type Finding = "ttl_zero" | "never_changes" | "slow" | "unfinished" | "not_uploaded" | "often_wrong";
+export type Cause = Reason | ErrorCode | Finding;
+
+/**
+ * Why a turn waits, and what to do about it. The API's advice, the dashboard, `inspect` and docs/causes.md all come
+ * from here; run `npm run docs` after a change.
+ */
+export const CAUSES: Record<Cause, { meaning: string; remedy: string }> = {
+  first_seen: {
+    meaning: "The session held nothing for the server: it was new, had idled out, or the last listing had failed.",
+    remedy: "Use `optimistic`, so that a known speaker's new session starts warm. A new speaker is always cold.",
+  },
+  no_scope: {
+    meaning: "The plan had no scope, so nothing could be reused or kept.",
+    remedy: "Give the runner a scope, such as `--scope speaker=u1`.",
+  },
+  scope_changed: {
+    meaning: "The speaker or their permissions changed.",
+    remedy:
+      "Where speakers take turns, use `optimistic`. Otherwise look in the scope for a value that changes by itself.",
+  },
+  server_removed: {
+    meaning: "The server was no longer in the plan.",
+    remedy: "Send the same servers on every turn, or say `partial`.",
+  },
+  server_changed: {
+    meaning: "The server's URL, type, headers, tool policy, client capabilities or roots changed.",
+    remedy:
+      "Keep that part steady, or name a header or variable that may change in `volatileHeaders` or `volatileEnv`.",
+  },
+  not_configured: {
+    meaning: "The server was disabled for the turn.",
+    remedy: "Leave it enabled between turns.",
+  },
+  url_changed: {
+    meaning: "The server was to be listed at another `connectUrl`.",
+    remedy: "Give the proxy a fixed address.",
+  },
+  invalidated: {
+    meaning: "An invalidation covered the listing, a runner found it wrong, or its session was deleted.",
+    remedy: "Invalidate more narrowly. If the log shows no invalidation and no report, Redis is losing keys.",
+  },
+  refresh_requested: {
+    meaning: "The caller asked for a fresh listing.",
+    remedy: "Do not set `refresh` on every turn.",
+  },
+  server_ttl: {
+    meaning: "The server's own `ttlMs` ran out.",
+    remedy: "Raise `ttlMs` on the server, or use `optimistic` or `minTtlMs`.",
+  },
+  expired: {
+    meaning: "The listing reached the service's maximum age.",
+    remedy: "Use `optimistic`, or raise `TOOL_STORE_MAX_AGE_MS`.",
+  },
+  evicted: {
+    meaning: "The store was full and made room.",
+    remedy: "Raise `TOOL_STORE_MAX_SESSIONS` or `TOOL_STORE_MAX_BYTES`, whichever `store_fill_ratio` shows as full.",
+  },
+  refused: {
+    meaning: "The server answered this scope with a 401 or 403.",
+    remedy: "Use tokens that outlast a turn, and take the server away from callers who have lost their rights.",
+  },
+  store_unavailable: {
+    meaning: "Redis could not be reached, so nothing could be reused.",
+    remedy: 'Find the cause in the log, under "store is down". Reuse resumes by itself.',
+  },
+
+  auth_required: {
+    meaning: "The server answered 401.",
+    remedy: "Send it a valid credential.",
+  },
+  forbidden: {
+    meaning: "The server answered 403.",
+    remedy: "Grant the caller access, or take the server out of its turns.",
+  },
+  rate_limited: {
+    meaning: "The server answered 429.",
+    remedy: "List it less often, with `minTtlMs` or `share`, or have its limit raised.",
+  },
+  http_error: {
+    meaning: "The server answered with another error status.",
+    remedy: "Check its URL, and tell its owner. `staleIfErrorMs` keeps its tools through a 5xx.",
+  },
+  unreachable: {
+    meaning: "The server could not be reached, or hung up.",
+    remedy: 'Check its address, or its command. If only the runner can reach it, set `listBy: "runner"`.',
+  },
+  timeout: {
+    meaning: "The server was not listed by the plan's deadline, or within 30 s.",
+    remedy:
+      "Tell its owner, or raise `deadlineMs`. With `optimistic`, a turn does not wait for a server that it knows.",
+  },
+  protocol_error: {
+    meaning: "The server's answer was not valid MCP, was a JSON-RPC error, or repeated a cursor.",
+    remedy: "Check that the URL is its MCP endpoint. `mcp-tool-store plan` prints the fault.",
+  },
+  incomplete: {
+    meaning: "A part of the listing could not be had. Partial listings are never returned.",
+    remedy: "Tell its owner, or leave that part out with `lists`.",
+  },
+  too_large: {
+    meaning: "The listing is past a limit.",
+    remedy: "Have the server list less, or leave its resources out with `lists`.",
+  },
+  egress_denied: {
+    meaning: "The service may not dial the address, or it redirects to another origin.",
+    remedy: 'Add its host to `TOOL_STORE_ALLOW_HOSTS`, or set `listBy: "runner"`.',
+  },
+  overloaded: {
+    meaning: "The replica had no room for the listing.",
+    remedy:
+      "Add replicas, or raise `TOOL_STORE_MAX_LISTINGS`. Until then, try after `retryAfterMs` or list it yourself.",
+  },
+
+  ttl_zero: {
+    meaning: "The server says `ttlMs: 0`, as the official SDKs do unless configured, so it is listed on every turn.",
+    remedy: "Set `ttlMs` on the server, or use `optimistic` or `minTtlMs`.",
+  },
+  never_changes: {
+    meaning: "Turns waited for an expired listing, and it was the same each time.",
+    remedy: "Use `optimistic` or `minTtlMs`.",
+  },
+  slow: {
+    meaning: "The server usually takes 2 s to list, or 400 ms and three times as long as the others.",
+    remedy: "Use `optimistic`, so that it is listed beside the turn, and leave out unread lists with `lists`.",
+  },
+  unfinished: {
+    meaning: "The service's listing has not ended. If the turn is over, it timed out or found the replica full.",
+    remedy: "Raise `deadlineMs`, or use `optimistic`. The listing is kept if it ends within 30 s.",
+  },
+  not_uploaded: {
+    meaning: "The runner was told to list the server, and uploaded nothing.",
+    remedy: "Upload its listing with the plan's ticket. With our runner, let the turn finish before its process ends.",
+  },
+  often_wrong: {
+    meaning: "Runners found the listing wrong during their turns.",
+    remedy: "Put all that decides its tools into the scope, and lower its `minTtlMs`.",
+  },
+};
+
+/** `ttlMs: 0` is no ordinary expiry: it comes on every turn. */
+export function causeOf(reason: Reason, ttlMs: number | undefined): Cause {
+  return reason === "server_ttl" && ttlMs === 0 ? "ttl_zero" : reason;
+}

@@ -1,0 +1,60 @@
+import type { Cause } from "./causes.ts";
+import type { ErrorCode, KeyPart, Reason, Status } from "./codes.ts";
+
+/** What is counted, of a tenant or of one of its servers. These names are a stored format, and have no space. */
+export type Field =
+  | "turns"
+  /** Turns that waited for a listing: of any server, or of this one. */
+  | "waited"
+  | "withoutStore"
+  | `status:${Status}`
+  | `reason:${Reason}`
+  /** Why a turn waited for a server that did not fail. */
+  | `wait:${Cause}`
+  | `error:${ErrorCode}`
+  | `part:${KeyPart}`
+  | `ms:${number}`
+  /** Relists, by whether they found the same digest. */
+  | "unchanged"
+  | "changed"
+  | "uploads"
+  | "wrong";
+
+export type Counts = Record<string, number>;
+
+/** Times are counted in steps of a sixth of a doubling, so a quantile, given to two digits, is within about 10%. */
+const STEPS = 6;
+
+export function addTo(sums: Counts, counts: Counts): Counts {
+  for (const field in counts) sums[field] = (sums[field] ?? 0) + (counts[field] ?? 0);
+  return sums;
+}
+
+/** The counts of one kind, such as `error`, by their codes. */
+export function among(counts: Counts, kind: string): Counts {
+  const ofKind = Object.entries(counts).filter(([field]) => field.startsWith(`${kind}:`));
+  return Object.fromEntries(ofKind.map(([field, count]) => [field.slice(kind.length + 1), count]));
+}
+
+export function countOf(counts: Counts, kind: string): number {
+  return Object.values(among(counts, kind)).reduce((sum, count) => sum + count, 0);
+}
+
+export function timeField(ms: number): Field {
+  return `ms:${Math.round(STEPS * Math.log2(Math.max(1, ms)))}`;
+}
+
+export function msOfStep(step: string): number {
+  return 2 ** (Number(step) / STEPS);
+}
+
+/** There is none where no time was counted. */
+export function quantileMs(counts: Counts, share: number): number | undefined {
+  let left = share * countOf(counts, "ms");
+  // An object's whole-number keys come in rising order.
+  for (const [step, count] of Object.entries(among(counts, "ms"))) {
+    left -= count;
+    if (left <= 0) return Number(msOfStep(step).toPrecision(2));
+  }
+  return undefined;
+}

@@ -1,0 +1,92 @@
+import { type Advised, advise } from "../core/advice.ts";
+import { addTo, among, type Counts, countOf, quantileMs } from "../core/counts.ts";
+import type { ServerStats, Stats } from "../core/schemas/stats.ts";
+import { MOST_NAMES, OTHERS, type Tallies } from "../store/tallies.ts";
+
+const OTHERS_NAME = "(others)";
+/** In a bucket with so many turns, the absence of a cause means something. */
+const TELLING_TURNS = 3;
+
+interface History {
+  name: string;
+  sums: Counts;
+  buckets: { at: number; counts: Counts }[];
+}
+
+export function statsOf({ since, buckets }: Tallies): Pick<Stats, "countedSince" | "minutes" | "servers"> {
+  const minutes = buckets.map(({ at, basic, totals, servers }) => ({
+    at,
+    turns: totals.turns ?? 0,
+    waited: totals.waited ?? 0,
+    withoutStore: totals.withoutStore ?? 0,
+    statuses: Object.fromEntries(Object.entries(basic).filter(([field]) => !field.includes(":"))),
+    reasons: among([...servers.values()].reduce(addTo, {}), "reason"),
+    drops: among(basic, "drop"),
+  }));
+  const histories = historiesOf(buckets);
+  const medians = new Map(histories.map((history) => [history, quantileMs(history.sums, 0.5)]));
+  const rows = histories.map((history) => {
+    const others = [...medians].flatMap(([other, ms]) => (other === history ? [] : (ms ?? []))).sort((a, b) => a - b);
+    return rowOf(history, others[Math.floor((others.length - 1) / 2)]);
+  });
+  return { countedSince: since, minutes, servers: rows.sort(worstFirst) };
+}
+
+/** Each bucket has its own names, so over all of them the busiest are kept, and the rest join the others. */
+function historiesOf(buckets: Tallies["buckets"]): History[] {
+  const turns = new Map<string, number>();
+  for (const { servers } of buckets)
+    for (const [name, counts] of servers) turns.set(name, (turns.get(name) ?? 0) + countOf(counts, "status"));
+  const busiest = [...turns].filter(([name]) => name !== OTHERS).sort((a, b) => b[1] - a[1]);
+  const kept = new Set(busiest.slice(0, MOST_NAMES).map(([name]) => name));
+
+  const histories = new Map<string, History>();
+  for (const [i, { servers }] of buckets.entries()) {
+    for (const [given, counts] of servers) {
+      const name = kept.has(given) ? given : OTHERS;
+      const history = histories.get(name) ?? { name, sums: {}, buckets: buckets.map(({ at }) => ({ at, counts: {} })) };
+      histories.set(name, history);
+      addTo(history.sums, counts);
+      addTo(history.buckets[i]?.counts ?? {}, counts);
+    }
+  }
+  return [...histories.values()];
+}
+
+function rowOf({ name, sums, buckets }: History, usualListMs: number | undefined): ServerStats {
+  const [p50, p95] = [quantileMs(sums, 0.5), quantileMs(sums, 0.95)];
+  const advised = name === OTHERS ? [] : advise(sums, usualListMs);
+  return {
+    ...(name === OTHERS ? { name: OTHERS_NAME, others: true } : { name }),
+    statuses: among(sums, "status"),
+    reasons: among(sums, "reason"),
+    errors: among(sums, "error"),
+    waited: sums.waited ?? 0,
+    waits: buckets.map(({ counts }) => counts.waited ?? 0),
+    listMs: p50 === undefined || p95 === undefined ? undefined : { p50: Math.round(p50), p95: Math.round(p95) },
+    unchanged: sums.unchanged ?? 0,
+    changed: sums.changed ?? 0,
+    advice: advised.map((each) => ({ code: each.code, message: each.message, since: startOf(each, buckets) })),
+  };
+}
+
+/** The first bucket that shows the cause, after the last one before it in which the server was well. */
+function startOf({ isShownIn }: Advised, buckets: History["buckets"]): number | undefined {
+  const seen = buckets.map(({ at, counts }) => ({ at, isShown: isShownIn(counts), turns: countOf(counts, "status") }));
+  const untilLast = seen.slice(0, seen.findLastIndex(({ isShown }) => isShown === true) + 1);
+  const lastWell = untilLast.findLastIndex(({ isShown, turns }) => isShown === false && turns >= TELLING_TURNS);
+  return lastWell < 0 ? undefined : untilLast.slice(lastWell).find(({ isShown }) => isShown)?.at;
+}
+
+function worstFirst(a: ServerStats, b: ServerStats): number {
+  const ranks = ({ others, advice, errors, waited, listMs }: ServerStats): number[] => [
+    Number(!others),
+    Number(advice.length > 0),
+    // A failure costs a turn its tools, which is worse than a wait.
+    waited + 2 * Object.values(errors).reduce((sum, count) => sum + count, 0),
+    listMs?.p50 ?? 0,
+  ];
+  const theirs = ranks(a);
+  const difference = ranks(b).map((rank, i) => rank - (theirs[i] ?? 0));
+  return difference.find(Boolean) ?? (a.name < b.name ? -1 : 1);
+}

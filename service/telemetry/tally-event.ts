@@ -1,0 +1,50 @@
+import { causeOf } from "../core/causes.ts";
+import { type Counts, type Field, timeField } from "../core/counts.ts";
+import type { PlannedServer } from "../core/schemas/replies.ts";
+import type { ServiceEvent } from "../planning/events.ts";
+
+/** Where counts go: the tenant's own, or with a name that server's. */
+export type Count = (field: Field, server?: string) => void;
+
+/** What an event adds to the stats. The metrics by server count the same, so that the two cannot disagree. */
+export function tallyEvent(event: ServiceEvent, count: Count): void {
+  switch (event.type) {
+    case "plan":
+      count("turns");
+      if (event.waitedFor.length > 0) count("waited");
+      if (event.storeFailed) count("withoutStore");
+      for (const server of event.servers) tallyAnswer(server, event.waitedFor.includes(server.name), count);
+      return;
+    case "upload":
+      for (const server of event.servers)
+        count(server.status === "unavailable" ? `error:${server.error.code}` : "uploads", server.name);
+      return;
+    case "listing":
+      if (!event.error) count(timeField(event.ms), event.server);
+      return;
+    case "relisted":
+      count(event.isSame ? "unchanged" : "changed", event.server);
+      return;
+    case "report":
+      for (const { name, listMs, error, sign } of event.observations) {
+        if (listMs !== undefined) count(timeField(listMs), name);
+        if (error && !event.repeated.includes(name)) count(`error:${error}`, name);
+        if (sign && sign !== "refused") count("wrong", name);
+      }
+  }
+}
+
+function tallyAnswer(server: PlannedServer, hasWaited: boolean, count: Count): void {
+  const { name } = server;
+  count(`status:${server.status}`, name);
+  if (!("reason" in server)) return;
+  count(`reason:${server.reason}`, name);
+  if (hasWaited) count("waited", name);
+  if ("error" in server && server.error) count(`error:${server.error.code}`, name);
+  else if (hasWaited) count(`wait:${causeOf(server.reason, "ttlMs" in server ? server.ttlMs : undefined)}`, name);
+  if ("changedParts" in server) for (const part of server.changedParts ?? []) count(`part:${part}`, name);
+}
+
+export function increment(counts: Counts, field: string): void {
+  counts[field] = (counts[field] ?? 0) + 1;
+}
