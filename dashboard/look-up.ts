@@ -51,19 +51,35 @@ export class LookUp {
 function tablesOf(session: SessionState): Child[] {
   const { servers, drops } = explainSession(session);
   const time = (at: number): HTMLElement => element("time", "", when(at, true));
-  const rows = servers.map(({ name, state, at, cause, needsRemedy }) => [
+  const rows = together(servers).map(({ name, state, at, cause, needsRemedy }) => [
     name,
     element("span", state === "fresh" ? "good" : state === "expired" ? "" : "bad", state),
     time(at),
     because(cause, needsRemedy),
   ]);
-  const dropped = drops.map(({ name, times, at, cause }) => [name, String(times), time(at), because(cause, false)]);
+  const dropped = together(drops).map(({ name, times, at, cause }) => [
+    name,
+    String(times),
+    time(at),
+    because(cause, false),
+  ]);
   const tables = [
     ...(session.noScope ? [element("p", "", "Its last plan: ", because("no_scope", true))] : []),
     ...(rows.length > 0 ? [table(["Server", "Now", "Last cold", "Because"], rows)] : []),
     ...(dropped.length > 0 ? [table(["Latest drops", "Times", "Last", "Because"], dropped)] : []),
   ];
   return tables.length > 0 ? tables : [element("p", "", "The session holds no listing, and has lost none.")];
+}
+
+/** A new speaker makes all servers cold at once, which is one row. */
+function together<Row extends { name: string }>(rows: Row[]): Row[] {
+  const groups = new Map<string, Row>();
+  for (const row of rows) {
+    const key = JSON.stringify({ ...row, name: "" });
+    const earlier = groups.get(key);
+    groups.set(key, earlier ? { ...row, name: `${earlier.name}, ${row.name}` } : row);
+  }
+  return [...groups.values()];
 }
 
 function because(cause: Cause, withRemedy: boolean): HTMLElement {

@@ -25,9 +25,7 @@ async function refresh(): Promise<void> {
   byId("sign-out").hidden = key === "";
   if (!answer.ok) {
     const isRedis = answer.code === "store_unavailable";
-    return warn(
-      isRedis ? "Redis is down, so every turn is cold. Those turns are counted once it is back." : answer.detail,
-    );
+    return warn(isRedis ? "Redis is down, so every turn is cold, and is counted later." : answer.detail);
   }
   if (!answer.body.servers) return warn("A replica of an earlier version answered.");
   shownAt = Date.now();

@@ -90,16 +90,20 @@ export class Turns {
 
   #barOf(bucket: Bucket, isChosen: boolean): HTMLElement {
     const { turns, waited, withoutStore } = bucket;
-    const part = element("i", withoutStore > 0 ? "bar outage" : "bar waited");
-    part.style.height = `${turns > 0 ? (100 * waited) / turns : 0}%`;
+    const counts = { outage: Math.min(waited, withoutStore), waited: Math.max(0, waited - withoutStore) };
+    const parts = Object.entries(counts).map(([name, count]) => {
+      const part = element("i", name);
+      if (count > 0) part.style.height = `max(2px, ${(100 * count) / turns}%)`;
+      return part;
+    });
     const kind = this.#isGap(bucket) ? "gap" : turns > 0 ? "busy" : "";
-    return element("div", `${kind} ${isChosen ? "chosen" : ""}`, part);
+    return element("div", `${kind} ${isChosen ? "chosen" : ""}`, ...parts);
   }
 
   #describe(bucket: Bucket): string {
     const { turns, waited, withoutStore } = bucket;
     if (turns === 0) return this.#isGap(bucket) ? "no data; counting began later, or Redis has lost it" : "no turn";
-    const outage = withoutStore > 0 ? `; Redis was down for ${number(withoutStore)}` : "";
+    const outage = withoutStore > 0 ? `; Redis was down for ${number(withoutStore)} of them` : "";
     return `${number(waited)} of ${counted(turns, "turn")} waited (${percent(waited, turns)})${outage}`;
   }
 

@@ -10,6 +10,8 @@ services:
       REDIS_URL: redis://redis:6379
       TOOL_STORE_KEYS: ${TOOL_STORE_KEYS:?set it to tenant:role:key, with a key from openssl rand -hex 32}
       TOOL_STORE_ALLOW_HOSTS: ${TOOL_STORE_ALLOW_HOSTS:-}
+      TOOL_STORE_METRIC_SERVERS: ${TOOL_STORE_METRIC_SERVERS:-}
+      OTEL_EXPORTER_OTLP_ENDPOINT: ${OTEL_EXPORTER_OTLP_ENDPOINT:-}
     deploy:
       replicas: 2
       resources:

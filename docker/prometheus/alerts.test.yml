@@ -34,6 +34,40 @@ tests:
         eval_time: 115m
         exp_samples: [{ labels: "{}", value: 1 }]
 
+  - name: ToolStoreTurnsWaiting
+    interval: 1m
+    input_series:
+      - series: mcp_tool_store_turns_total{waited="true"}
+        values: 0+30x59 1800+300x60
+      - series: mcp_tool_store_turns_total{waited="false"}
+        values: 0+100x120
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="ToolStoreTurnsWaiting"})
+        eval_time: 59m
+        exp_samples: []
+      - expr: count(ALERTS{alertname="ToolStoreTurnsWaiting", alertstate="firing"})
+        eval_time: 115m
+        exp_samples: [{ labels: "{}", value: 1 }]
+
+  - name: ToolStoreServerFailing
+    interval: 1m
+    input_series:
+      - series: mcp_tool_store_server_errors_total{server="crm", code="timeout"}
+        values: 0+10x59 600+50x60
+      - series: mcp_tool_store_server_errors_total{server="wiki", code="forbidden"}
+        values: 0+90x120
+      - series: mcp_tool_store_server_plans_total{server="crm", status="listed"}
+        values: 0+100x120
+      - series: mcp_tool_store_server_plans_total{server="wiki", status="listed"}
+        values: 0+100x120
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="ToolStoreServerFailing"})
+        eval_time: 59m
+        exp_samples: []
+      - expr: count by (server) (ALERTS{alertname="ToolStoreServerFailing", alertstate="firing"})
+        eval_time: 115m
+        exp_samples: [{ labels: '{server="crm"}', value: 1 }]
+
   - name: ToolStoreReuseLow
     interval: 1m
     input_series:

@@ -17,6 +17,26 @@ groups:
           summary: A replica cannot use Redis, so its plans are cold and its invalidations are refused.
           action: Find "store is down" in the log for the cause. Reuse resumes by itself once Redis is back.
 
+      - alert: ToolStoreTurnsWaiting
+        expr: |
+          sum(rate(mcp_tool_store_turns_total{waited="true"}[15m])) / sum(rate(mcp_tool_store_turns_total[15m])) > 0.5
+          and sum(rate(mcp_tool_store_turns_total[15m])) > 0.1
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: Over half of the turns wait for a listing. One server is enough for that.
+          action: Open /dashboard, or run "mcp-tool-store inspect". Each names the server, with a remedy.
+
+      - alert: ToolStoreServerFailing
+        expr: |
+          sum by (server) (rate(mcp_tool_store_server_errors_total{code!~"auth_required|forbidden|overloaded"}[10m]))
+            / sum by (server) (rate(mcp_tool_store_server_plans_total{status!="skipped"}[10m])) > 0.25
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.server }} fails in over a quarter of its turns."
+          action: Tell its owner. docs/causes.md has a remedy for each code. Only TOOL_STORE_METRIC_SERVERS are watched.
+
       - alert: ToolStoreReuseLow
         expr: |
           sum(rate(mcp_tool_store_plan_servers_total{status=~"reused|stale"}[15m]))
@@ -26,7 +46,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Fewer than half of the listings are reused.
-          action: Look up the leading drop reason in docs/operations.md.
+          action: Open /dashboard, or run "mcp-tool-store inspect". Each names the servers, with a remedy.
 
       - alert: ToolStoreEvicting
         expr: |
@@ -54,7 +74,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Over a quarter of the listings fail.
-          action: The plans' log lines name the server and the error code. Tell its owner.
+          action: Open /dashboard, or run "mcp-tool-store inspect", for the server and its error. Tell its owner.
 
       - alert: ToolStoreOverloaded
         expr: sum(rate(mcp_tool_store_plan_errors_total{code="overloaded"}[5m])) > 0
@@ -62,7 +82,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Listings are refused because too many are under way.
-          action: Add replicas, or raise TOOL_STORE_MAX_LISTINGS and TOOL_STORE_MAX_LISTINGS_PER_ORIGIN.
+          action: Add replicas. If cold_plans_waiting is 0, raising TOOL_STORE_MAX_LISTINGS and its _PER_ORIGIN helps too.
 
       - alert: ToolStoreLoopLag
         expr: max(nodejs_eventloop_lag_p99_seconds and on (instance) mcp_tool_store_store_up) > 0.1

@@ -81,7 +81,7 @@ export const CAUSES: Record<Cause, { meaning: string; remedy: string }> = {
     remedy: "List it less often, with `minTtlMs` or `share`, or have its limit raised.",
   },
   http_error: {
-    meaning: "The server answered with another error status.",
+    meaning: "The server answered with an error status other than 401, 403 or 429.",
     remedy: "Check its URL, and tell its owner. `staleIfErrorMs` keeps its tools through a 5xx.",
   },
   unreachable: {

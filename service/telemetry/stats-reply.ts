@@ -70,12 +70,20 @@ function rowOf({ name, sums, buckets }: History, usualListMs: number | undefined
   };
 }
 
-/** The first bucket that shows the cause, after the last one before it in which the server was well. */
+/** The bucket from which those that show the cause most outnumber those that do not, if the server was well before it. */
 function startOf({ isShownIn }: Advised, buckets: History["buckets"]): number | undefined {
-  const seen = buckets.map(({ at, counts }) => ({ at, isShown: isShownIn(counts), turns: countOf(counts, "status") }));
-  const untilLast = seen.slice(0, seen.findLastIndex(({ isShown }) => isShown === true) + 1);
-  const lastWell = untilLast.findLastIndex(({ isShown, turns }) => isShown === false && turns >= TELLING_TURNS);
-  return lastWell < 0 ? undefined : untilLast.slice(lastWell).find(({ isShown }) => isShown)?.at;
+  const votes = buckets.flatMap(({ at, counts }) => {
+    const isShown = isShownIn(counts);
+    // A turn without Redis is cold for that reason alone, which hides any other.
+    const turns = countOf(counts, "status") - (counts["reason:store_unavailable"] ?? 0);
+    return isShown || (isShown === false && turns >= TELLING_TURNS) ? { at, vote: isShown ? 1 : -1 } : [];
+  });
+  let [lead, best, start] = [0, Number.NEGATIVE_INFINITY, 0];
+  for (const [i, { vote }] of [...votes.entries()].reverse()) {
+    lead += vote;
+    if (vote > 0 && lead >= best) [best, start] = [lead, i];
+  }
+  return start === 0 ? undefined : votes[start]?.at;
 }
 
 function worstFirst(a: ServerStats, b: ServerStats): number {

@@ -26,22 +26,23 @@ test("the configuration is valid, and each alert passes its unit test and says w
 });
 
 test("Prometheus scrapes two replicas, and every query of the dashboard and the alerts has data", async () => {
-  const env = redisEnv();
+  const env = { ...redisEnv(), TOOL_STORE_METRIC_SERVERS: "crm,search,billing" };
   const urls = [(await serviceProcess(env)).url, (await serviceProcess(env)).url];
   for (const url of urls) atEnd(await keepBusy(new ToolStoreClient({ url })));
   const query = await prometheusOn(urls);
   await until(async () => (await query("count_over_time(up[1m]) >= 4")).length === 2, 60_000);
+  await until(async () => (await query("sum(rate(mcp_tool_store_reuses_total[1m])) > 0")).length > 0, 60_000);
   expect(await query("sum(up)")).toEqual([2]);
 
   const { panels } = JSON.parse(read("../grafana/dashboard.json"));
-  expect(panels[0].targets[0].expr).toContain("mcp_tool_store_drops_total");
+  expect(panels[0].targets[0].expr).toContain("mcp_tool_store_turns_total");
   const shown = panels.flatMap(({ targets }) => targets.map(({ expr }) => expr.replace(/\$__\w+/g, "1m")));
   const watched = rules.flatMap(({ expr }) => expr.match(/mcp_tool_store_\w+(\{.*?\})?/g));
   for (const expr of [...shown, ...watched]) expect((await query(expr)).filter(Number.isFinite), expr).not.toEqual([]);
 
   const { text } = await api(urls[0]).call("GET", "/metrics");
   execFileSync(promtool(), ["check", "metrics"], { input: text });
-  expect(text).not.toMatch(/chat-|127\.0\.0\.1|default|speaker/);
+  expect(text).not.toMatch(/chat-|127\.0\.0\.1|default|speaker|warehouse/);
 });
 
 /** With our own configuration, but for how it finds the replicas and how often it asks. */
