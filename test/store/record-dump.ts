@@ -11,7 +11,7 @@ import { WITH_KEYS, world } from "../support/world.ts";
 process.env.TEST_REDIS_URL = (await startRedis()).url;
 const { a, redis, keys, setTime } = await world("redis", { ...WITH_KEYS, TOOL_STORE_REDIS_PREFIX: "mts" });
 // The store's clock never runs backward, so whoever loads the dump finds it standing here.
-await setTime(Date.UTC(2100, 0, 1));
+await setTime(Date.UTC(2100, 0, 1, 0, 0, 30));
 
 const servers = [
   {
@@ -57,7 +57,13 @@ await a.upload("parked", {
 await a.report("parked", { ...optimistic, observations: [{ name: "crm", called: true }] });
 await a.plan("parked", { ...optimistic, scope: U2 });
 
+// Repeated drops, and a listing that was never uploaded.
+const unfinished = { servers: [{ name: "zero", url: (await mcpServer({ ttlMs: 0 })).url }, servers[2]] };
+for (let turn = 0; turn < 4; turn++) await a.plan("unfinished", unfinished);
+
 const expected = {
+  unfinished: await a.inspect("unfinished"),
+  week: await a.stats(168),
   optimistic,
   request,
   plan,

@@ -34,6 +34,14 @@ describe.each(readdirSync(FIXTURES).filter((name) => name.startsWith("dump-")))(
     expect(JSON.stringify(listings)).toBe(JSON.stringify(expected.plan.listings));
   });
 
+  test.each(expected.week ? ["week"] : [])("the %s keeps its servers, and a session what it lacks", async () => {
+    const a = await loaded();
+    expect([await a.stats(168), await a.inspect("unfinished")]).toMatchObject([
+      { ...expected.week, servers: expected.week.servers.map(({ advice: _, ...counts }) => counts) },
+      expected.unfinished,
+    ]);
+  });
+
   test("a shared listing serves a new session", async () => {
     const { servers } = await (await loaded()).plan("new", expected.request);
     expect(servers[1]).toMatchObject({ status: "reused", source: "public" });
