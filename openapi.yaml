@@ -432,7 +432,7 @@ paths:
               schema:
                 $ref: "#/components/schemas/Stats"
               example:
-                tenant: acme
+                tenant: default
                 bucketMs: 60000
                 minutes:
                   - at: 1789999980000

@@ -39,7 +39,7 @@ export const EXAMPLES: Record<string, unknown> = {
     failures: [],
   },
   Stats: {
-    tenant: "acme",
+    tenant: "default",
     bucketMs: 60_000,
     minutes: [
       {

@@ -37,7 +37,7 @@ const ROUTES = [
   ["POST", "/v1/tokens", () => ({ session: "s", scope: U1 }), [200, 403, 403, 403, 403, 200]],
   ["GET", "/v1/stats", () => undefined, [200, 403, 403, 403, 403, 200]],
 ];
-const OPEN = ["/dashboard", "/metrics", "/healthz", "/readyz", "/openapi.yaml"];
+const OPEN = ["/", "/dashboard/", "/dashboard", "/metrics", "/healthz", "/readyz", "/openapi.yaml"];
 
 test("the table below has every route", () => {
   const paths = [

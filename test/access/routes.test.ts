@@ -6,7 +6,7 @@ import { textOf } from "../support/net.ts";
 import { WITH_KEYS, world } from "../support/world.ts";
 
 const ROUTES = createApp({}).routes.filter(({ method }) => method !== "ALL");
-const OPEN = ["/dashboard", "/healthz", "/metrics", "/openapi.yaml", "/readyz"];
+const OPEN = ["/", "/dashboard", "/dashboard/", "/healthz", "/metrics", "/openapi.yaml", "/readyz"];
 
 /** With the path as it is given, which `fetch` would normalise. */
 function raw(url, method, path) {

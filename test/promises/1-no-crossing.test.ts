@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { bearer, U1, U2 } from "../support/api.ts";
 import { mcpServer, tool } from "../support/mcp-servers.ts";
-import { relay, until } from "../support/net.ts";
+import { COMMIT, relay, until } from "../support/net.ts";
 import { KEYS, queued, STORES, WITH_KEYS, world } from "../support/world.ts";
 
 /** Each credential sees one tool, named after its owner. */
@@ -133,7 +133,7 @@ describe.each(STORES)("on %s", (store) => {
 test("a commit that reaches Redis late, after the speaker changed, changes nothing", async () => {
   const [wire, { b, replica }, server] = [await relay(process.env.TEST_REDIS_URL), await world(), await personal()];
   const a = await replica({ REDIS_URL: wire.url });
-  wire.freeze(/first_seen/);
+  wire.freeze(COMMIT);
   expect((await as(a, "s", server.url, "u1")).tools).toEqual(["for-u1"]);
   expect(wire.isFrozen()).toBe(true);
   await as(b, "s", server.url, "u2");

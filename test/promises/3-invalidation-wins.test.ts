@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { U1, U2 } from "../support/api.ts";
 import { mcpServer } from "../support/mcp-servers.ts";
-import { relay, until } from "../support/net.ts";
+import { COMMIT, relay, until } from "../support/net.ts";
 import { STORES, world } from "../support/world.ts";
 
 const TARGETS = [
@@ -94,7 +94,7 @@ describe.each(STORES)("on %s", (store) => {
 test("over a write that reaches Redis late", async () => {
   const [wire, { b, replica }, server] = [await relay(process.env.TEST_REDIS_URL), await world(), await oldServer()];
   const a = await replica({ REDIS_URL: wire.url });
-  wire.freeze(/first_seen/);
+  wire.freeze(COMMIT);
   await a.one("s", { url: server.url });
   server.tools = ["new"];
   await b.invalidate({ all: true });

@@ -38,7 +38,7 @@ export function api(url, key) {
     const text = await response.text();
     const type = response.headers.get("content-type")?.split(";")[0];
     const body = type?.endsWith("json") ? JSON.parse(text) : text;
-    checkReply(method, path, response.status, type, body);
+    checkReply(method, response.redirected ? new URL(response.url).pathname : path, response.status, type, body);
     return { status: response.status, headers: response.headers, body, text };
   };
   const ok = async (...args) => {

@@ -45,6 +45,9 @@ export function gate() {
   return { opened, open };
 }
 
+/** In the command that writes a first listing to its session. */
+export const COMMIT = /"first_seen",null/;
+
 /** A TCP relay in front of Redis that can fall silent, be cut, and show what passes. */
 export async function relay(targetUrl) {
   const target = new URL(targetUrl);
