@@ -112,7 +112,7 @@ export const CAUSES: Record<Cause, { meaning: string; remedy: string }> = {
   overloaded: {
     meaning: "The replica had no room for the listing.",
     remedy:
-      "Add replicas, or raise `TOOL_STORE_MAX_LISTINGS`. Until then, try after `retryAfterMs` or list it yourself.",
+      "Add replicas. If `cold_plans_waiting` stays at 0, raising `TOOL_STORE_MAX_LISTINGS` helps too. A caller can try after `retryAfterMs`, or list it itself.",
   },
 
   ttl_zero: {

@@ -44,17 +44,13 @@ export function timeField(ms: number): Field {
   return `ms:${Math.round(STEPS * Math.log2(Math.max(1, ms)))}`;
 }
 
-export function msOfStep(step: string): number {
-  return 2 ** (Number(step) / STEPS);
-}
-
 /** There is none where no time was counted. */
 export function quantileMs(counts: Counts, share: number): number | undefined {
   let left = share * countOf(counts, "ms");
   // An object's whole-number keys come in rising order.
   for (const [step, count] of Object.entries(among(counts, "ms"))) {
     left -= count;
-    if (left <= 0) return Number(msOfStep(step).toPrecision(2));
+    if (left <= 0) return Number((2 ** (Number(step) / STEPS)).toPrecision(2));
   }
   return undefined;
 }

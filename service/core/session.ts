@@ -179,27 +179,28 @@ export function underNewScope(
 
 /** The session with the servers that a plan is about to have listed: the same object if that is no news. */
 export function withPending(session: Session, request: KeyedRequest, misses: PendingListing[]): Session {
-  const { pending = [], failures } = session;
-  const kept = pending.filter(({ name }) => isEnabled(name, request));
-  const news = misses.filter(({ name }) => ![...kept, ...failures].some((known) => known.name === name));
+  const { pending = [], failures, listings, scopeHash } = session;
+  if (scopeHash === null || misses.length + pending.length === 0) return session;
+  const isAmong = (servers: { name: string }[], name: string): boolean => servers.some((each) => each.name === name);
+  const answered = [...failures, ...listings.filter(isLive)];
+  const news = misses.filter(({ name }) => !isAmong(answered, name));
+  const kept = pending.filter(({ name }) => isEnabled(name, request) && !isAmong(news, name));
   if (news.length === 0 && kept.length === pending.length) return session;
   return { ...session, pending: [...kept, ...news].slice(-LIMITS.servers) };
 }
 
+/** With `ttlMs: 0` there is a drop on every turn. A server's are one entry, so that they push out no others. */
 export function withDrops(earlier: Session["drops"], drops: Drop[], now: Stamp): Session["drops"] {
-  // With `ttlMs: 0` there is one on every turn, and those would push out all the others.
-  const ttlDrops = earlier.filter(({ reason }) => reason === "server_ttl");
-  const repeatOf = (drop: Drop): Session["drops"][number] | undefined =>
-    drop.reason === "server_ttl" ? ttlDrops.find(({ name }) => name === drop.name) : undefined;
+  const isTtl = ({ reason }: Drop): boolean => reason === "server_ttl";
+  const repeats = (drop: Drop, old: Drop): boolean => isTtl(drop) && isTtl(old) && drop.name === old.name;
   const latest = drops.map((drop) => {
-    const before = repeatOf(drop);
+    const before = earlier.find((old) => repeats(drop, old));
     return { ...drop, at: msOf(now), ...(before && { times: (before.times ?? 1) + 1 }) };
   });
-  const gone = ttlDrops.filter((old) => drops.some((drop) => repeatOf(drop) === old));
-  const all = [...latest, ...earlier.filter((old) => !gone.includes(old))];
-  const surplus = all.filter(({ reason }) => reason === "server_ttl").slice(REMEMBERED_TTL_DROPS);
-  const kept = all.length > REMEMBERED_DROPS ? all.filter((drop) => !surplus.includes(drop)) : all;
-  return kept.slice(0, Math.max(REMEMBERED_DROPS, latest.length - surplus.length));
+  let ttlDrops = 0;
+  return [...latest, ...earlier.filter((old) => !drops.some((drop) => repeats(drop, old)))]
+    .filter((drop) => !isTtl(drop) || ++ttlDrops <= REMEMBERED_TTL_DROPS)
+    .slice(0, Math.max(REMEMBERED_DROPS, latest.length));
 }
 
 /** The session with a new listing, or the same object if it has a later one already, or is full. */

@@ -97,7 +97,7 @@ export function apiRoutes({ planner, admission, budget, readLargeUpload, stats, 
     const detail =
       state.unscopedAt === undefined
         ? "No such session: it is new, was deleted or evicted, or idled out. Its next turn is cold."
-        : `The session's last plan, at ${new Date(state.unscopedAt).toISOString()}, had no scope, so nothing was kept (no_scope). ${CAUSES.no_scope.remedy}`;
+        : `No such session. Its plan at ${new Date(state.unscopedAt).toISOString()} had no scope, and kept nothing (no_scope). ${CAUSES.no_scope.remedy}`;
     throw new Refusal(404, "session_not_found", detail);
   });
 

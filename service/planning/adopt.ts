@@ -2,9 +2,9 @@ import { type Decision, optimisticUse } from "../core/reuse.ts";
 import { contentKey, heldOf, isOf, suitsRoots } from "../core/session.ts";
 import { settleWithin } from "../timing/settle-within.ts";
 import type { PlanContext } from "./context.ts";
-import { commitListing } from "./session/commit.ts";
+import { commitListing, type Fence } from "./session/commit.ts";
 import { storeContent } from "./session/content.ts";
-import type { Fence, OpenedSession } from "./session/open.ts";
+import type { OpenedSession } from "./session/open.ts";
 import { BoardSnapshot, boardKeysOf } from "./single-flight/board.ts";
 
 /** The first line of a stream waits for this step, so the step does not wait long to be admitted. */

@@ -7,9 +7,12 @@ export class BackgroundWork {
   constructor(private readonly emit: Listener) {}
 
   /** A fault in the work is reported, and not thrown. */
-  track(work: Promise<void>, { requestId }: Caller): Promise<void> {
+  track(work: Promise<unknown>, { requestId }: Caller): Promise<void> {
     const tracked = work
-      .catch((error: unknown) => this.emit({ type: "fault", requestId, error }))
+      .then(
+        () => {},
+        (error: unknown) => this.emit({ type: "fault", requestId, error }),
+      )
       .finally(() => this.#underWay.delete(tracked));
     this.#underWay.add(tracked);
     return tracked;

@@ -70,7 +70,8 @@ export class PlanContext {
   admit(decisions: Decision[]): boolean | Promise<boolean> {
     if (this.#admitted !== undefined) return this.#admitted;
     const misses = decisions.filter((decision) => "reason" in decision);
-    this.#admitted = this.tenant.admission.enter(this.caller, misses.length);
+    const isAwaited = misses.some((miss) => miss.action === "list" || miss.serve !== "at_once");
+    this.#admitted = this.tenant.admission.enter(this.caller, misses.length, isAwaited);
     if (this.#admitted instanceof Promise) {
       this.#admission.note(true);
       void this.#admitted.then(() => this.#admission.note(false));

@@ -10,7 +10,8 @@ import type { PlanContext } from "./context.ts";
 import { answerMeanwhile, failureAnswer, isServedAtOnce, type Miss, relist, whyOf } from "./relist.ts";
 import { type Answer, type Reply, ReplyBuilder, reusedAnswer, type Update } from "./reply.ts";
 import { Reread } from "./reread.ts";
-import { type Fence, type OpenedSession, openSession } from "./session/open.ts";
+import type { Fence } from "./session/commit.ts";
+import { type OpenedSession, openSession } from "./session/open.ts";
 import { Progress } from "./single-flight/flights.ts";
 
 /** A stream is never silent for longer, so that a runner can tell a slow server from a lost service. */
@@ -21,6 +22,8 @@ interface Entry {
   decision: Decision;
   answer: Answer;
   listing?: Promise<void>;
+  /** The listing has ended, though it may still be on its way to the store. */
+  hasEnded?: boolean;
 }
 
 /** Reads and decides, lists what is missing, and answers by the deadline with whatever there is. */
@@ -83,6 +86,7 @@ function begin(context: PlanContext, opened: OpenedSession, decision: Decision, 
   const follow = async (miss: Miss): Promise<void> => {
     for await (const answer of relist(context, opened, miss)) {
       if (!isServedAtOnce(miss) && !context.foundInStore.has(name)) entry.answer = answer;
+      entry.hasEnded = true;
     }
   };
   const listing = context.tenant.work.track(follow(decision), context.caller);
@@ -117,9 +121,13 @@ async function orReread(context: PlanContext, entry: Entry, listing: Promise<voi
 }
 
 /** A server is not to blame for a deadline that was mostly spent in our queue. */
-function lastAnswer(context: PlanContext, opened: OpenedSession, { decision, answer, listing }: Entry): Answer {
+function lastAnswer(
+  context: PlanContext,
+  opened: OpenedSession,
+  { decision, answer, listing, hasEnded }: Entry,
+): Answer {
   if (listing) context.serverMs.set(answer.planned.name, context.spentMs);
-  const wasStarved = listing && "reason" in decision && context.wasStarved(decision.keyed.server.name);
+  const wasStarved = listing && !hasEnded && "reason" in decision && context.wasStarved(decision.keyed.server.name);
   return wasStarved ? failureAnswer(context, opened, decision, OVERLOADED) : answer;
 }
 

@@ -6,6 +6,9 @@ import type { Failure, Plan, PlannedServer, PlanUpdate, Warning } from "../core/
 import type { ListingInfo } from "../core/session.ts";
 import type { PlanContext } from "./context.ts";
 
+/** A listing from the store that comes so late, after a queue or an outage, has been waited for too. */
+const LATE_MS = 250;
+
 const NO_ROOM: Failure = {
   code: "too_large",
   message: `The plan's listings are larger than ${LIMITS.replyBytes / 2 ** 20} MiB together.`,
@@ -90,7 +93,10 @@ export class ReplyBuilder {
 
   end(type: "plan" | "upload"): void {
     const { request, tenant, caller, dropped, storeFailed, serverMs, unawaited, spentMs } = this.context;
-    const waitedFor = this.#servers.filter((server) => !isReady(server) && !unawaited.has(server.name));
+    const isLate = ({ name }: PlannedServer): boolean => (serverMs.get(name) ?? 0) >= LATE_MS;
+    const waitedFor = this.#servers.filter(
+      (server) => (!isReady(server) || isLate(server)) && !unawaited.has(server.name),
+    );
     this.context.answered = true;
     tenant.emit({
       type,

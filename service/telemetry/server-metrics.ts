@@ -1,6 +1,5 @@
 import { Counter, Histogram, type Registry } from "prom-client";
 import { ERROR_CODES, STATUSES } from "../core/codes.ts";
-import { msOfStep } from "../core/counts.ts";
 import type { Listener } from "../planning/events.ts";
 import { tallyEvent } from "./tally-event.ts";
 
@@ -28,12 +27,12 @@ export function serverMetrics(names: string[], named: Named): Listener {
 
   const chosen = new Set(names);
   return (event) =>
-    tallyEvent(event, (field, server) => {
+    tallyEvent(event, (field, server, ms) => {
       if (server === undefined || !chosen.has(server)) return;
       const [kind, value = ""] = field.split(":");
       if (kind === "status") plans.inc({ server, status: value });
       else if (kind === "waited") waits.inc({ server });
       else if (kind === "error") errors.inc({ server, code: value });
-      else if (kind === "ms") seconds.observe({ server }, msOfStep(value) / 1000);
+      else if (ms !== undefined) seconds.observe({ server }, ms / 1000);
     });
 }

@@ -55,7 +55,8 @@ function historiesOf(buckets: Tallies["buckets"]): History[] {
 
 function rowOf({ name, sums, buckets }: History, usualListMs: number | undefined): ServerStats {
   const [p50, p95] = [quantileMs(sums, 0.5), quantileMs(sums, 0.95)];
-  const advised = name === OTHERS ? [] : advise(sums, usualListMs);
+  // Of many servers together, only their failures mean anything.
+  const advised = advise(sums, usualListMs).filter(({ code }) => name !== OTHERS || `error:${code}` in sums);
   return {
     ...(name === OTHERS ? { name: OTHERS_NAME, others: true } : { name }),
     statuses: among(sums, "status"),
@@ -70,7 +71,10 @@ function rowOf({ name, sums, buckets }: History, usualListMs: number | undefined
   };
 }
 
-/** The bucket from which those that show the cause most outnumber those that do not, if the server was well before it. */
+/**
+ * When a cause began. Each bucket votes: for, if it shows the cause, and against, if the server was well in it. The start
+ * is where the votes from there to the end add up highest, so one quiet bucket does not reset it.
+ */
 function startOf({ isShownIn }: Advised, buckets: History["buckets"]): number | undefined {
   const votes = buckets.flatMap(({ at, counts }) => {
     const isShown = isShownIn(counts);

@@ -3,8 +3,8 @@ import { type Counts, type Field, timeField } from "../core/counts.ts";
 import type { PlannedServer } from "../core/schemas/replies.ts";
 import type { ServiceEvent } from "../planning/events.ts";
 
-/** Where counts go: the tenant's own, or with a name that server's. */
-export type Count = (field: Field, server?: string) => void;
+/** Where counts go: the tenant's own, or with a name that server's. A time comes with its exact `ms`. */
+export type Count = (field: Field, server?: string, ms?: number) => void;
 
 /** What an event adds to the stats. The metrics by server count the same, so that the two cannot disagree. */
 export function tallyEvent(event: ServiceEvent, count: Count): void {
@@ -20,14 +20,14 @@ export function tallyEvent(event: ServiceEvent, count: Count): void {
         count(server.status === "unavailable" ? `error:${server.error.code}` : "uploads", server.name);
       return;
     case "listing":
-      if (!event.error) count(timeField(event.ms), event.server);
+      if (!event.error) count(timeField(event.ms), event.server, event.ms);
       return;
     case "relisted":
       count(event.isSame ? "unchanged" : "changed", event.server);
       return;
     case "report":
       for (const { name, listMs, error, sign } of event.observations) {
-        if (listMs !== undefined) count(timeField(listMs), name);
+        if (listMs !== undefined) count(timeField(listMs), name, listMs);
         if (error && !event.repeated.includes(name)) count(`error:${error}`, name);
         if (sign && sign !== "refused") count("wrong", name);
       }
@@ -37,9 +37,9 @@ export function tallyEvent(event: ServiceEvent, count: Count): void {
 function tallyAnswer(server: PlannedServer, hasWaited: boolean, count: Count): void {
   const { name } = server;
   count(`status:${server.status}`, name);
+  if (hasWaited) count("waited", name);
   if (!("reason" in server)) return;
   count(`reason:${server.reason}`, name);
-  if (hasWaited) count("waited", name);
   if ("error" in server && server.error) count(`error:${server.error.code}`, name);
   else if (hasWaited) count(`wait:${causeOf(server.reason, "ttlMs" in server ? server.ttlMs : undefined)}`, name);
   if ("changedParts" in server) for (const part of server.changedParts ?? []) count(`part:${part}`, name);

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { ToolStoreClient } from "../../client/index.ts";
-import { U1, U2 } from "../support/api.ts";
+import { bearer, U1, U2 } from "../support/api.ts";
 import { mcpServer, tool } from "../support/mcp-servers.ts";
 import { mockServer } from "../support/mock-server.ts";
 import { gate, relay, slowLink, until } from "../support/net.ts";
@@ -112,7 +112,7 @@ test("plans that found no room while Redis was frozen are answered from it once 
   held.release();
   expect((await plans[3]).status).not.toBe("reused");
   await idle();
-  expect(server.listings).toBe(ids.length + 1);
+  expect([server.listings, await a.metric('turns_total{waited="true"}')]).toEqual([ids.length + 1, 2 * ids.length]);
 });
 
 test("without Redis, plans join a listing that is still queued, but none that has begun, nor another scope's", async () => {
@@ -146,4 +146,54 @@ test("content that takes over a second on a 25 MB/s link, to Redis or from it, i
   await writer.putContent("large", bytes);
   const [[found]] = await Promise.all([reader.getContent(["large"]), reader.usage()]);
   expect([found.equals(bytes), stores.map((store) => store.isUp())]).toEqual([true, [true, true]]);
+});
+
+test("without Redis, another credential's failure is not a waiting plan's", async () => {
+  const [wire, { replica }] = [await relay(process.env.TEST_REDIS_URL), await world()];
+  const server = await mcpServer({ refuse: ({ headers }) => headers.authorization === "Bearer spent" && 429 });
+  const a = await replica({ REDIS_URL: wire.url, TOOL_STORE_MAX_LISTINGS: "1" });
+  wire.cut();
+  const held = server.hold();
+  const first = a.one("first", { url: server.url });
+  await held.arrived;
+  const spent = a.one("s", { url: server.url, headers: bearer("spent") });
+  await until(async () => (await a.metric('preflights_in_flight{state="queued"}')) === 1);
+  const servers = [{ name: "crm", url: server.url, headers: bearer("fresh") }];
+  const updates = new ToolStoreClient({ url: a.url }).streamPlan("t", { scope: U1, servers });
+  await until(async () => (await updates.next()).value.pending[0].queued);
+  held.release();
+  const statuses = [(await first).status, (await spent).error.code];
+  for await (const update of updates) statuses.push(...update.servers.map(({ status }) => status));
+  expect(statuses).toEqual(["listed", "rate_limited", "listed"]);
+});
+
+test("a listing that was long in the queue stands, although the deadline comes while it is stored", async () => {
+  const [wire, { replica }, server] = [await relay(process.env.TEST_REDIS_URL), await world(), await mcpServer()];
+  const [a, other] = [
+    await replica({ REDIS_URL: wire.url, TOOL_STORE_MAX_LISTINGS: "1" }),
+    await mcpServer({ tools: ["late"] }),
+  ];
+  await a.one("before", { url: other.url, deniedTools: ["late"] });
+  const held = server.hold();
+  const first = a.one("first", { url: server.url });
+  await held.arrived;
+  const servers = [{ name: "crm", url: other.url }];
+  const updates = new ToolStoreClient({ url: a.url }).streamPlan("s", { scope: U1, servers, deadlineMs: 1800 });
+  // A line comes each 250 ms, so the fifth is past half the deadline, and Redis is not given up on before its end.
+  for (let line = 0; line < 5; line++) await updates.next();
+  wire.freeze(/Does late/);
+  held.release();
+  const statuses = [];
+  for await (const update of updates) statuses.push(...update.servers.map(({ status }) => status));
+  wire.heal();
+  expect([statuses, (await first).status]).toEqual([["listed"], "listed"]);
+});
+
+test("a turn's 64 partial plans do not conflict over their session", async () => {
+  const [{ a, b, idle }, { url }] = [await world(), await mcpServer()];
+  const plans = Array.from({ length: 64 }, (_, i) => [a, b][i % 2].one("s", { name: `s${i}`, url }, { partial: true }));
+  expect(new Set((await Promise.all(plans)).map(({ reason }) => reason))).toEqual(new Set(["first_seen"]));
+  await idle();
+  const { servers, pending = [] } = await a.inspect("s");
+  expect([servers.length, pending]).toEqual([64, []]);
 });

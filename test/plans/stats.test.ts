@@ -120,7 +120,7 @@ describe.each(STORES)("on %s", (store) => {
   });
 
   test("a look-up tells of a time-out, a missing upload, a shared listing's own time and repeated drops", async () => {
-    const { a, setTime } = await world(store);
+    const { a, setTime, idle } = await world(store);
     const [docs, zero, slow] = [
       await mcpServer({ cacheScope: "public" }),
       await mcpServer({ ttlMs: 0 }),
@@ -141,7 +141,7 @@ describe.each(STORES)("on %s", (store) => {
       deadlineMs: 100,
     });
 
-    const state = await a.inspect("s");
+    const state = await until(() => a.inspect("s").then((found) => found.pending && found));
     expect(state.servers.find(({ name }) => name === "docs")).toMatchObject({
       takenAt: later,
       listedAt: expect.toSatisfy((at) => at < later),
@@ -158,6 +158,7 @@ describe.each(STORES)("on %s", (store) => {
     held.release();
     await until(async () => (await a.inspect("s")).pending.length === 1);
     await a.plan("s", { servers });
+    await idle();
     expect((await a.inspect("s")).pending ?? []).toEqual([]);
   });
 

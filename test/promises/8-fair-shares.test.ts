@@ -139,17 +139,20 @@ test("on a busy loop a tenant's crowd of cold plans is shed whole, while warm pl
   await Promise.all(crowd);
 });
 
-test("tenants take turns at being admitted, and so do a tenant's tokens", async () => {
+test("tenants take turns at being admitted, and so do a tenant's tokens, and revalidations come last and fill no place", async () => {
   const admission = new Admission(() => performance.now());
-  while (admission.enter({ tenant: "first" }, 16) === true);
+  while (admission.enter({ tenant: "first" }, 16, true) === true);
   const parties = ["acme flood", "acme flood", "acme flood", "acme other", "globex", "globex"];
   const order = [];
+  void admission.enter({ tenant: "acme" }, 2048, false).then(() => order.push("background"));
+  expect([admission.enter({ tenant: "acme" }, 1, false), admission.isFull({ tenant: "acme" })]).toEqual([false, false]);
   await Promise.all(
     parties.map(async (party) => {
       const [tenant, token] = party.split(" ");
-      await admission.enter({ tenant, token }, 16);
+      await admission.enter({ tenant, token }, 16, true);
       order.push(party);
     }),
   );
-  expect(order).toEqual(["acme flood", "globex", "acme other", "globex", "acme flood", "acme flood"]);
+  await until(() => order.length === 7);
+  expect(order).toEqual(["acme flood", "globex", "acme other", "globex", "acme flood", "acme flood", "background"]);
 });

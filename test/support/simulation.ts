@@ -66,7 +66,7 @@ export async function simulation(redis, take) {
   const emit = (event) => event.type === "fault" && faults.push(event.error);
   // Only to compare listings, which needs no way out.
   const preflighter = preflighterOn(undefined);
-  const admission = { enter: () => true, isFull: () => false, close() {} };
+  const admission = { enter: () => true, close() {} };
   const planners = stores.map(
     (store) => new Planner({ store, admission, list, preflighter, emit, maxAgeMs: MAX_AGE_MS }),
   );

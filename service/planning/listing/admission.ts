@@ -6,7 +6,7 @@ const BURST = 64;
 /** In servers a tick. It is halved after a tick in which the event loop hardly rested, and otherwise grows by a step. */
 const RATE = { least: 0.2, first: 2, most: 16, step: 0.1 };
 const REST_MS = 2;
-/** How many servers may wait. */
+/** How many servers may wait in a queue. */
 const PLACES = { tenant: 2_048, token: 256 };
 const LONGEST_WAIT_MS = 10_000;
 
@@ -21,14 +21,13 @@ interface Waiting extends Party {
 /**
  * Lets cold plans start at the pace that the event loop can bear, since each costs it many times a warm plan. Node
  * accepts one connection for each turn of the loop, so a loop that never rests leaves new ones waiting for seconds.
- * A plan is admitted whole. Tenants take turns, and so do a tenant's tokens.
+ * A plan is admitted whole, and one that only revalidates in the background comes after all the others.
  */
 export class Admission {
-  readonly #queue: Waiting[] = [];
-  /** The servers that wait, by tenant and by token. */
-  readonly #taken = new Map<string, number>();
+  readonly #awaited = new Queue();
+  readonly #background = new Queue();
   #credit = BURST;
-  #rate = RATE.most;
+  #rate = RATE.first;
   #idleMs = 0;
   #timer: NodeJS.Timeout | undefined;
 
@@ -36,42 +35,39 @@ export class Admission {
   constructor(private readonly idleMs = (): number => performance.eventLoopUtilization().idle) {}
 
   get waiting(): number {
-    return this.#queue.length;
+    return this.#awaited.length + this.#background.length;
   }
 
-  isFull({ tenant, token }: Party): boolean {
-    return (this.#taken.get(tenant) ?? 0) >= PLACES.tenant || (this.#taken.get(token ?? "") ?? 0) >= PLACES.token;
+  isFull(party: Party): boolean {
+    return this.#awaited.isFull(party);
   }
 
-  /** Whether the plan may list. That is a promise only where it has to wait. */
-  enter({ tenant, token }: Party, servers: number): boolean | Promise<boolean> {
+  /** Whether the plan may list. That is a promise only where it has to wait, so that the plan can tell its runner. */
+  enter({ tenant, token }: Party, servers: number, isAwaited: boolean): boolean | Promise<boolean> {
     if (!this.#timer) {
       [this.#rate, this.#idleMs] = [RATE.first, this.idleMs()];
       this.#timer = setInterval(() => this.#tick(), TICK_MS);
     }
-    if (this.#credit > 0) return this.#charge(servers);
-    if (this.isFull({ tenant, token })) return false;
-    const count = (change: number): void => {
-      for (const party of token === undefined ? [tenant] : [tenant, token]) {
-        const taken = (this.#taken.get(party) ?? 0) + change;
-        if (taken === 0) this.#taken.delete(party);
-        else this.#taken.set(party, taken);
-      }
-    };
-    count(servers);
-    return new Promise<boolean>((end) => {
-      this.#queue.push({ tenant, token, servers, since: performance.now(), end });
-    }).finally(() => count(-servers));
+    if (this.#credit > 0) {
+      this.#charge(servers);
+      return true;
+    }
+    const queue = isAwaited ? this.#awaited : this.#background;
+    if (queue.isFull({ tenant, token })) return false;
+    return new Promise((end) => queue.add({ tenant, token, servers, since: performance.now(), end }));
   }
 
   close(): void {
-    for (const { end } of this.#queue.splice(0)) end(false);
+    while (this.waiting > 0) this.#next()?.end(false);
+  }
+
+  #next(): Waiting | undefined {
+    return this.#awaited.take() ?? this.#background.take();
   }
 
   /** A large plan is charged less than it costs, or the next one would wait long. The rate makes up for that. */
-  #charge(servers: number): true {
+  #charge(servers: number): void {
     this.#credit -= Math.min(servers, RATE.most);
-    return true;
   }
 
   #tick(): void {
@@ -80,14 +76,52 @@ export class Admission {
     const hasRested = this.#idleMs - before >= REST_MS;
     this.#rate = hasRested ? Math.min(RATE.most, this.#rate + RATE.step) : Math.max(RATE.least, this.#rate / 2);
     this.#credit = Math.min(BURST, this.#credit + this.#rate);
-    while (this.#credit > 0 && this.#queue.length > 0) {
-      const next = this.#queue.shift() as Waiting;
-      next.end(performance.now() - next.since < LONGEST_WAIT_MS && this.#charge(next.servers));
-      const kinship = ({ tenant, token }: Party): number => (tenant !== next.tenant ? 0 : token !== next.token ? 1 : 2);
-      this.#queue.sort((a, b) => kinship(a) - kinship(b));
+    while (this.#credit > 0 && this.waiting > 0) {
+      const { servers, since, end } = this.#next() as Waiting;
+      const isInTime = performance.now() - since < LONGEST_WAIT_MS;
+      if (isInTime) this.#charge(servers);
+      end(isInTime);
     }
     if (this.#credit < BURST) return;
     clearInterval(this.#timer);
     this.#timer = undefined;
+  }
+}
+
+/** Plans in their order, but that tenants take turns, and so do a tenant's tokens. */
+class Queue {
+  readonly #plans: Waiting[] = [];
+  /** The servers that wait, by tenant and by token. */
+  readonly #places = new Map<string, number>();
+
+  get length(): number {
+    return this.#plans.length;
+  }
+
+  isFull({ tenant, token = "" }: Party): boolean {
+    return (this.#places.get(tenant) ?? 0) >= PLACES.tenant || (this.#places.get(token) ?? 0) >= PLACES.token;
+  }
+
+  add(plan: Waiting): void {
+    this.#plans.push(plan);
+    this.#count(plan, plan.servers);
+  }
+
+  take(): Waiting | undefined {
+    const first = this.#plans.shift();
+    if (!first) return undefined;
+    this.#count(first, -first.servers);
+    // Its tenant goes to the back, and its token to the very back. The sort is stable, so the rest keep their order.
+    const place = ({ tenant, token }: Party): number => (tenant !== first.tenant ? 0 : token !== first.token ? 1 : 2);
+    this.#plans.sort((a, b) => place(a) - place(b));
+    return first;
+  }
+
+  #count({ tenant, token }: Party, change: number): void {
+    for (const party of token === undefined ? [tenant] : [tenant, token]) {
+      const taken = (this.#places.get(party) ?? 0) + change;
+      if (taken === 0) this.#places.delete(party);
+      else this.#places.set(party, taken);
+    }
   }
 }

@@ -13,8 +13,13 @@ import {
   withDrops,
 } from "../../core/session.ts";
 import type { PlanContext } from "../context.ts";
-import type { Fence } from "./open.ts";
 import type { Written } from "./update.ts";
+
+/** The session as a plan saw it. A later commit counts only if the generation still stands. */
+export interface Fence {
+  generation: string;
+  checkedAt: Stamp;
+}
 
 /** An expired listing that stays in the session until it is replaced, and the drop that its replacement makes. */
 export interface Stale {

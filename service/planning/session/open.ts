@@ -7,19 +7,15 @@ import {
   contentKey,
   type HeldListing,
   liveListings,
+  type PendingListing,
   type Session,
   withPending,
 } from "../../core/session.ts";
 import type { SessionRead } from "../../store/store.ts";
 import type { PlanContext } from "../context.ts";
+import { change, type Fence } from "./commit.ts";
 import { noteUnscoped } from "./unscoped.ts";
 import { updateSession } from "./update.ts";
-
-/** The session as a plan saw it. A later commit counts only if the generation still stands. */
-export interface Fence {
-  generation: string;
-  checkedAt: Stamp;
-}
 
 export interface OpenedSession {
   decisions: Decision[];
@@ -48,21 +44,15 @@ async function readAndDrop(context: PlanContext): Promise<OpenedSession> {
     tenant.store,
     { sessionHash, marks, touch: true },
     async (latest) => {
-      const decided = await decideOn(context, latest);
-      // A plan that is about to be shed does not cost the write of a new session.
-      return !latest.session && tenant.admission.isFull(context.caller) ? { ...decided, next: undefined } : decided;
+      const made = await decideOn(context, latest);
+      if (!made.next || made.next === latest.session) return made;
+      return { ...made, next: withPending(made.next, request, pendingOf(made.decisions, latest.now)) };
     },
   );
   const { decisions, drops, content, next } = decided;
   context.reportDrops(drops);
   for (const session of evicted) reportEvicted(context, session);
-  if (request.scopeHash === null && !next) {
-    const noted = context.tryStore((store) => noteUnscoped(store, sessionHash, read.now));
-    void tenant.work.track(
-      noted.then(() => {}),
-      context.caller,
-    );
-  }
+  if (next === read.session) noteForLookUp(context, read, pendingOf(decisions, read.now));
   const fence = next && request.scopeHash !== null ? { generation: next.generation, checkedAt: read.now } : undefined;
   const isHung = ({ keyed, action }: Decision): boolean =>
     next !== undefined && action !== "reuse" && hungLastTime(keyed, next, read.marks);
@@ -84,12 +74,24 @@ export async function decideOn(
   const content = new Map(needed.map((held, i) => [held, found[i]]));
   const hasContent = (held: HeldListing): boolean => content.get(held) !== undefined;
   const { decisions, drops } = found.includes(undefined) ? decide(request, { ...facts, hasContent }) : hoped;
-  const dropped = afterDrops(session, request, drops, now, newGeneration);
-  const misses = decisions
+  const next = afterDrops(session, request, drops, now, newGeneration);
+  return { decisions, drops: [...lost, ...drops], content, next };
+}
+
+function pendingOf(decisions: Decision[], now: Stamp): PendingListing[] {
+  return decisions
     .filter((decision) => decision.action === "list")
     .map(({ keyed: { server }, reason }) => ({ name: server.name, reason, listBy: server.listBy, at: msOf(now) }));
-  const next = dropped && request.scopeHash !== null ? withPending(dropped, request, misses) : dropped;
-  return { decisions, drops: [...lost, ...drops], content, next };
+}
+
+/** What only a look-up reads is no reason for a plan to wait, nor for a turn's partial plans to conflict. */
+function noteForLookUp(context: PlanContext, { session, now }: SessionRead, pending: PendingListing[]): void {
+  const { request, tenant, caller } = context;
+  if (session && withPending(session, request, pending) === session) return;
+  const noted = session
+    ? change(context, session.generation, (latest) => withPending(latest, request, pending))
+    : context.tryStore((store) => noteUnscoped(store, request.sessionHash, now));
+  void tenant.work.track(noted, caller);
 }
 
 function reportEvicted({ tenant, caller }: PlanContext, session: Session): void {

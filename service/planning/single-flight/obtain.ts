@@ -161,10 +161,17 @@ async function withoutStore(context: PlanContext, search: Search, keys: BoardKey
     if (!other?.progress.isQueued || keyed.server.refresh) continue;
     context.waitsFor.set(keyed.server.name, other.progress);
     const result = await other.result;
-    const end =
-      result.status === "failed" && result.gaveWay ? "abandoned" : { ...result, credential: other.credential };
-    const judged = judge(end, lease, search, keys);
-    return judged.status === "usable" ? result : judged;
+    if (result.status === "listed") {
+      const judged = judge({ listed: result.listed }, lease, search, keys);
+      return judged.status === "usable" ? result : judged;
+    }
+    if (result.gaveWay) return { status: "retry", search };
+    // Nothing is known of the server here, so another credential's failure may be its own.
+    if (other.credential === keys.credentialHash) return result;
+    return {
+      status: "retry",
+      search: { ...search, leases: leases.filter(({ waiters }) => waiters === "same_credential") },
+    };
   }
 
   const progress = new Progress();
