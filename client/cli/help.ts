@@ -1,6 +1,6 @@
 const ENVIRONMENT = `Environment:
   TOOL_STORE_URL        the service (default http://127.0.0.1:7420)
-  TOOL_STORE_API_KEY    a key, or for a runner a session token, if the service has keys`;
+  TOOL_STORE_API_KEY    a key or a session token, if the service has keys`;
 
 const TURN_ENVIRONMENT = `${ENVIRONMENT}
   TOOL_STORE_CACHE_DIR  listings kept between turns (default ~/.cache/mcp-tool-store)
@@ -19,7 +19,7 @@ const OVERVIEW = `Keeps each session's MCP listings, so that an agent's turn sta
 Usage: mcp-tool-store <command> [options]
 
   serve        run the service
-  plan         plan a turn for another agent, or try an mcp.json
+  plan         try an mcp.json: plan a turn, and show the result
   run          seed Pi for a turn, and run it
   connect      serve one server of an mcp.json on stdio, warm, for any agent
   inspect      show the servers, worst first and with advice, or one session
@@ -104,6 +104,7 @@ Example:
     `Usage: mcp-tool-store inspect [--hours N | --session ID] [--json]
 
 Shows the share of turns that waited and the servers, worst first and with advice, over the last hour or up to 168.
+TO LIST is the median time of a server's listings, and P95 their 95th percentile.
 With a session, shows what it holds, its latest drops, and the servers that it lacks. Needs an admin key.
 
 ${ENVIRONMENT}

@@ -65,12 +65,15 @@ function printPlan({ servers, dropped, listings }: Plan): void {
 }
 
 function notesOn(server: PlannedServer, listings: Plan["listings"]): string {
-  const error = "error" in server && server.error ? [`${server.error.code}: ${server.error.message}`] : [];
+  const error =
+    "error" in server && server.error ? [`${server.error.code}: ${server.error.message.replace(/\.$/, "")}`] : [];
   const changes = Object.entries(("changes" in server && server.changes) || {}).filter(([, tools]) => tools.length > 0);
   const warnings = ("digest" in server && listings[server.digest]?.warnings) || [];
   const notes = [
     ...error,
-    ...(("changedParts" in server && server.changedParts) || []).map((part) => `its ${part} changed`),
+    ...(("changedParts" in server && server.changedParts) || []).map(
+      (part) => `${part === "capabilities" || part === "roots" ? "the client's" : "its"} ${part} changed`,
+    ),
     ...changes.map(([kind, tools]) => `${tools.length} ${kind}`),
     ...warnings.map(({ code, tool }) => (tool === undefined ? code : `${code} (${tool})`)),
   ];

@@ -1,6 +1,5 @@
 // `npm run demo`: the service and real MCP servers on loopback, and what a few turns cost.
 import { once } from "node:events";
-import { parseArgs } from "node:util";
 import { table } from "../../client/cli/terminal.ts";
 import { ToolStoreClient } from "../../client/index.ts";
 import { endAll } from "../../test/support/cleanup.ts";
@@ -9,7 +8,11 @@ import { serviceProcess } from "../../test/support/processes.ts";
 import { keepBusy } from "./traffic.ts";
 
 const DELAY_MS = 100;
-const { values } = parseArgs({ options: { live: { type: "boolean" } } });
+const isLive = process.argv[2] === "--live";
+if (process.argv.length > (isLive ? 3 : 2)) {
+  console.error("Usage: npm run demo [-- --live]");
+  process.exit(2);
+}
 
 async function showTurns(store) {
   const upstreams = {
@@ -54,9 +57,10 @@ try {
   const { url } = await serviceProcess({ TOOL_STORE_MAX_AGE_MS: "120000" }, { keepsOutput: false });
   const store = new ToolStoreClient({ url });
   await showTurns(store);
-  if (values.live) {
+  if (isLive) {
     const stop = await keepBusy(store);
-    console.log(`\nTraffic is running. Open ${url}/dashboard and look up "demo" or "chat-1". Ctrl-C ends it.`);
+    console.log(`\nTraffic is running. Open ${url}/dashboard and look up "demo" or "chat-1", or run:`);
+    console.log(`  TOOL_STORE_URL=${url} npx mcp-tool-store inspect\nCtrl-C ends it.`);
     await Promise.race([once(process, "SIGINT"), once(process, "SIGTERM")]);
     await stop();
   } else console.log("\nFor the dashboard, with traffic: npm run demo -- --live");

@@ -24,7 +24,7 @@ export const CAUSES: Record<Cause, { meaning: string; remedy: string }> = {
   },
   server_removed: {
     meaning: "The server was no longer in the plan.",
-    remedy: "Send the same servers on every turn, or say `partial`.",
+    remedy: "Send the same servers on every turn. A caller of the REST API can say `partial`.",
   },
   server_changed: {
     meaning: "The server's URL, type, headers, tool policy, client capabilities or roots changed.",
@@ -99,11 +99,11 @@ export const CAUSES: Record<Cause, { meaning: string; remedy: string }> = {
   },
   incomplete: {
     meaning: "A part of the listing could not be had. Partial listings are never returned.",
-    remedy: "Tell its owner, or leave that part out with `lists`.",
+    remedy: "Tell its owner. A caller of the REST API can leave that part out with `lists`.",
   },
   too_large: {
     meaning: "The listing is past a limit.",
-    remedy: "Have the server list less, or leave its resources out with `lists`.",
+    remedy: "Have the server list less. A caller of the REST API can leave resources and prompts out with `lists`.",
   },
   egress_denied: {
     meaning: "The service may not dial the address, or it redirects to another origin.",
@@ -125,7 +125,7 @@ export const CAUSES: Record<Cause, { meaning: string; remedy: string }> = {
   },
   slow: {
     meaning: "The server usually takes 2 s to list, or 400 ms and three times as long as the others.",
-    remedy: "Use `optimistic`, so that it is listed beside the turn, and leave out unread lists with `lists`.",
+    remedy: "Use `optimistic`, so that it is listed beside the turn, or have its owner speed it up.",
   },
   unfinished: {
     meaning: "The service's listing has not ended. If the turn is over, it timed out or found the replica full.",

@@ -31,7 +31,10 @@ export async function sendUpdates(
     }
     // nginx would otherwise hold the lines back until the last.
     if (!response.headersSent) response.writeHead(200, [...described, "x-accel-buffering", "no"]);
-    write(response, chunks, isLast);
+    write(response, chunks);
+    // Before the end: Node 24 would send the closing chunk ahead of those that are still corked.
+    response.uncork();
+    if (isLast) response.end();
   }
   return RESPONSE_ALREADY_SENT;
 }
@@ -40,14 +43,14 @@ function sendWhole(response: ServerResponse, headers: string[], chunks: Chunk[])
   let length = 0;
   for (const chunk of chunks) length += Buffer.byteLength(chunk);
   response.writeHead(200, [...headers, "content-length", String(length)]);
-  write(response, chunks, true);
+  write(response, chunks);
+  response.end();
 }
 
-function write(response: ServerResponse, chunks: Chunk[], isLast: boolean): void {
+/** Leaves the response corked. */
+function write(response: ServerResponse, chunks: Chunk[]): void {
   response.cork();
   for (const chunk of chunks) response.write(chunk);
-  if (isLast) response.end();
-  else response.uncork();
 }
 
 function chunksOf({ content, ...fields }: Reply | Update, end: string): Chunk[] {
