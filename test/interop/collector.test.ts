@@ -2,7 +2,7 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { api } from "../support/api.ts";
-import { tempDir } from "../support/cleanup.ts";
+import { atEnd, tempDir } from "../support/cleanup.ts";
 import { mcpServer } from "../support/mcp-servers.ts";
 import { freePort, until } from "../support/net.ts";
 import { bareEnv, launch, serviceProcess } from "../support/processes.ts";
@@ -13,8 +13,11 @@ test.each(["http/protobuf", "grpc"])("a Collector takes the spans over %s", asyn
   const [http, grpc] = [await freePort(), await freePort()];
   const flags = `--host 127.0.0.1 --http ${http} --grpc ${grpc} --disable-internal-metrics`;
   const env = bareEnv({ TERM: "xterm", HOME: tempDir(), VIEWER: join(fromConda("otel-tui"), "otel-tui") });
-  const command = `stty cols 240 rows 60; exec "$VIEWER" ${flags}`;
+  const command = `stty cols 240 rows 60; echo "pid $$"; exec "$VIEWER" ${flags}`;
   const { output } = launch("script", ["-qfc", command, "/dev/null"], { env, stdio: "pipe" });
+  // It outlives its terminal.
+  const [, pid] = await until(() => /pid (\d+)\s/.exec(output.stdout));
+  atEnd(() => process.kill(Number(pid), "SIGKILL"));
   await until(() => fetch(`http://127.0.0.1:${http}/`));
 
   const service = await serviceProcess({
