@@ -7,6 +7,8 @@ import { showServers } from "./servers.ts";
 import { Turns } from "./turns.ts";
 
 const REFRESH_MS = 3_000;
+/** A day or a week costs more to read, and moves less. */
+const SLOW_REFRESH_MS = 30_000;
 const KEY_NOTE = "It stays in this page, and is forgotten when you leave.";
 
 let key = "";
@@ -16,9 +18,10 @@ const requester = new Requester(() => key);
 const [turns, lookUp] = [new Turns(), new LookUp(new Requester(() => key))];
 const main = document.querySelector("main") as HTMLElement;
 
+const hours = (): number => Number(document.querySelector<HTMLInputElement>("#range :checked")?.value);
+
 async function refresh(): Promise<void> {
-  const hours = document.querySelector<HTMLInputElement>("#range :checked")?.value;
-  const answer = await requester.get<Stats>(`v1/stats?hours=${hours}`);
+  const answer = await requester.get<Stats>(`v1/stats?hours=${hours()}`);
   if (!answer) return;
   if (!answer.ok && (answer.status === 401 || answer.status === 403)) return signOut(key ? answer.detail : undefined);
   byId("sign-in").hidden = true;
@@ -72,7 +75,8 @@ byId("range").addEventListener("change", () => {
 
 function keepFresh(): void {
   if (document.hidden || !byId("sign-in").hidden) return;
-  if (!requester.isWaiting) void refresh();
+  const isDue = hours() === 1 || main.classList.contains("old") || Date.now() - (shownAt ?? 0) >= SLOW_REFRESH_MS;
+  if (isDue && !requester.isWaiting) void refresh();
   lookUp.refresh();
 }
 setInterval(keepFresh, REFRESH_MS);

@@ -1,6 +1,6 @@
 import { CAUSES, type Cause } from "./causes.ts";
 import { DROP_REASONS, ERROR_CODES, KEY_PARTS } from "./codes.ts";
-import { type Counts, countOf, type Field, quantileMs } from "./counts.ts";
+import { type Counts, countOf, type Field, quantileMs, turnsOf } from "./counts.ts";
 
 /** Fewer times are chance. */
 const LEAST_TIMES = 3;
@@ -19,7 +19,7 @@ export interface Advised {
 /** What is wrong with one server, worst first, each with its evidence and its remedy. `usualListMs` is the others'. */
 export function advise(counts: Counts, usualListMs: number = Number.POSITIVE_INFINITY): Advised[] {
   const count = (field: Field): number => counts[field] ?? 0;
-  const turns = countOf(counts, "status") - count("status:skipped");
+  const turns = turnsOf(counts);
   const isOften = (times: number, share: number): boolean => times >= LEAST_TIMES && times >= share * turns;
   const ofTurns = (times: number): string => `${number(times)} of ${number(turns)} turns`;
   const found: Advised[] = [];
@@ -88,7 +88,7 @@ export function advise(counts: Counts, usualListMs: number = Number.POSITIVE_INF
 function often(share: number, ...fields: Field[]): Advised["isShownIn"] {
   return (counts) => {
     const times = fields.map((field) => counts[field] ?? 0).reduce(sum);
-    return times > 0 && times >= share * countOf(counts, "status");
+    return times > 0 && times >= share * turnsOf(counts);
   };
 }
 

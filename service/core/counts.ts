@@ -1,5 +1,5 @@
 import type { Cause } from "./causes.ts";
-import type { ErrorCode, KeyPart, Reason, Status } from "./codes.ts";
+import { type ErrorCode, type KeyPart, type Reason, STATUSES, type Status } from "./codes.ts";
 
 /** What is counted, of a tenant or of one of its servers. These names are a stored format, and have no space. */
 export type Field =
@@ -24,6 +24,7 @@ export type Counts = Record<string, number>;
 
 /** Times are counted in steps of a sixth of a doubling, so a quantile, given to two digits, is within about 10%. */
 const STEPS = 6;
+const TURN_FIELDS = STATUSES.filter((status) => status !== "skipped").map((status) => `status:${status}`);
 
 export function addTo(sums: Counts, counts: Counts): Counts {
   for (const field in counts) sums[field] = (sums[field] ?? 0) + (counts[field] ?? 0);
@@ -32,12 +33,18 @@ export function addTo(sums: Counts, counts: Counts): Counts {
 
 /** The counts of one kind, such as `error`, by their codes. */
 export function among(counts: Counts, kind: string): Counts {
-  const ofKind = Object.entries(counts).filter(([field]) => field.startsWith(`${kind}:`));
-  return Object.fromEntries(ofKind.map(([field, count]) => [field.slice(kind.length + 1), count]));
+  const [found, prefix]: [Counts, string] = [{}, `${kind}:`];
+  for (const field in counts) if (field.startsWith(prefix)) found[field.slice(prefix.length)] = counts[field] ?? 0;
+  return found;
 }
 
 export function countOf(counts: Counts, kind: string): number {
   return Object.values(among(counts, kind)).reduce((sum, count) => sum + count, 0);
+}
+
+/** Of one server: the turns in which it was enabled. */
+export function turnsOf(counts: Counts): number {
+  return TURN_FIELDS.reduce((sum, field) => sum + (counts[field] ?? 0), 0);
 }
 
 export function timeField(ms: number): Field {

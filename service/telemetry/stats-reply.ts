@@ -1,7 +1,8 @@
 import { type Advised, advise } from "../core/advice.ts";
-import { addTo, among, type Counts, countOf, quantileMs } from "../core/counts.ts";
+import { addTo, among, type Counts, quantileMs, turnsOf } from "../core/counts.ts";
 import type { ServerStats, Stats } from "../core/schemas/stats.ts";
-import { MOST_NAMES, OTHERS, type Tallies } from "../store/tallies.ts";
+import { MOST_NAMES, OTHERS, type Tallies, type Tally } from "../store/tallies.ts";
+import { mapInSlices } from "../timing/map-in-slices.ts";
 
 const OTHERS_NAME = "(others)";
 /** In a bucket with so many turns, the absence of a cause means something. */
@@ -13,19 +14,23 @@ interface History {
   buckets: { at: number; counts: Counts }[];
 }
 
-export function statsOf({ since, buckets }: Tallies): Pick<Stats, "countedSince" | "minutes" | "servers"> {
-  const minutes = buckets.map(({ at, basic, totals, servers }) => ({
+/** In slices, since a week of many servers is a lot to add up. */
+export async function statsOf({
+  since,
+  buckets,
+}: Tallies): Promise<Pick<Stats, "countedSince" | "minutes" | "servers">> {
+  const minutes = await mapInSlices(buckets, ({ at, basic, totals, servers }) => ({
     at,
     turns: totals.turns ?? 0,
     waited: totals.waited ?? 0,
     withoutStore: totals.withoutStore ?? 0,
     statuses: Object.fromEntries(Object.entries(basic).filter(([field]) => !field.includes(":"))),
-    reasons: among([...servers.values()].reduce(addTo, {}), "reason"),
+    reasons: [...servers.values()].map((counts) => among(counts, "reason")).reduce(addTo, {}),
     drops: among(basic, "drop"),
   }));
-  const histories = historiesOf(buckets);
+  const histories = await historiesOf(buckets);
   const medians = new Map(histories.map((history) => [history, quantileMs(history.sums, 0.5)]));
-  const rows = histories.map((history) => {
+  const rows = await mapInSlices(histories, (history) => {
     const others = [...medians].flatMap(([other, ms]) => (other === history ? [] : (ms ?? []))).sort((a, b) => a - b);
     return rowOf(history, others[Math.floor((others.length - 1) / 2)]);
   });
@@ -33,24 +38,22 @@ export function statsOf({ since, buckets }: Tallies): Pick<Stats, "countedSince"
 }
 
 /** Each bucket has its own names, so over all of them the busiest are kept, and the rest join the others. */
-function historiesOf(buckets: Tallies["buckets"]): History[] {
+async function historiesOf(buckets: Tallies["buckets"]): Promise<History[]> {
   const turns = new Map<string, number>();
-  for (const { servers } of buckets)
-    for (const [name, counts] of servers) turns.set(name, (turns.get(name) ?? 0) + countOf(counts, "status"));
+  await mapInSlices(buckets, ({ servers }) => {
+    for (const [name, counts] of servers) turns.set(name, (turns.get(name) ?? 0) + turnsOf(counts));
+  });
   const busiest = [...turns].filter(([name]) => name !== OTHERS).sort((a, b) => b[1] - a[1]);
   const kept = new Set(busiest.slice(0, MOST_NAMES).map(([name]) => name));
 
-  const histories = new Map<string, History>();
-  for (const [i, { servers }] of buckets.entries()) {
-    for (const [given, counts] of servers) {
-      const name = kept.has(given) ? given : OTHERS;
-      const history = histories.get(name) ?? { name, sums: {}, buckets: buckets.map(({ at }) => ({ at, counts: {} })) };
-      histories.set(name, history);
-      addTo(history.sums, counts);
-      addTo(history.buckets[i]?.counts ?? {}, counts);
-    }
-  }
-  return [...histories.values()];
+  return mapInSlices(turns.size > kept.size ? [...kept, OTHERS] : [...kept], (name): History => {
+    const countsIn = (servers: Tally["servers"]): Counts =>
+      name === OTHERS
+        ? [...servers].flatMap(([other, counts]) => (kept.has(other) ? [] : [counts])).reduce(addTo, {})
+        : (servers.get(name) ?? {});
+    const own = buckets.map(({ at, servers }) => ({ at, counts: countsIn(servers) }));
+    return { name, sums: own.map(({ counts }) => counts).reduce(addTo, {}), buckets: own };
+  });
 }
 
 function rowOf({ name, sums, buckets }: History, usualListMs: number | undefined): ServerStats {
@@ -79,7 +82,7 @@ function startOf({ isShownIn }: Advised, buckets: History["buckets"]): number | 
   const votes = buckets.flatMap(({ at, counts }) => {
     const isShown = isShownIn(counts);
     // A turn without Redis is cold for that reason alone, which hides any other.
-    const turns = countOf(counts, "status") - (counts["reason:store_unavailable"] ?? 0);
+    const turns = turnsOf(counts) - (counts["reason:store_unavailable"] ?? 0);
     return isShown || (isShown === false && turns >= TELLING_TURNS) ? { at, vote: isShown ? 1 : -1 } : [];
   });
   let [lead, best, start] = [0, Number.NEGATIVE_INFINITY, 0];

@@ -14,6 +14,7 @@ import { memory, sessions } from "./sessions.ts";
 import { growth, intake } from "./size.ts";
 import { soak } from "./soak.ts";
 import { large, warm } from "./throughput.ts";
+import { watching } from "./watching.ts";
 
 const USUAL = {
   warm,
@@ -27,6 +28,7 @@ const USUAL = {
   freeze,
   stampede,
   fairness,
+  watching,
   run,
   pi,
   conversations,

@@ -1,4 +1,5 @@
 import { shortHash } from "../../core/hash.ts";
+import { msOf, type Stamp } from "../../core/marks.ts";
 import { type Batch, emptyTally, MOST_NAMES, OTHERS, type Tallies, type Tally, TIERS, type Tier } from "../tallies.ts";
 import type { Connection } from "./connection.ts";
 import type { Shard } from "./keys.ts";
@@ -9,8 +10,7 @@ import type { Shard } from "./keys.ts";
 const DAY_MS = 86_400_000;
 const ID_LENGTH = 10;
 
-/** A field, its value, a field, its value... */
-type Hash = string[];
+type Hash = Record<string, string>;
 
 export class RedisTallies {
   constructor(
@@ -34,17 +34,23 @@ export class RedisTallies {
     await this.connection.run("tally", keys, [this.shardTtlMs, JSON.stringify(batch)]);
   }
 
+  /** One bucket at a time, so that a full week holds up neither Redis nor this process. */
   async read(tier: Tier, count: number): Promise<Tallies> {
+    const { marks, tallyPrefix } = this.home;
     const { basicPrefix, prefix } = this.#prefixesOf(tier);
-    const [since, buckets] = await this.connection.run<[string | null, [number, Hash, Hash][]]>(
-      "readTallies",
-      [this.home.marks, `${this.home.tallyPrefix}since`],
-      [this.shardTtlMs, basicPrefix, prefix, tier.bucketMs, count],
+    const [now, since] = await this.connection.run<[Stamp, string | null]>(
+      "tallyTimes",
+      [marks, `${tallyPrefix}since`],
+      [this.shardTtlMs],
     );
-    return {
-      since: since === null ? undefined : Number(since),
-      buckets: buckets.map(([index, basic, rest]) => ({ at: index * tier.bucketMs, ...tallyOf(basic, rest) })),
-    };
+    const hashAt = (key: string): Promise<Hash> => this.connection.send(key, (redis) => redis.hgetall(key));
+    const buckets: Tallies["buckets"] = [];
+    const last = Math.floor(msOf(now) / tier.bucketMs);
+    for (let index = last - count + 1; index <= last; index++) {
+      const [basic, rest] = await Promise.all([hashAt(basicPrefix + index), hashAt(prefix + index)]);
+      buckets.push({ at: index * tier.bucketMs, ...tallyOf(basic, rest) });
+    }
+    return { since: since === null ? undefined : Number(since), buckets };
   }
 
   /** The minutes' basic counts are under the bare prefix, where older replicas have them. */
@@ -63,10 +69,9 @@ function idOf(name: string): string {
 
 function tallyOf(basic: Hash, rest: Hash): Tally {
   const tally = emptyTally();
-  for (const [field, count] of entriesOf(basic)) tally.basic[field] = Number(count);
-  const fields = new Map(entriesOf(rest));
+  for (const [field, count] of Object.entries(basic)) tally.basic[field] = Number(count);
   const byId = new Map<string, Tally["totals"]>();
-  for (const [key, value] of fields) {
+  for (const [key, value] of Object.entries(rest)) {
     const [id = "", field] = key.split(" ");
     if (field === undefined && key !== "#names") tally.totals[key] = Number(value);
     if (!field) continue;
@@ -74,10 +79,6 @@ function tallyOf(basic: Hash, rest: Hash): Tally {
     counts[field] = Number(value);
     byId.set(id, counts);
   }
-  for (const [id, counts] of byId) tally.servers.set(JSON.parse(fields.get(`${id} `) ?? '""'), counts);
+  for (const [id, counts] of byId) tally.servers.set(JSON.parse(rest[`${id} `] ?? '""'), counts);
   return tally;
-}
-
-function* entriesOf(hash: Hash): Generator<[string, string]> {
-  for (let i = 0; i < hash.length; i += 2) yield [hash[i] as string, hash[i + 1] as string];
 }

@@ -13,7 +13,7 @@ export const SCRIPTS = {
   putContent: lua("marks", "content-index", "put-content"),
   touchContent: lua("marks", "content-index", "touch-content"),
   tally: lua("marks", "tally"),
-  readTallies: lua("marks", "read-tallies"),
+  tallyTimes: lua("marks", "tally-times"),
   usage: lua("usage"),
 };
 
