@@ -35,6 +35,8 @@ export async function setUp(way, storeUrl, settings) {
           ...flags(direct(servers)),
           "--agent-dir",
           pi.agentDir(),
+          // On a new machine Pi first compiles its extensions, which can take all of the usual deadline.
+          ...["--deadline-ms", "45000"],
           ...more,
           "--",
           ...PI_COMMAND,
