@@ -1,10 +1,17 @@
 import { causeOf } from "../core/causes.ts";
+import { STATUSES, type Status } from "../core/codes.ts";
 import { type Counts, type Field, timeField } from "../core/counts.ts";
 import type { PlannedServer } from "../core/schemas/replies.ts";
 import type { ServiceEvent } from "../planning/events.ts";
 
 /** Where counts go: the tenant's own, or with a name that server's. A time comes with its exact `ms`. */
 export type Count = (field: Field, server?: string, ms?: number) => void;
+
+/** Made once, since a warm plan would otherwise make and look up a new string for each server. */
+const STATUS_FIELDS = Object.fromEntries(STATUSES.map((status) => [status, `status:${status}`])) as Record<
+  Status,
+  Field
+>;
 
 /** What an event adds to the stats. The metrics by server count the same, so that the two cannot disagree. */
 export function tallyEvent(event: ServiceEvent, count: Count): void {
@@ -36,7 +43,7 @@ export function tallyEvent(event: ServiceEvent, count: Count): void {
 
 function tallyAnswer(server: PlannedServer, hasWaited: boolean, count: Count): void {
   const { name } = server;
-  count(`status:${server.status}`, name);
+  count(STATUS_FIELDS[server.status], name);
   if (hasWaited) count("waited", name);
   if (!("reason" in server)) return;
   count(`reason:${server.reason}`, name);

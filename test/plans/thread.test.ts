@@ -70,3 +70,14 @@ test("a large upload is cleaned there as a small one is here, and refused in the
     expect((await a.plan(description.length, request)).listings).toEqual(listings);
   }
 });
+
+test("a large listing comes over whole, and is still whole after the thread has compared it with the next", async () => {
+  const description = "x".repeat(300_000);
+  const [a, server] = [await start(), await mcpServer({ tools: [tool("a", { description })] })];
+  const first = await a.one("s", { url: server.url });
+  await a.one("other", { url: server.url });
+  server.tools = [tool("b", { description })];
+  const next = await a.one("s", { url: server.url, refresh: true });
+  expect([next.changes, next.listing.tools]).toEqual([{ added: ["b"], removed: ["a"], changed: [] }, server.tools]);
+  expect(await a.one("other", { url: server.url })).toMatchObject({ status: "reused", listing: first.listing });
+});

@@ -5,6 +5,7 @@ import { failureOf, ListingError, OVERLOADED } from "../../core/failure.ts";
 import type { Changes, Failure } from "../../core/schemas/replies.ts";
 import { noRoomForBytes } from "../../preflight/listing-meter.ts";
 import type { UploadReader } from "./clean-upload.ts";
+import { handOver, post } from "./hand-over.ts";
 import type { Order, Preflighter, Taken } from "./preflighter.ts";
 
 /** Less is not worth a message. */
@@ -72,9 +73,9 @@ export class PreflightThread implements Preflighter {
     return rpc.compare(before, after).catch((error: unknown) => (rpc.$closed ? undefined : Promise.reject(error)));
   }
 
-  /** It throws `ListingError` if the thread ends over it. */
+  /** It empties `body`, and throws `ListingError` if the thread ends over it. */
   readonly readUpload: UploadReader = async (body) => {
-    const upload = await this.#current().rpc.readUpload(body);
+    const upload = await this.#current().rpc.readUpload(handOver(body));
     if ("listings" in upload)
       for (const each of upload.listings) if ("bytes" in each) each.bytes = asBuffer(each.bytes);
     return upload;
@@ -89,7 +90,7 @@ export class PreflightThread implements Preflighter {
     const worker = new Worker(this.script, { env: this.env });
     const rpc = createBirpc<ThreadSide, MainSide>(
       { read: (id, bytes) => this.#readers.get(id)?.(bytes) },
-      { post: (message) => worker.postMessage(message), on: (take) => worker.on("message", take), timeout: -1 },
+      { post: (message) => post(worker, message), on: (take) => worker.on("message", take), timeout: -1 },
     );
     worker.on("error", this.onFault).on("exit", () => {
       this.#thread = undefined;
@@ -122,13 +123,19 @@ export function servePreflights(port: MessagePort, preflighter: Preflighter, rea
     };
     return preflighter
       .take(order, control.signal, admits)
+      .then((taken) => ({ ...taken, bytes: handOver(taken.bytes) }))
       .catch((error: unknown) => ({ failure: failureOf(error) }))
       .finally(() => controls.delete(id));
   };
+  const readAndHandOver: UploadReader = async (body) => {
+    const upload = await readUpload(body);
+    if ("listings" in upload) for (const each of upload.listings) if ("bytes" in each) handOver(each.bytes);
+    return upload;
+  };
   const abort = (id: number): void => controls.get(id)?.abort(new ListingError("timeout", "It was called off."));
   const rpc = createBirpc<MainSide, ThreadSide>(
-    { take, abort, compare: preflighter.compare, readUpload },
-    { post: (message) => port.postMessage(message), on: (receive) => port.on("message", receive) },
+    { take, abort, compare: preflighter.compare, readUpload: readAndHandOver },
+    { post: (message) => post(port, message), on: (receive) => port.on("message", receive) },
   );
   // Any message tells `start` that the thread has loaded.
   void rpc.read.asEvent(-1, 0);

@@ -1,0 +1,26 @@
+import type { MessagePort, Worker } from "node:worker_threads";
+
+// Copying 16 MiB from one thread to the other holds up both, so large bytes are moved instead.
+
+const LARGE_BYTES = 256 * 1024;
+/** An upload's bytes stand this deep in their message. */
+const DEPTH = 4;
+
+const handedOver = new WeakSet<Uint8Array>();
+
+/** Marks bytes that this thread will not read again. They are empty here once they have been posted. */
+export function handOver<Bytes extends Uint8Array>(bytes: Bytes): Bytes {
+  // A slice shares its memory with others.
+  if (bytes.length >= LARGE_BYTES && bytes.length === bytes.buffer.byteLength) handedOver.add(bytes);
+  return bytes;
+}
+
+export function post(to: MessagePort | Worker, message: unknown): void {
+  to.postMessage(message, handedOverIn(message, DEPTH));
+}
+
+function handedOverIn(value: unknown, depth: number): ArrayBuffer[] {
+  if (value instanceof Uint8Array) return handedOver.has(value) ? [value.buffer as ArrayBuffer] : [];
+  if (depth === 0 || typeof value !== "object" || value === null) return [];
+  return Object.values(value).flatMap((member) => handedOverIn(member, depth - 1));
+}
