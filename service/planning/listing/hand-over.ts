@@ -1,3 +1,4 @@
+import { setImmediate as yieldToLoop } from "node:timers/promises";
 import type { MessagePort, Worker } from "node:worker_threads";
 
 // Copying 16 MiB from one thread to the other holds up both, so large bytes are moved instead.
@@ -13,6 +14,17 @@ export function handOver<Bytes extends Uint8Array>(bytes: Bytes): Bytes {
   // A slice shares its memory with others.
   if (bytes.length >= LARGE_BYTES && bytes.length === bytes.buffer.byteLength) handedOver.add(bytes);
   return bytes;
+}
+
+/** For bytes that this thread keeps: a copy to hand over, made a piece at a time. */
+export async function copyToHandOver(bytes: Uint8Array): Promise<Uint8Array> {
+  if (bytes.length < LARGE_BYTES) return bytes;
+  const copy = new Uint8Array(bytes.length);
+  for (let at = 0; at < bytes.length; at += LARGE_BYTES) {
+    copy.set(bytes.subarray(at, at + LARGE_BYTES), at);
+    await yieldToLoop();
+  }
+  return handOver(copy);
 }
 
 export function post(to: MessagePort | Worker, message: unknown): void {

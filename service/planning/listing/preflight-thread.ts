@@ -5,7 +5,7 @@ import { failureOf, ListingError, OVERLOADED } from "../../core/failure.ts";
 import type { Changes, Failure } from "../../core/schemas/replies.ts";
 import { noRoomForBytes } from "../../preflight/listing-meter.ts";
 import type { UploadReader } from "./clean-upload.ts";
-import { handOver, post } from "./hand-over.ts";
+import { copyToHandOver, handOver, post } from "./hand-over.ts";
 import type { Order, Preflighter, Taken } from "./preflighter.ts";
 
 /** Less is not worth a message. */
@@ -68,9 +68,10 @@ export class PreflightThread implements Preflighter {
     });
   }
 
-  compare(before: Uint8Array, after: Uint8Array): Promise<Changes | undefined> {
+  async compare(before: Uint8Array, after: Uint8Array): Promise<Changes | undefined> {
+    const copies = await Promise.all([copyToHandOver(before), copyToHandOver(after)]);
     const { rpc } = this.#current();
-    return rpc.compare(before, after).catch((error: unknown) => (rpc.$closed ? undefined : Promise.reject(error)));
+    return rpc.compare(...copies).catch((error: unknown) => (rpc.$closed ? undefined : Promise.reject(error)));
   }
 
   /** It empties `body`, and throws `ListingError` if the thread ends over it. */

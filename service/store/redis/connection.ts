@@ -15,7 +15,7 @@ const BATCH_BYTES = 3_000;
 const KNOCK_ON = /enableOfflineQueue|refresh slots cache|startup nodes|Connection is closed/;
 
 type Argument = string | number | Buffer;
-type Scripted = Record<ScriptName | `${ScriptName}Buffer`, (keyCount: number, ...args: Argument[]) => Promise<unknown>>;
+type Scripted = Record<ScriptName, (keyCount: number, ...args: Argument[]) => Promise<unknown>>;
 
 /** Redis, such that every command ends with its answer or, after a second of silence, a `StoreUnavailableError`. */
 export class Connection {

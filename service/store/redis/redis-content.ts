@@ -56,10 +56,13 @@ export class RedisContent {
     if (known && !gone.includes(name)) return known;
 
     const keys: [string, ...string[]] = [this.home.marks, this.home.contentIndex, key];
-    const args = [...this.#settings(), name, known ?? bytes];
-    const [evicted, first] = await this.connection.run<[Buffer[], Buffer | null]>("putContentBuffer", keys, args);
+    // The bytes stay out of the script, where 16 MiB hold up Redis for 50 ms. Both leave together, and run in order.
+    const [first, evicted] = await Promise.all([
+      this.connection.send(key, (redis) => redis.setBuffer(key, known ?? bytes, "PX", this.limits.idleMs, "NX", "GET")),
+      this.connection.run<string[]>("indexContent", keys, [...this.#settings(), name]),
+    ]);
     const standing = this.#keep(key, first ?? known ?? bytes);
-    this.#forget(evicted.map(String));
+    this.#forget(evicted);
     return standing;
   }
 

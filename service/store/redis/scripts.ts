@@ -10,7 +10,7 @@ export const SCRIPTS = {
   mark: lua("marks", "mark"),
   readBoard: lua("marks", "read-board"),
   post: lua("marks", "post"),
-  putContent: lua("marks", "content-index", "put-content"),
+  indexContent: lua("marks", "content-index", "index-content"),
   touchContent: lua("marks", "content-index", "touch-content"),
   tally: lua("marks", "tally"),
   tallyTimes: lua("marks", "tally-times"),
