@@ -6,10 +6,6 @@ export function counted(count: number, noun: string): string {
   return `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
-export function sum(counts: (number | undefined)[]): number {
-  return counts.reduce<number>((total, count) => total + (count ?? 0), 0);
-}
-
 /** Never 0% or 100% unless that is exact. */
 export function percent(part: number, whole: number): string {
   if (whole === 0) return "–";

@@ -1,6 +1,7 @@
+import { sum } from "../service/core/counts.ts";
 import type { Advice, ServerStats } from "../service/core/schemas/stats.ts";
 import { element, fill, prose, table } from "./dom.ts";
-import { duration, number, percent, sum, when } from "./format.ts";
+import { duration, number, percent, when } from "./format.ts";
 
 const HEAD = ["Server", "Turns", "Waited", "Failed", "Time to list", "p95", "Waits over time"];
 

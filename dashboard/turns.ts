@@ -1,8 +1,9 @@
 import { CAUSES } from "../service/core/causes.ts";
 import { REASONS } from "../service/core/codes.ts";
+import { sum } from "../service/core/counts.ts";
 import type { Stats } from "../service/core/schemas/stats.ts";
 import { byId, element, fill, prose } from "./dom.ts";
-import { counted, number, percent, sum, when } from "./format.ts";
+import { counted, number, percent, when } from "./format.ts";
 
 type Bucket = Stats["minutes"][number];
 

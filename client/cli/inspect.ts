@@ -1,4 +1,5 @@
 import { CAUSES, type Cause } from "../../service/core/causes.ts";
+import { sum } from "../../service/core/counts.ts";
 import { explainSession } from "../../service/core/explain-session.ts";
 import { LIMITS } from "../../service/core/limits.ts";
 import type { SessionState } from "../../service/core/schemas/replies.ts";
@@ -70,10 +71,6 @@ function describeSession(state: SessionState): string[] {
 
 function remedyFor(name: string, cause: Cause): string {
   return printable(`${name} (${cause}): ${CAUSES[cause].meaning} ${CAUSES[cause].remedy}`);
-}
-
-function sum(counts: number[]): number {
-  return counts.reduce((total, count) => total + count, 0);
 }
 
 function time(at: number): string {

@@ -1,6 +1,6 @@
 import { CAUSES, type Cause } from "./causes.ts";
 import { DROP_REASONS, ERROR_CODES, KEY_PARTS } from "./codes.ts";
-import { type Counts, countOf, type Field, quantileMs, turnsOf } from "./counts.ts";
+import { type Counts, countOf, type Field, quantileMs, sum, turnsOf } from "./counts.ts";
 
 /** Fewer times are chance. */
 const LEAST_TIMES = 3;
@@ -46,7 +46,7 @@ export function advise(counts: Counts, usualListMs: number = Number.POSITIVE_INF
 
   const expiries: Field[] = ["wait:ttl_zero", "wait:server_ttl", "wait:expired"];
   const isAlwaysSame = count("unchanged") >= LEAST_TIMES && count("changed") === 0;
-  if (isAlwaysSame && isOften(expiries.map(count).reduce(sum), LEAST_SHARE.waits)) {
+  if (isAlwaysSame && isOften(sum(expiries.map(count)), LEAST_SHARE.waits)) {
     const why = count("wait:ttl_zero") > 0 ? "It says `ttlMs: 0`. " : "";
     add(
       "never_changes",
@@ -87,10 +87,9 @@ export function advise(counts: Counts, usualListMs: number = Number.POSITIVE_INF
 
 function often(share: number, ...fields: Field[]): Advised["isShownIn"] {
   return (counts) => {
-    const times = fields.map((field) => counts[field] ?? 0).reduce(sum);
+    const times = sum(fields.map((field) => counts[field]));
     return times > 0 && times >= share * turnsOf(counts);
   };
 }
 
-const sum = (a: number, b: number): number => a + b;
 const number = (count: number): string => count.toLocaleString("en");

@@ -26,6 +26,10 @@ export type Counts = Record<string, number>;
 const STEPS = 6;
 const TURN_FIELDS = STATUSES.filter((status) => status !== "skipped").map((status) => `status:${status}`);
 
+export function sum(counts: (number | undefined)[]): number {
+  return counts.reduce<number>((total, count) => total + (count ?? 0), 0);
+}
+
 export function addTo(sums: Counts, counts: Counts): Counts {
   for (const field in counts) sums[field] = (sums[field] ?? 0) + (counts[field] ?? 0);
   return sums;
@@ -39,12 +43,12 @@ export function among(counts: Counts, kind: string): Counts {
 }
 
 export function countOf(counts: Counts, kind: string): number {
-  return Object.values(among(counts, kind)).reduce((sum, count) => sum + count, 0);
+  return sum(Object.values(among(counts, kind)));
 }
 
 /** Of one server: the turns in which it was enabled. */
 export function turnsOf(counts: Counts): number {
-  return TURN_FIELDS.reduce((sum, field) => sum + (counts[field] ?? 0), 0);
+  return sum(TURN_FIELDS.map((field) => counts[field]));
 }
 
 export function timeField(ms: number): Field {

@@ -11,7 +11,7 @@ export function shortHash(...parts: unknown[]): string {
 }
 
 /** The same, for values that plan after plan has. They stay in memory for a while, so none may be a credential. */
-export function usualHash(...parts: unknown[]): string {
+export function memoizedHash(...parts: unknown[]): string {
   return remembered(JSON.stringify(parts));
 }
 

@@ -1,4 +1,4 @@
-import { shortHash, usualHash } from "./hash.ts";
+import { memoizedHash, shortHash } from "./hash.ts";
 import { LIMITS } from "./limits.ts";
 import { memoize } from "./memoize.ts";
 import type { Invalidation } from "./schemas/requests.ts";
@@ -52,7 +52,7 @@ export function serverMark(sessionHash: string, server: string): string {
 }
 
 export function scopeMark([key, value]: ScopePair): string {
-  return usualHash("scope", key, value).slice(0, MARK_LENGTH);
+  return memoizedHash("scope", key, value).slice(0, MARK_LENGTH);
 }
 
 /** The case of the host, a default port, userinfo, a fragment and a closing slash make no difference. */

@@ -1,4 +1,4 @@
-import { usualHash } from "./hash.ts";
+import { memoizedHash } from "./hash.ts";
 import { byCodeUnit } from "./json.ts";
 import type { Scope } from "./schemas/requests.ts";
 
@@ -15,5 +15,5 @@ export function scopePairs(scope: Scope | null | undefined): ScopePair[] {
 
 /** `null` where there is no scope. */
 export function hashScope(pairs: ScopePair[]): string | null {
-  return pairs.length === 0 ? null : usualHash(pairs);
+  return pairs.length === 0 ? null : memoizedHash(pairs);
 }

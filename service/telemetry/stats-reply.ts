@@ -1,5 +1,5 @@
 import { type Advised, advise } from "../core/advice.ts";
-import { addTo, among, type Counts, quantileMs, turnsOf } from "../core/counts.ts";
+import { addTo, among, type Counts, quantileMs, sum, turnsOf } from "../core/counts.ts";
 import type { ServerStats, Stats } from "../core/schemas/stats.ts";
 import { MOST_NAMES, OTHERS, type Tallies, type Tally } from "../store/tallies.ts";
 import { mapInSlices } from "../timing/map-in-slices.ts";
@@ -98,7 +98,7 @@ function worstFirst(a: ServerStats, b: ServerStats): number {
     Number(!others),
     Number(advice.length > 0),
     // A failure costs a turn its tools, which is worse than a wait.
-    waited + 2 * Object.values(errors).reduce((sum, count) => sum + count, 0),
+    waited + 2 * sum(Object.values(errors)),
     listMs?.p50 ?? 0,
   ];
   const theirs = ranks(a);
