@@ -189,7 +189,7 @@ export function withPending(session: Session, request: KeyedRequest, misses: Pen
   return { ...session, pending: [...kept, ...news].slice(-LIMITS.servers) };
 }
 
-/** With `ttlMs: 0` there is a drop on every turn. A server's are one entry, so that they push out no others. */
+/** With `ttlMs: 0` there is a drop on every turn. Those of one server count as one entry, so that other drops stay. */
 export function withDrops(earlier: Session["drops"], drops: Drop[], now: Stamp): Session["drops"] {
   const isTtl = ({ reason }: Drop): boolean => reason === "server_ttl";
   const repeats = (drop: Drop, old: Drop): boolean => isTtl(drop) && isTtl(old) && drop.name === old.name;

@@ -31,6 +31,11 @@ export function post(to: MessagePort | Worker, message: unknown): void {
   to.postMessage(message, handedOverIn(message, DEPTH));
 }
 
+/** A buffer arrives from another thread as a plain array of bytes. */
+export function asBuffer({ buffer, byteOffset, length }: Uint8Array): Buffer {
+  return Buffer.from(buffer, byteOffset, length);
+}
+
 function handedOverIn(value: unknown, depth: number): ArrayBuffer[] {
   if (value instanceof Uint8Array) return handedOver.has(value) ? [value.buffer as ArrayBuffer] : [];
   if (depth === 0 || typeof value !== "object" || value === null) return [];

@@ -5,7 +5,7 @@ import { failureOf, ListingError, OVERLOADED } from "../../core/failure.ts";
 import type { Changes, Failure } from "../../core/schemas/replies.ts";
 import { noRoomForBytes } from "../../preflight/listing-meter.ts";
 import type { UploadReader } from "./clean-upload.ts";
-import { copyToHandOver, handOver, post } from "./hand-over.ts";
+import { asBuffer, copyToHandOver, handOver, post } from "./hand-over.ts";
 import type { Order, Preflighter, Taken } from "./preflighter.ts";
 
 /** Less is not worth a message. */
@@ -100,11 +100,6 @@ export class PreflightThread implements Preflighter {
     this.#thread = { worker, rpc };
     return this.#thread;
   }
-}
-
-/** A buffer arrives from another thread as a plain array of bytes. */
-function asBuffer({ buffer, byteOffset, length }: Uint8Array): Buffer {
-  return Buffer.from(buffer, byteOffset, length);
 }
 
 /** The thread's own side. */

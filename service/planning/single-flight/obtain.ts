@@ -154,9 +154,9 @@ async function listUnderLease(
 async function withoutStore(context: PlanContext, search: Search, keys: BoardKeys): Promise<Obtained | Retry> {
   const { keyed, leases } = search;
   const { local } = context.tenant.flights;
-  // A wait is in vain where the listing has to be public, and is not.
-  const isGamble = (lease: LeaseKey): number => Number(lease.waiters === "share_group" && lease.group.publicOnly);
-  for (const lease of leases.toSorted((a, b) => isGamble(a) - isGamble(b))) {
+  // Those that need a public listing come last, since the wait is in vain if it turns out private.
+  const rank = (lease: LeaseKey): number => Number(lease.waiters === "share_group" && lease.group.publicOnly);
+  for (const lease of leases.toSorted((a, b) => rank(a) - rank(b))) {
     const other = local.get(lease.key);
     if (!other?.progress.isQueued || keyed.server.refresh) continue;
     context.waitsFor.set(keyed.server.name, other.progress);
@@ -166,7 +166,7 @@ async function withoutStore(context: PlanContext, search: Search, keys: BoardKey
       return judged.status === "usable" ? result : judged;
     }
     if (result.gaveWay) return { status: "retry", search };
-    // Nothing is known of the server here, so another credential's failure may be its own.
+    // Nothing is known of the server here, so a failure may be due to the other plan's credential.
     if (other.credential === keys.credentialHash) return result;
     return {
       status: "retry",
