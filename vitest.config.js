@@ -16,7 +16,8 @@ export default defineConfig({
   test: {
     maxWorkers: 2,
     projects: [
-      project("main", ["test/{core,preflight,plans,promises,store,access,runner}/*.test.ts"]),
+      project("unit", ["test/unit/*.test.ts"], { globalSetup: [] }),
+      project("main", ["test/{preflight,plans,promises,store,access,runner}/*.test.ts"]),
       project("pi", ["test/pi/*.test.ts"], { globalSetup: ["test/support/global-redis.ts", "test/pi/install.ts"] }),
       project("interop", ["test/interop/*.test.ts"], { testTimeout: 120_000, hookTimeout: 900_000 }),
       project("direct", ["test/direct/*.test.ts"], {

@@ -167,3 +167,20 @@ test("our extension loads ahead of the adapter, and our configuration wins over 
   );
   expect(flags.join(" ")).toBe("-e ext -e adapter --mcp-config theirs --mcp-config ours");
 });
+
+test("plan, openTools and connect all hold a restriction, and say why a server is off", async () => {
+  const [{ a }, { url }] = [await world(), await mcpServer()];
+  const { open, flags, env } = runner(a.url);
+  const servers = { crm: { httpUrl: url, includeTools: ["alpha"] }, wild: { url, excludeTools: ["b*"] } };
+  const why = "wild.excludeTools: has a wildcard, and a tool policy takes exact names. Use toolStore.deniedTools";
+  const turn = await open(servers);
+  expect([turn.tools.length, turn.report[1]]).toMatchObject([1, { status: "switched_off", message: why }]);
+  await expect(turn.call("crm", "beta")).rejects.toMatchObject({ code: "withheld" });
+  expect(await cli(["plan", ...flags(servers)], env)).toMatchObject({
+    stdout: expect.stringMatching(/crm +reused +from session +1/),
+    stderr: expect.stringContaining(why),
+  });
+  const call = JSON.stringify({ jsonrpc: "2.0", id: 1, method: "tools/call", params: { name: "beta" } });
+  const { stdout } = await cli(["connect", ...flags(servers), "--server", "crm"], env, { input: call });
+  expect(stdout).toContain("withheld");
+});

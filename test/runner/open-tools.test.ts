@@ -325,3 +325,16 @@ test("no socket outlives close", async () => {
   // Well within the 5 s after which the server would end them itself.
   await until(() => front.connections() === 0, 2000);
 });
+
+test("one failed prompts/list while a connection is checked leaves the next turn warm", async () => {
+  const [server, { open }] = [await mcpServer({ prompts: [{ name: "p" }] }), runner((await world()).a.url)];
+  const servers = { crm: { url: server.url } };
+  await (await open(servers)).close();
+  let refusals = 0;
+  server.refuse = ({ method }) => method === "prompts/list" && ++refusals && 500;
+  const turn = await open(servers);
+  await turn.call("crm", "alpha");
+  await until(() => refusals === 1);
+  await turn.close();
+  expect((await open(servers)).report).toMatchObject([{ warm: true }]);
+});

@@ -1,10 +1,7 @@
 import { expect, test } from "vitest";
 import { driftOf } from "../../client/turn/drift.ts";
 import { policyOf } from "../../service/core/policy.ts";
-import { mcpServer, tool } from "../support/mcp-servers.ts";
-import { until } from "../support/net.ts";
-import { runner } from "../support/runner.ts";
-import { world } from "../support/world.ts";
+import { tool } from "../support/mcp-servers.ts";
 
 const SEED = {
   tools: [tool("a"), tool("b", { description: "[redacted]" })],
@@ -38,17 +35,4 @@ test.each([
 
 test("prompts that the seed could not have prove nothing either", () => {
   expect(driftOf({ ...SEED, ...FAILED }, SEED, CLEANING)).toEqual([]);
-});
-
-test("one failed prompts/list while a connection is checked leaves the next turn warm", async () => {
-  const [server, { open }] = [await mcpServer({ prompts: [{ name: "p" }] }), runner((await world()).a.url)];
-  const servers = { crm: { url: server.url } };
-  await (await open(servers)).close();
-  let refusals = 0;
-  server.refuse = ({ method }) => method === "prompts/list" && ++refusals && 500;
-  const turn = await open(servers);
-  await turn.call("crm", "alpha");
-  await until(() => refusals === 1);
-  await turn.close();
-  expect((await open(servers)).report).toMatchObject([{ warm: true }]);
 });

@@ -1,10 +1,6 @@
 import { expect, test } from "vitest";
-import { openTurn } from "../../client/turn/opening.ts";
+import { surroundingsOf } from "../../client/turn/opening.ts";
 import { isOffered, policyOf } from "../../service/core/policy.ts";
-import { mcpServer } from "../support/mcp-servers.ts";
-import { cli } from "../support/processes.ts";
-import { runner, ToolStoreClient } from "../support/runner.ts";
-import { world } from "../support/world.ts";
 
 const URL = "https://crm.example/mcp";
 const entry = (more) => ({ mcpServers: { crm: { url: URL, ...more } } });
@@ -16,10 +12,7 @@ const zed = (agent) => ({ context_servers: { crm: { url: URL } }, agent });
 
 /** The tools that are offered of `a`, `b` and `c.d`, with a `?` for one that needs approval, or why there are none. */
 async function outcomeOf(config) {
-  const store = new ToolStoreClient({ url: "http://127.0.0.1:1" });
-  const [{ plan, invalid, disabledBy, agentOnly }] = (
-    await openTurn({ store, sessionId: "s", config, cwd: "/project" })
-  ).config.servers;
+  const [{ plan, invalid, disabledBy, agentOnly }] = (await surroundingsOf({ config, cwd: "/project" })).config.servers;
   if (invalid || disabledBy || agentOnly) return `off: ${invalid?.place ?? disabledBy ?? agentOnly}`;
   const offered = ["a", "b", "c.d"].filter((tool) => isOffered(tool, policyOf(plan, false)));
   return offered.map((tool) => (plan.askTools?.includes(tool) ? `${tool}?` : tool)).join(" ");
@@ -107,21 +100,4 @@ test.each([
   ["ours and another's", entry({ tools: ["a", "b"], toolStore: { allowedTools: ["b", "c.d"] } }), "b"],
 ])("%s: %j gives %s", async (_, config, expected) => {
   expect(await outcomeOf(config)).toBe(expected);
-});
-
-test("plan, openTools and connect all hold a restriction, and say why a server is off", async () => {
-  const [{ a }, { url }] = [await world(), await mcpServer()];
-  const { open, flags, env } = runner(a.url);
-  const servers = { crm: { httpUrl: url, includeTools: ["alpha"] }, wild: { url, excludeTools: ["b*"] } };
-  const why = "wild.excludeTools: has a wildcard, and a tool policy takes exact names. Use toolStore.deniedTools";
-  const turn = await open(servers);
-  expect([turn.tools.length, turn.report[1]]).toMatchObject([1, { status: "switched_off", message: why }]);
-  await expect(turn.call("crm", "beta")).rejects.toMatchObject({ code: "withheld" });
-  expect(await cli(["plan", ...flags(servers)], env)).toMatchObject({
-    stdout: expect.stringMatching(/crm +reused +from session +1/),
-    stderr: expect.stringContaining(why),
-  });
-  const call = JSON.stringify({ jsonrpc: "2.0", id: 1, method: "tools/call", params: { name: "beta" } });
-  const { stdout } = await cli(["connect", ...flags(servers), "--server", "crm"], env, { input: call });
-  expect(stdout).toContain("withheld");
 });
