@@ -1,5 +1,6 @@
 import { promisify } from "node:util";
 import { shortHash } from "../service/core/hash.ts";
+import { isObject } from "../service/core/json.ts";
 import { LIMITS } from "../service/core/limits.ts";
 import type { Plan, PlanUpdate, SessionState, Token } from "../service/core/schemas/replies.ts";
 import type {
@@ -12,6 +13,7 @@ import type {
 import type { ServerHistory } from "../service/core/schemas/server-history.ts";
 import type { Stats } from "../service/core/schemas/stats.ts";
 import { REQUEST_ID, traceparentOf } from "../service/core/traceparent.ts";
+import { checkOptionTypes, checkScope, type OptionTypes } from "./check-options.ts";
 import { ToolStoreError } from "./errors.ts";
 import { type Call, httpCall, httpLines } from "./http-call.ts";
 
@@ -39,6 +41,13 @@ export interface CallOptions {
   requestId?: string;
 }
 
+const CALL_OPTIONS: OptionTypes<CallOptions> = {
+  signal: "object",
+  timeoutMs: "number",
+  traceparent: "string",
+  requestId: "string",
+};
+
 /**
  * The REST API, typed. A call throws `ToolStoreHttpError`, `ToolStoreNetworkError` or `ToolStoreTimeoutError`, or
  * its signal's reason.
@@ -57,7 +66,9 @@ export class ToolStoreClient {
   readonly #headers: Record<string, string>;
   readonly #timeoutMs: number | undefined;
 
-  constructor({ url, apiKey, timeoutMs }: ClientOptions) {
+  constructor(options: ClientOptions) {
+    checkOptionTypes(options, { url: "string", apiKey: "string", timeoutMs: "number" });
+    const { url, apiKey, timeoutMs } = options;
     const base = URL.parse(url);
     if (!base || !/^https?:$/.test(base.protocol))
       throw new TypeError("The tool store's URL must begin with http:// or https://.");
@@ -134,7 +145,13 @@ export class ToolStoreClient {
     return this.#call("GET", `v1/servers/${segmentOf(name, "A server's name")}`, undefined, options);
   }
 
-  #call<T>(method: Call["method"], path: string, body: unknown, options?: CallOptions, usualMs?: number): Promise<T> {
+  async #call<T>(
+    method: Call["method"],
+    path: string,
+    body: unknown,
+    options?: CallOptions,
+    usualMs?: number,
+  ): Promise<T> {
     return httpCall(this.#callOf(method, path, body, options, usualMs)) as Promise<T>;
   }
 
@@ -145,6 +162,9 @@ export class ToolStoreClient {
     options: CallOptions = {},
     usualMs = DEFAULT_TIMEOUT_MS,
   ): Call {
+    checkOptionTypes(options, CALL_OPTIONS);
+    // JSON would drop a key with no value, and the service could not tell.
+    if (isObject(body)) checkScope(body.scope);
     const headers = { ...this.#headers, ...traceHeadersOf(options) };
     return {
       method,

@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { cpSync, mkdirSync, readdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { buildSync } from "esbuild";
-import { bundleTracingSdk } from "./bundle-tracing-sdk.js";
+import { bundlePackages } from "./bundle-packages.js";
 
 rmSync("dist", { recursive: true, force: true });
 execFileSync(process.execPath, ["node_modules/typescript/bin/tsc"], { stdio: "inherit" });
@@ -29,7 +29,16 @@ buildSync({
   packages: "external",
 });
 
-bundleTracingSdk();
+bundlePackages("dist/service/telemetry/tracing-sdk.js", {
+  // The API keeps the global tracer, so the service and the SDK have to share one copy.
+  external: ["@opentelemetry/api"],
+  banner: [
+    'import { createRequire as requireFrom } from "node:module";',
+    "const require = requireFrom(import.meta.url), __dirname = import.meta.dirname;",
+  ],
+});
+// Every turn decodes a file. The one function that it needs loads at once, where the whole package takes 20 ms.
+bundlePackages("dist/service/core/decode-text.js");
 
 // The command starts anew on every turn, and as one CommonJS file it does so about a third sooner. It stands as deep in
 // `dist` as its sources do, so that their relative paths hold.

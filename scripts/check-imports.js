@@ -24,7 +24,7 @@ const MAY_IMPORT = {
   "client/agent": [...BASE, "client/*", "client/config", "client/turn", "service/preflight"],
   "client/turn": [...TURN_BASE, "service/preflight"],
   "client/files": [],
-  "client/config": ["service/core"],
+  "client/config": ["service/core", "client/check-options.ts"],
   "client/*": ["service/core"],
   dashboard: ["service/core"],
   "service/*": ["service"],
@@ -45,7 +45,9 @@ function isIn(file, place) {
 function isAllowed(file, specifier) {
   if (!specifier.startsWith(".")) {
     const home = PACKAGE_HOMES[specifier.split("/")[0]];
-    return isIn(file, "service/core") ? ["zod", "node:crypto"].includes(specifier) : !home || isIn(file, home);
+    return isIn(file, "service/core")
+      ? /^(zod$|node:crypto$|@exodus\/bytes\/)/.test(specifier)
+      : !home || isIn(file, home);
   }
   const layer = Object.keys(MAY_IMPORT).find((place) => isIn(file, place));
   return (

@@ -1,9 +1,10 @@
 import type { JsonObject } from "../../service/core/json.ts";
 import type { Tool, Warning } from "../../service/core/schemas/replies.ts";
+import type { OptionTypes } from "../check-options.ts";
 import type { ConfiguredServer } from "../config/read-server.ts";
 import type { ToolStoreError } from "../errors.ts";
 import { openTurn } from "../turn/opening.ts";
-import type { CommonOptions, CredentialOptions } from "../turn/options.ts";
+import { COMMON_OPTIONS, type CommonOptions, type CredentialOptions, checkOptions } from "../turn/options.ts";
 import { switchedOff, type Timing, timingOf } from "../turn/report.ts";
 import type { ServerState } from "../turn/server-state.ts";
 import { Turn } from "../turn/turn.ts";
@@ -23,6 +24,15 @@ export interface OpenToolsOptions extends Omit<CommonOptions, "unattended">, Cre
   /** What a server is told if it asks for the roots while it is being listed. */
   roots?: { uri: string; name?: string }[];
 }
+
+const { unattended: _, ...COMMON } = COMMON_OPTIONS;
+const OPTIONS: OptionTypes<OpenToolsOptions> = {
+  ...COMMON,
+  headers: "function",
+  approve: "function",
+  clientCapabilities: "object",
+  roots: "object",
+};
 
 /** What became of one server of the configuration. */
 export type ToolsReport = { name: string } & Timing &
@@ -55,7 +65,8 @@ export interface ToolsTurn {
  * const result = await turn.call("crm", "search", { query: "Acme" });
  * await turn.close();
  */
-export function openTools(options: OpenToolsOptions): Promise<ToolsTurn> {
+export async function openTools(options: OpenToolsOptions): Promise<ToolsTurn> {
+  checkOptions(options, OPTIONS);
   return open(options);
 }
 

@@ -1,6 +1,7 @@
-import { readFileSync } from "node:fs";
 import { type ParseArgsConfig, parseArgs } from "node:util";
 import { LIMITS } from "../../service/core/limits.ts";
+import { isPlaceholder } from "../../service/core/scope.ts";
+import { readUpTo } from "../config/read-file.ts";
 import { ToolStoreClient } from "../tool-store-client.ts";
 
 type Options = NonNullable<ParseArgsConfig["options"]>;
@@ -66,14 +67,16 @@ export function scopeOf(pairs: string[] | undefined): Record<string, string> | u
     return [key, value] as const;
   });
   if (new Set(entries.map(([key]) => key)).size < entries.length) throw new UsageError("--scope has one key twice.");
+  const [unfilled] = entries.find(([, value]) => isPlaceholder(value)) ?? [];
+  if (unfilled) throw new UsageError(`--scope has a placeholder for "${unfilled}" that was not filled in.`);
   return Object.fromEntries(entries);
 }
 
 export function readConfigFile(file: string): Buffer {
   try {
-    return readFileSync(file);
+    return readUpTo(file, LIMITS.documentBytes);
   } catch (error) {
-    throw new Error(`${file} cannot be read (${(error as NodeJS.ErrnoException).code}).`);
+    throw new Error(`${file} ${(error as Error).message}.`);
   }
 }
 

@@ -4,7 +4,6 @@ import { Hub } from "../agent/hub.ts";
 import { clientOf, type Message } from "../agent/messages.ts";
 import { open, type ToolsTurn } from "../agent/open-tools.ts";
 import type { McpTransport } from "../agent/pipe.ts";
-import { checkOptions } from "../turn/options.ts";
 import { PRECONNECT_OPTIONS, parse, preconnectOf, required, TURN_OPTIONS } from "./arguments.ts";
 import { serveStdio } from "./serve-stdio.ts";
 import { complain, complainOfLock, describeTiming } from "./terminal.ts";
@@ -25,7 +24,6 @@ export async function connectCommand(args: string[]): Promise<number> {
   const preconnect = preconnectOf(values);
 
   return withTurnInputs(values, async ({ signal, onProgress: _, ...inputs }) => {
-    checkOptions(inputs);
     let turn: ToolsTurn | undefined;
     const tellStoreErrors = (): void => {
       for (const error of turn?.storeErrors.splice(0) ?? []) complain(`${error.message} Went on without it.`);

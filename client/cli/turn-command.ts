@@ -1,6 +1,7 @@
+import { OptionError } from "../check-options.ts";
 import { ConfigError } from "../config/config-error.ts";
 import { LockError } from "../config/lock-file.ts";
-import { type CommonOptions, OptionError } from "../turn/options.ts";
+import { COMMON_OPTIONS, type CommonOptions, checkOptions } from "../turn/options.ts";
 import { readConfigFile, required, scopeOf, storeFromEnv, UsageError, wholeNumber } from "./arguments.ts";
 import { untilSignalled } from "./signals.ts";
 import { Progress } from "./terminal.ts";
@@ -17,7 +18,7 @@ interface TurnFlags {
 
 type TurnInputs = Omit<CommonOptions, "signal"> & { signal: AbortSignal };
 
-const FLAGS: Partial<Record<keyof CommonOptions, string>> = {
+const FLAGS: Record<string, string> = {
   sessionId: "--session",
   scope: "--scope",
   requestId: "--request-id",
@@ -46,6 +47,7 @@ export function withTurnInputs<T>(flags: TurnFlags, work: (inputs: TurnInputs) =
   return untilSignalled(async (signal) => {
     const progress = new Progress();
     try {
+      checkOptions(inputs, COMMON_OPTIONS);
       return await work({ ...inputs, signal, onProgress: progress.update });
     } catch (error) {
       if (error instanceof OptionError) throw new UsageError(`${FLAGS[error.option]} ${error.complaint}`);

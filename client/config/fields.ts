@@ -68,9 +68,9 @@ export class Fields {
     );
   }
 
-  /** A list of strings, as they are. Numbers count, since people write ports bare. */
+  /** A list of strings, as they are. Whole numbers count, since people write ports bare. */
   list(key: string): string[] | undefined {
-    return this.#read(key, "must be a list of strings", (value) =>
+    return this.#read(key, "must be a list of strings, each in quotes", (value) =>
       Array.isArray(value) && value.every(isScalar) ? value.map(String) : undefined,
     );
   }
@@ -85,7 +85,7 @@ export class Fields {
   map(key: string): Record<string, string> {
     const inner = this.object(key);
     const wrong = inner.keys.find((name) => !isScalar(inner.raw[name]));
-    if (wrong !== undefined) throw inner.error(wrong, "must be a string");
+    if (wrong !== undefined) throw inner.error(wrong, "must be a string, in quotes");
     return Object.fromEntries(inner.keys.map((name) => [name, String(inner.raw[name])]));
   }
 
@@ -97,6 +97,7 @@ export class Fields {
   }
 }
 
+/** Any other number may have lost digits in parsing, as a 64-bit id and `3.10` do. */
 function isScalar(value: unknown): boolean {
-  return typeof value === "string" || typeof value === "number" || typeof value === "boolean";
+  return typeof value === "string" || Number.isSafeInteger(value) || typeof value === "boolean";
 }

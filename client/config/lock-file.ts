@@ -60,6 +60,8 @@ function readServer(entry: unknown, place: string): LockedServer {
     throw new LockError(`${place}.instructions`, "must be text");
   if (!Array.isArray(tools) || tools.length > LIMITS.listItems)
     throw new LockError(`${place}.tools`, `must be a list of up to ${LIMITS.listItems} tools`);
+  if (JSON.stringify(entry).length > LIMITS.listingBytes)
+    throw new LockError(place, `is larger than a listing can be, which is ${LIMITS.listingBytes / 2 ** 20} MiB`);
   const names = new Set<string>();
   for (const [i, tool] of tools.entries()) {
     const at = `${place}.tools[${i}]`;

@@ -1,4 +1,4 @@
-import type { JSONVisitor } from "jsonc-parser";
+import type { JSONScanner, JSONVisitor } from "jsonc-parser";
 import { decodeText } from "../../service/core/decode-text.ts";
 import { isObject, type JsonObject, nestsDeeperThan } from "../../service/core/json.ts";
 import { JsonMeter } from "../../service/core/json-meter.ts";
@@ -8,11 +8,15 @@ import { ConfigError } from "./config-error.ts";
 /** An `mcp.json`: its bytes, its text, or the object parsed from it. */
 export type ConfigSource = string | Uint8Array | object;
 
-/** A string or a comment, which stay as they are, or a space that JSON does not know, as web pages leave them. */
-const STRAY_SPACE = /("(?:[^"\\\r\n]|\\.)*"|\/\/.*)|[\u00a0\u2000-\u200b\u202f\u3000\ufeff]/g;
+/** Spaces that JSON does not know, as web pages leave them. */
+const STRAY_SPACE = /[\u00a0\u2000-\u200b\u202f\u3000\ufeff]/g;
 
-/** A table's header, such as Codex's `[mcp_servers.crm]`, or an assignment. */
-const TOML_LINE = /^\s*(\[[A-Za-z_][\w."' -]*\]\s*(#.*)?|[\w.-]+\s*=.*)$/m;
+/** A line that gives away another format, in a file that does not begin as JSON does. */
+const OTHER_FORMATS = {
+  // A table's header, such as Codex's `[mcp_servers.crm]`, or an assignment.
+  TOML: /^[ \t]*(\[[A-Za-z_][\w."' -]*\][ \t]*(#|$)|[\w.-]+[ \t]*=)/m,
+  YAML: /^(---|[ \t]*(- )?[\w.-]+:([ \t]|$))/m,
+};
 
 interface Parsed<Document> {
   document: Document;
@@ -25,15 +29,23 @@ export async function parseDocument(
   source: ConfigSource,
   shape = 'an object with "mcpServers"',
 ): Promise<Parsed<JsonObject>> {
-  const text = source instanceof Uint8Array ? decodeText(Buffer.from(source)) : source;
+  const text = source instanceof Uint8Array ? decoded(source) : source;
   const { document, repeats } = typeof text === "string" ? await parseText(text) : { document: text, repeats: [] };
   if (!isObject(document)) throw new ConfigError("the top level", `must be ${shape}`);
   if (nestsDeeperThan(document, LIMITS.depth)) throw tooMuch();
   return { document, repeats };
 }
 
+function decoded(bytes: Uint8Array): string {
+  try {
+    return decodeText(bytes);
+  } catch (error) {
+    throw new ConfigError("the file", (error as Error).message);
+  }
+}
+
 async function parseText(given: string): Promise<Parsed<unknown>> {
-  if (new JsonMeter(LIMITS.uploadBytes, LIMITS.depth).body()(Buffer.from(given))) throw tooMuch();
+  if (new JsonMeter(LIMITS.documentBytes, LIMITS.depth).body()(Buffer.from(given))) throw tooMuch();
   try {
     const document: unknown = JSON.parse(given);
     // A key that is there twice is lost in parsing, and with it a server or its policy.
@@ -41,14 +53,13 @@ async function parseText(given: string): Promise<Parsed<unknown>> {
   } catch {
     // Only a file with comments or a fault pays for loading the lenient parser.
   }
-  const { parse, printParseErrorCode, visit } = await import("jsonc-parser");
-  const text = given.replace(STRAY_SPACE, (_, kept?: string) => kept ?? " ");
+  const { createScanner, parse, printParseErrorCode, visit } = await import("jsonc-parser");
+  const text = given.search(STRAY_SPACE) < 0 ? given : withPlainSpaces(given, createScanner(given));
   if (text.trim() === "") throw new ConfigError("line 1, column 1", "the file is empty");
 
   if (/^[^\n{]*\.jsonc?$/.test(text)) throw new ConfigError("the top level", "is a file's name. Give its contents");
-  if (!/^\s*[{/]/.test(text) && TOML_LINE.test(text)) {
-    throw new ConfigError("the top level", "is TOML, which is not read. Give its servers in an mcp.json");
-  }
+  const [format] = (!/^\s*[{/]/.test(text) && Object.entries(OTHER_FORMATS).find(([, line]) => line.test(text))) || [];
+  if (format) throw new ConfigError("the top level", `is ${format}, which is not read. Give it as JSON`);
 
   const repeats: Parsed<unknown>["repeats"] = [];
   const open: Set<string>[] = [];
@@ -78,11 +89,25 @@ async function parseText(given: string): Promise<Parsed<unknown>> {
   return { document: parse(text, [], { allowTrailingComma: true }), repeats };
 }
 
-/** In valid JSON. */
+/** A string keeps its own. */
+function withPlainSpaces(text: string, scanner: JSONScanner): string {
+  let plain = "";
+  while (scanner.getPosition() < text.length) {
+    scanner.scan();
+    const token = text.slice(scanner.getTokenOffset(), scanner.getPosition());
+    plain += token.startsWith('"') ? token : token.replace(STRAY_SPACE, " ");
+  }
+  return plain;
+}
+
+/** In valid JSON. With its escapes gone, every other piece between quotes is outside a string. */
 function countKeys(json: string): number {
-  return [...json.matchAll(/"(?:[^"\\]|\\.)*"\s*(:)?/g)].filter(([, colon]) => colon).length;
+  const pieces = json.replace(/\\./g, "").split('"');
+  return pieces.filter((piece, i) => i % 2 === 0 && piece.includes(":")).length;
 }
 
 function tooMuch(): ConfigError {
-  return new ConfigError("the top level", `is too large, or nests deeper than ${LIMITS.depth} levels`);
+  const { documentBytes, jsonValues, depth } = LIMITS;
+  const limits = `${documentBytes / 2 ** 20} MiB or ${jsonValues} values, or nests deeper than ${depth} levels`;
+  return new ConfigError("the top level", `is larger than ${limits}`);
 }

@@ -1,6 +1,8 @@
+import { distance } from "fastest-levenshtein";
 import { HEADER_NAME } from "../../service/core/headers.ts";
 import { LIMITS } from "../../service/core/limits.ts";
 import type { Server } from "../../service/core/schemas/requests.ts";
+import { nearest } from "../check-options.ts";
 import type { Fields } from "./fields.ts";
 
 type PlanFields = Omit<Server, "name" | "url" | "type" | "headers">;
@@ -16,7 +18,7 @@ export interface StoreFields {
 
 /** A server's own fields, over the file's defaults. The defaults' `deniedTools` and `askTools` add to its own. */
 export function readServerFields(entry: Fields, defaults: StoreFields): StoreFields {
-  const own = readStoreFields(entry);
+  const own = readStoreFields(entry, ["disabled", "inheritEnv"]);
   const given = Object.entries(own.plan).filter(([, value]) => value !== undefined);
   const plan: PlanFields = { ...defaults.plan, ...Object.fromEntries(given) };
   for (const list of ["deniedTools", "askTools"] as const) {
@@ -35,17 +37,17 @@ export function readServerFields(entry: Fields, defaults: StoreFields): StoreFie
 
 /** What the file's top-level `toolStore` gives every server. */
 export function readDefaults(top: Fields): StoreFields {
-  const defaults = readStoreFields(top);
+  // OpenCode has a setting of this name.
+  const defaults = readStoreFields(top, ["share"]);
   if (defaults.plan.connectUrl) throw top.error("toolStore.connectUrl", "belongs to one server");
   return defaults;
 }
 
-/** An unknown or misplaced field is an error: a policy that is silently ignored would offer every tool. */
-function readStoreFields(holder: Fields): StoreFields {
-  for (const key of holder.keys) {
-    if (key !== "toolStore" && /^tool[-_]?store$/i.test(key)) throw holder.error(key, 'must be spelt "toolStore"');
-    if (/^(allowed|denied|ask)Tools$/.test(key)) throw holder.error(key, 'belongs under "toolStore"');
-  }
+/**
+ * An unknown or misplaced field is an error: a policy that is silently ignored would offer every tool.
+ * `othersOwn` are the names that mean something beside `toolStore` too.
+ */
+function readStoreFields(holder: Fields, othersOwn: string[]): StoreFields {
   const fields = holder.object("toolStore");
   const plan: PlanFields = {
     allowedTools: fields.names("allowedTools"),
@@ -66,7 +68,14 @@ function readStoreFields(holder: Fields): StoreFields {
     throw fields.error("volatileHeaders", "must be header names");
   const known = [...Object.keys(plan), "volatileEnv", "volatileCwd", "inheritEnv"];
   const unknown = fields.keys.find((key) => !known.includes(key));
-  if (unknown !== undefined) throw fields.error(unknown, `is not a known field. These are: ${known.join(", ")}`);
+  if (unknown !== undefined)
+    throw fields.error(unknown, `is not a known field. The nearest is "${nearest(unknown, known)}"`);
+  for (const key of holder.keys.filter((each) => each !== "toolStore" && !othersOwn.includes(each))) {
+    const letters = key.toLowerCase().replace(/[-_ ]/g, "");
+    if (distance(letters.slice(0, 20), "toolstore") <= 1) throw holder.error(key, 'must be spelt "toolStore"');
+    const ours = known.find((name) => name.toLowerCase() === letters);
+    if (ours) throw holder.error(key, `belongs under "toolStore", as "${ours}"`);
+  }
   return {
     plan,
     volatileEnv: fields.names("volatileEnv"),

@@ -1,10 +1,8 @@
-import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
-import { parseEnv } from "node:util";
-import { decodeText } from "../../service/core/decode-text.ts";
 import { HEADER_NAME, HEADER_VALUE } from "../../service/core/headers.ts";
 import type { JsonObject } from "../../service/core/json.ts";
 import { ConfigError } from "./config-error.ts";
+import { readEnvFile } from "./env-file.ts";
 import type { Fields } from "./fields.ts";
 import { readServerFields, type StoreFields } from "./plan-fields.ts";
 import { type Context, expand, expandSecret, homeOf, literal, type Value, variable } from "./variables.ts";
@@ -176,7 +174,7 @@ function readLocal(entry: Fields, command: string, context: Context): Local {
     /^~($|[/\\])/.test(value.text) ? literal(homeOf(context) + value.text.slice(1)) : value;
   const path = (given: string, key: string): Value => atHome(expand(given, "path", entry.placeOf(key), context));
   const [cwd, envFile] = [entry.text("cwd"), entry.text("envFile")];
-  const fromFile = envFile ? readEnvFile(resolve(context.cwd, path(envFile, "envFile").text), entry) : {};
+  const fromFile = envFile ? valuesIn(resolve(context.cwd, path(envFile, "envFile").text), entry) : {};
   const env = { ...fromFile, ...readValues(entry, "env", context, entry.raw.literalEnv === true) };
 
   // A variable that only the entry's own `env` sets is one that the program is to fill in, as `mcp-remote` does.
@@ -204,12 +202,10 @@ function readValues(entry: Fields, key: string, context: Context, isLiteral = fa
   return Object.fromEntries(Object.entries(entry.map(key)).map(([name, given]) => [name, read(name, given)]));
 }
 
-function readEnvFile(file: string, entry: Fields): Record<string, Value> {
+function valuesIn(envFile: string, entry: Fields): Record<string, Value> {
   try {
-    return Object.fromEntries(
-      Object.entries(parseEnv(decodeText(readFileSync(file)))).map(([name, text]) => [name, { text: String(text) }]),
-    );
+    return Object.fromEntries(Object.entries(readEnvFile(envFile)).map(([name, text]) => [name, literal(text)]));
   } catch (error) {
-    throw entry.error("envFile", `cannot be read (${(error as NodeJS.ErrnoException).code})`);
+    throw entry.error("envFile", (error as Error).message);
   }
 }

@@ -49,7 +49,8 @@ export function findServers(document: JsonObject): Shape {
     "inputs",
   );
   if (Object.keys(bare).length === 0) return at(["mcpServers"], {}, { rest: without(document, "inputs", "toolStore") });
-  if (Object.values(bare).some(isEntry)) return at([], bare);
+  if (Object.values(bare).some(isEntry))
+    return at([], bare, { holder: new Fields(without(document, ...serversIn(bare)), "") });
   throw new ConfigError("the top level", 'has no "mcpServers" (or, from VS Code, "servers")');
 }
 
@@ -57,6 +58,11 @@ function onlyKeyOf(holder: JsonObject): string | undefined {
   const [key, second] = SERVERS_KEYS.filter((each) => each in holder);
   if (second !== undefined) throw new ConfigError("the top level", `has both "${key}" and "${second}". Keep one`);
   return key;
+}
+
+/** A server may be named as one of our fields is. */
+function serversIn(bare: JsonObject): string[] {
+  return Object.keys(bare).filter((name) => isEntry(bare[name]));
 }
 
 function isEntry(value: unknown): boolean {

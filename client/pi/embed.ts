@@ -4,7 +4,7 @@ import { isObject, type JsonObject } from "../../service/core/json.ts";
 import { settleWithin } from "../../service/timing/settle-within.ts";
 import type { ConfiguredServer } from "../config/read-server.ts";
 import { openTurn } from "../turn/opening.ts";
-import type { CommonOptions, CredentialOptions } from "../turn/options.ts";
+import { COMMON_OPTIONS, type CommonOptions, type CredentialOptions, checkOptions } from "../turn/options.ts";
 import { type Credentials, credentialsOf, fixCommands } from "../turn/reach/credentials.ts";
 import { BUILTIN_DIALECT, LEAST_PI, memoryBackend, runtimeOf, withFetch } from "./builtin/internals.ts";
 import { builtinSeeder } from "./builtin/seeder.ts";
@@ -42,8 +42,9 @@ export interface EmbeddedTurn extends Pick<StartedTurn, "ready" | "report" | "st
  * const resourceLoader = new pi.DefaultResourceLoader({ cwd, agentDir, extensionFactories: [turn.extension] });
  */
 export async function embedTurn(options: EmbedOptions): Promise<EmbeddedTurn> {
+  checkOptions(options, { ...COMMON_OPTIONS, headers: "function", pi: "object" });
   const pi = options.pi as Pi;
-  if (!isAtLeast(pi.VERSION, LEAST_PI)) throw new Error(`embedTurn needs the module of Pi ${LEAST_PI} or later.`);
+  if (!isAtLeast(pi?.VERSION, LEAST_PI)) throw new Error(`embedTurn needs the module of Pi ${LEAST_PI} or later.`);
   const basics = Object.entries(process.env).filter(([name]) => BASIC_VARIABLES.includes(name));
   const opening = await openTurn(
     { ...options, env: { ...Object.fromEntries(basics), ...options.env } },

@@ -9,6 +9,7 @@ import { hasPolicy } from "../config/read-config.ts";
 import type { ToolStoreError } from "../errors.ts";
 import { attempt, writePrivate } from "../files/private-files.ts";
 import { openTurn } from "../turn/opening.ts";
+import { checkOptions } from "../turn/options.ts";
 import { ADAPTER_DIALECT, EXCLUSIVE_MODE, writeAdapterFiles } from "./adapter/internals.ts";
 import { BUILTIN_DIALECT } from "./builtin/internals.ts";
 import { type PiPlaces, pathFrom } from "./find/find-adapter.ts";
@@ -16,7 +17,7 @@ import { SEED_VARIABLE } from "./protocol.ts";
 import { TURN_VARIABLE, TurnFiles } from "./seed/agent-dir.ts";
 import { chooseAdapter, chooseSeeder } from "./seed/choose-seeder.ts";
 import { HandOver } from "./seed/hand-over.ts";
-import type { PrepareOptions } from "./seed/options.ts";
+import { PREPARE_OPTIONS, type PrepareOptions } from "./seed/options.ts";
 import { PiTurn } from "./seed/pi-turn.ts";
 import type { ServerReport } from "./seed/report.ts";
 
@@ -132,6 +133,7 @@ export async function prepare(options: PrepareOptions, willFinish: boolean): Pro
  * void warmTurn({ store, sessionId, scope, config, optimistic: true }).catch(console.error);
  */
 export async function warmTurn(options: PrepareOptions): Promise<WarmedTurn> {
+  checkOptions(options, PREPARE_OPTIONS);
   const { places, adapterDir, dialect } = findPi(options);
   const opening = await openTurn(options, dialect);
   // Nothing is written, so these name no files.
@@ -161,6 +163,7 @@ interface SetUp {
 
 /** Opens the turn, and works out Pi's arguments and environment. It asks nothing of the service yet. */
 async function setUp(options: PrepareOptions, mode: "ahead" | "beside"): Promise<SetUp> {
+  checkOptions(options, PREPARE_OPTIONS);
   const { places, adapterDir, dialect } = findPi(options);
   const { agentDir } = places;
   const files = new TurnFiles(agentDir);

@@ -6,7 +6,7 @@ import { withRestrictions } from "../config/restrictions.ts";
 import type { Context } from "../config/variables.ts";
 import { defaultCacheDir } from "../files/private-files.ts";
 import { Deadline } from "./deadline.ts";
-import { type CommonOptions, type CredentialOptions, checkOptions } from "./options.ts";
+import type { CommonOptions, CredentialOptions } from "./options.ts";
 
 /** What it takes to reach a configuration's servers, with or without a session. */
 export interface Surroundings {
@@ -26,9 +26,8 @@ export interface Opening extends Surroundings {
   options: CommonOptions & CredentialOptions;
 }
 
-/** Where every way into a turn begins. It throws for a bad option, and for a configuration or a lock that cannot be parsed. */
+/** Follows `checkOptions` on every way into a turn. It throws for a configuration or a lock that cannot be parsed. */
 export async function openTurn(options: Opening["options"], dialect: Dialect = PLAIN): Promise<Opening> {
-  checkOptions(options);
   return { ...(await surroundingsOf(options, dialect)), options };
 }
 

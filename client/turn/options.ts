@@ -1,7 +1,6 @@
-import { isObject } from "../../service/core/json.ts";
-import { LIMITS } from "../../service/core/limits.ts";
 import type { Scope } from "../../service/core/schemas/requests.ts";
 import { REQUEST_ID } from "../../service/core/traceparent.ts";
+import { checkOptionTypes, checkScope, OptionError, type OptionTypes } from "../check-options.ts";
 import type { ConfigSource } from "../config/parse-document.ts";
 import type { ToolStoreClient } from "../tool-store-client.ts";
 
@@ -52,36 +51,34 @@ export interface CredentialOptions {
   headers?(server: string, state: { refused: boolean }): GivenHeaders | Promise<GivenHeaders>;
 }
 
-/** An option with which no turn could be planned. */
-export class OptionError extends TypeError {
-  constructor(
-    readonly option: keyof CommonOptions,
-    subject: string,
-    readonly complaint: string,
-  ) {
-    super(`${option}: ${subject} ${complaint}`);
-  }
-}
+export const COMMON_OPTIONS: OptionTypes<CommonOptions> = {
+  store: "any",
+  sessionId: "any",
+  scope: "any",
+  config: "any",
+  lock: "any",
+  env: "object",
+  cwd: "string",
+  optimistic: "boolean",
+  preconnect: "boolean",
+  unattended: "boolean",
+  deadlineMs: "any",
+  cacheDir: "string",
+  traceparent: "string",
+  requestId: "string",
+  signal: "object",
+  onProgress: "function",
+};
 
 /** The service would refuse these too, but only once the turn is under way and nobody is told. */
-export function checkOptions({ store, sessionId, scope, requestId }: CommonOptions): void {
+export function checkOptions(options: CommonOptions, types: Record<string, string>): void {
+  checkOptionTypes(options, types);
+  const { store, sessionId, scope, requestId } = options;
   if (typeof store?.streamPlan !== "function")
     throw new OptionError("store", "The store", "must be a ToolStoreClient.");
   if (typeof sessionId !== "string" || !/^(?!\.\.?$)\P{Cs}{1,256}$/u.test(sessionId))
     throw new OptionError("sessionId", "A session id", 'must be 1 to 256 characters, and not "." or "..".');
   if (requestId !== undefined && !REQUEST_ID.test(requestId))
     throw new OptionError("requestId", "A request id", "must be 1 to 128 letters, digits and _.:=/+-");
-  const isValue = (value: unknown): boolean =>
-    typeof value === "number" ? Math.abs(value) <= Number.MAX_SAFE_INTEGER : typeof value === "string" && value !== "";
-  const pairs = Object.entries(scope ?? {}).filter(([, value]) => value !== null && value !== undefined);
-  if (
-    !isObject(scope ?? {}) ||
-    pairs.length > LIMITS.scopePairs ||
-    !pairs.every(([key, value]) => key && isValue(value))
-  )
-    throw new OptionError(
-      "scope",
-      "A scope",
-      `must have up to ${LIMITS.scopePairs} keys, each with a number or some text.`,
-    );
+  checkScope(scope);
 }

@@ -1,13 +1,13 @@
-/** A file's text as editors save it: UTF-8 or UTF-16, with or without a byte order mark, or else Windows-1252. */
-export function decodeText(bytes: Buffer): string {
-  const [first, second] = bytes;
-  if ((first === 0xff && second === 0xfe) || (first !== 0 && second === 0))
-    return new TextDecoder("utf-16le").decode(bytes);
-  if ((first === 0xfe && second === 0xff) || (first === 0 && second !== 0))
-    return new TextDecoder("utf-16be").decode(bytes);
+import { getBOMEncoding } from "@exodus/bytes/encoding-lite.js";
+
+/** A file's text: UTF-8, unless a byte order mark says UTF-16. Its error follows the file's name, and quotes nothing. */
+export function decodeText(bytes: Uint8Array): string {
   try {
-    return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
+    const text = new TextDecoder(getBOMEncoding(bytes) ?? "utf-8", { fatal: true }).decode(bytes);
+    // UTF-16 with no mark is valid UTF-8 too, with a NUL beside each letter.
+    if (!text.includes("\0")) return text;
   } catch {
-    return new TextDecoder("windows-1252").decode(bytes);
+    // The message below says what to do, and the decoder's does not.
   }
+  throw new Error("has an encoding that is not read. Save it as UTF-8");
 }

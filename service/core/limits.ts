@@ -3,6 +3,10 @@ const MiB = 1024 * 1024;
 export const LIMITS = {
   requestBytes: MiB,
   uploadBytes: 32 * MiB,
+  /** An `mcp.json` or a lock. */
+  documentBytes: 32 * MiB,
+  /** An `envFile` or a file of keys. */
+  smallFileBytes: MiB,
   servers: 128,
   requestItems: 100_000,
   scopePairs: 64,

@@ -17,3 +17,8 @@ export function scopePairs(scope: Scope | null | undefined): ScopePair[] {
 export function hashScope(pairs: ScopePair[]): string | null {
   return pairs.length === 0 ? null : memoizedHash(pairs);
 }
+
+/** Whether a value is a variable that nothing has filled in, or what JavaScript prints for a missing one. */
+export function isPlaceholder(value: string): boolean {
+  return /\$[{(]|\{\{|[${]env:|^(\$[A-Z_][A-Z\d_]*|%[A-Z_][A-Z\d_]*%|undefined|\[object Object\])$/.test(value);
+}

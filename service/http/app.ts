@@ -78,7 +78,7 @@ export function listenerFor(app: Hono<Env>): RequestListener {
   return getRequestListener(app.fetch, options);
 }
 
-/** Gives the request its ids, checks its Host, and adds the headers that all replies have. */
+/** Gives the request its ids, checks its Host and Origin, and adds the headers that all replies have. */
 function everyRequest({ loopbackOnly, isDraining }: AppParts): MiddlewareHandler<Env> {
   return async (c, next) => {
     const { incoming, outgoing } = c.env;
@@ -90,6 +90,10 @@ function everyRequest({ loopbackOnly, isDraining }: AppParts): MiddlewareHandler
       if (loopbackOnly && !isLoopback(incoming.headers.host?.replace(/:\d+$/, "") ?? "")) {
         throw new Refusal(403, "host_not_allowed", "With no keys, the service answers only a loopback Host.");
       }
+      // A browser names the page that makes a request. No page but our own has any business here.
+      const { origin, host } = incoming.headers;
+      if (origin !== undefined && URL.parse(origin)?.host !== String(host).toLowerCase())
+        throw new Refusal(403, "origin_not_allowed", "The service answers no web page of another origin.");
       await next();
     } finally {
       // A plan has been written directly by now, with these headers.

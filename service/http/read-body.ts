@@ -97,7 +97,7 @@ function decoded(request: IncomingMessage, limits: BodyLimits): Readable {
   if (Number(length) > limits.bytes) throw tooMuch("bytes", limits);
   if (Number(length) === 0) throw new Refusal(400, "invalid_json", "The request has no body.");
   // This also keeps web pages out: they cannot send JSON to another origin without asking first.
-  if (!/^application\/(\S+\+)?json\s*(;|$)/i.test(type ?? "")) {
+  if (!/^application\/([\w.-]+\+)?json\s*(;|$)/i.test(type ?? "")) {
     throw new Refusal(415, "unsupported_media_type", "Send the body with Content-Type: application/json.");
   }
   if (encoding === "identity") return request;

@@ -167,14 +167,14 @@ function leftOutOf({ servers }: Config, { below, above }: Layers): Merged["leftO
     .map(([name, path]) => ({ name, path }));
 }
 
-/** Pi passes over a file that it cannot read, and so does this. */
+/** As Pi does, this takes any file for UTF-8, and passes over one that it cannot read. */
 async function readAll(paths: string[]): Promise<PiFile[]> {
   const files: PiFile[] = [];
   for (const path of paths) {
     try {
       const stats = statSync(path, { throwIfNoEntry: false });
-      if (!stats?.isFile() || stats.size > LIMITS.uploadBytes) continue;
-      const { document } = await parseDocument(readFileSync(path));
+      if (!stats?.isFile() || stats.size > LIMITS.documentBytes) continue;
+      const { document } = await parseDocument(readFileSync(path, "utf8"));
       const servers = document.mcpServers ?? document["mcp-servers"];
       const entries = Object.entries(isObject(servers) ? servers : {}).filter((entry): entry is [string, JsonObject] =>
         isObject(entry[1]),

@@ -1,4 +1,5 @@
-import type { CommonOptions } from "../../turn/options.ts";
+import type { OptionTypes } from "../../check-options.ts";
+import { COMMON_OPTIONS, type CommonOptions } from "../../turn/options.ts";
 
 export interface PrepareOptions extends CommonOptions {
   /** Pi's agent directory. With the adapter, one turn at a time may use it. Default: `PI_CODING_AGENT_DIR`, or `~/.pi/agent`. */
@@ -19,3 +20,14 @@ export interface PrepareOptions extends CommonOptions {
   /** How Pi will run, which decides what the adapter declares to servers. Default: `print`. */
   piMode?: "print" | "rpc" | "tui";
 }
+
+export const PREPARE_OPTIONS: OptionTypes<PrepareOptions> = {
+  ...COMMON_OPTIONS,
+  agentDir: "string",
+  adapter: "string",
+  builtin: "boolean",
+  noMcp: "boolean",
+  trustProject: "boolean",
+  startEarly: "boolean",
+  piMode: "string",
+};

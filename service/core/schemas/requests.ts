@@ -3,6 +3,7 @@ import { ERROR_CODES, LIST_NAMES, SIGNS } from "../codes.ts";
 import { HEADER_NAME, HEADER_VALUE } from "../headers.ts";
 import { LIMITS } from "../limits.ts";
 import { memoize } from "../memoize.ts";
+import { isPlaceholder } from "../scope.ts";
 
 export const SessionId = z
   .string()
@@ -21,7 +22,11 @@ const AnyObject = z.record(z.string(), z.unknown());
 const ScopeNumber = z
   .number()
   .refine((n) => Math.abs(n) <= Number.MAX_SAFE_INTEGER, "is too large: send it as a string");
-const ScopeValue = z.union([z.string().min(1), ScopeNumber, z.null()], "must be a non-empty string, a number or null");
+const ScopeText = z
+  .string()
+  .min(1)
+  .refine((text) => !isPlaceholder(text), "is a placeholder that was not filled in, which would make all users one");
+const ScopeValue = z.union([ScopeText, ScopeNumber, z.null()], "must be a non-empty string, a number or null");
 
 export const Scope = z
   .record(z.string().min(1), ScopeValue, {

@@ -1,5 +1,7 @@
-import { readFile } from "node:fs/promises";
+import { createReadStream } from "node:fs";
+import { buffer } from "node:stream/consumers";
 import { decodeText } from "../../core/decode-text.ts";
+import { LIMITS } from "../../core/limits.ts";
 import { distinct, type Key, parseKeys } from "./keys.ts";
 
 const REREAD_MS = 1_000;
@@ -39,10 +41,7 @@ export class Keyring {
 
   /** The number of keys, or what is wrong, or `undefined` if the file is as it was. */
   async #read(file: string): Promise<number | string | undefined> {
-    const read = await readFile(file).then(
-      decodeText,
-      (error: NodeJS.ErrnoException) => new Error(`cannot be read (${error.code})`),
-    );
+    const read = await textOf(file).catch((error: Error) => error);
     if (String(read) === this.#seen) return undefined;
     this.#seen = String(read);
     try {
@@ -53,4 +52,12 @@ export class Keyring {
       return (error as Error).message;
     }
   }
+}
+
+async function textOf(file: string): Promise<string> {
+  const bytes = await buffer(createReadStream(file, { end: LIMITS.smallFileBytes })).catch(({ code }) => {
+    throw new Error(`cannot be read (${code})`);
+  });
+  if (bytes.length > LIMITS.smallFileBytes) throw new Error(`is larger than ${LIMITS.smallFileBytes / 2 ** 20} MiB`);
+  return decodeText(bytes);
 }

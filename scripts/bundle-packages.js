@@ -1,28 +1,19 @@
 import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { buildSync } from "esbuild";
 
-const FILE = "dist/service/telemetry/tracing-sdk.js";
-const NOTICES = "tracing-sdk.LICENSES.txt";
-
-/** Bundles OpenTelemetry's SDK with all its exporters, and writes the licence of each package in it beside it. */
-export function bundleTracingSdk() {
+/** Bundles a built file with the packages that it imports, and writes the licence of each beside it. */
+export function bundlePackages(file, { external = [], banner = [] } = {}) {
+  const notices = `${basename(file, ".js")}.LICENSES.txt`;
   const { metafile } = buildSync({
-    entryPoints: [FILE],
-    outfile: FILE,
+    entryPoints: [file],
+    outfile: file,
     allowOverwrite: true,
     bundle: true,
     platform: "node",
     format: "esm",
-    // The API keeps the global tracer, so the service and the SDK have to share one copy.
-    external: ["@opentelemetry/api"],
-    banner: {
-      js: [
-        `// For the licences of the packages in this file, see ${NOTICES}.`,
-        'import { createRequire as requireFrom } from "node:module";',
-        "const require = requireFrom(import.meta.url), __dirname = import.meta.dirname;",
-      ].join("\n"),
-    },
+    external,
+    banner: { js: [`// For the licences of the packages in this file, see ${notices}.`, ...banner].join("\n") },
     minifyWhitespace: true,
     minifySyntax: true,
     legalComments: "none",
@@ -31,7 +22,7 @@ export function bundleTracingSdk() {
   const folders = Object.keys(metafile.inputs).flatMap(
     (input) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(input)?.[0] ?? [],
   );
-  writeFileSync(join(FILE, "..", NOTICES), [...new Set(folders)].sort().map(noticeOf).join("\n\n"));
+  writeFileSync(join(file, "..", notices), [...new Set(folders)].sort().map(noticeOf).join("\n\n"));
 }
 
 function noticeOf(folder) {
