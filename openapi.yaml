@@ -711,6 +711,7 @@ components:
         - url_changed
         - invalidated
         - refresh_requested
+        - credential_echoed
         - server_ttl
         - expired
         - evicted
@@ -729,6 +730,7 @@ components:
         - url_changed
         - invalidated
         - refresh_requested
+        - credential_echoed
         - server_ttl
         - expired
         - evicted
@@ -917,6 +919,14 @@ components:
               enum:
                 - public
                 - private
+            credentialEchoed:
+              description: It holds a credential. It is not stored, so do not keep it.
+              type: boolean
+              const: true
+            check:
+              description: It was made with another credential or variable. List it beside the turn, and report the outcome.
+              type: boolean
+              const: true
             changes:
               $ref: "#/components/schemas/Changes"
           required:
@@ -968,6 +978,10 @@ components:
               enum:
                 - public
                 - private
+            credentialEchoed:
+              description: It holds a credential. It is not stored, so do not keep it.
+              type: boolean
+              const: true
             changes:
               $ref: "#/components/schemas/Changes"
           required:
@@ -1005,6 +1019,10 @@ components:
               enum:
                 - public
                 - private
+            credentialEchoed:
+              description: It holds a credential. It is not stored, so do not keep it.
+              type: boolean
+              const: true
             error:
               $ref: "#/components/schemas/Failure"
             relist:
@@ -1292,6 +1310,10 @@ components:
                 enum:
                   - public
                   - private
+              credentialEchoed:
+                description: It holds a credential. It is not stored, so do not keep it.
+                type: boolean
+                const: true
             required:
               - name
               - state
@@ -1328,7 +1350,7 @@ components:
                 type: integer
                 description: Epoch milliseconds, by the store's clock.
               times:
-                description: A server's `server_ttl` drops are one entry, at the time of the last.
+                description: A server's `server_ttl` or `credential_echoed` drops are one entry, at the time of the last.
                 type: integer
             required:
               - name
@@ -1812,6 +1834,16 @@ components:
             says `folder` or `command` in place of `url`."
           type: string
           maxLength: 256
+        unkeyed:
+          description: "For a command: what its `url` leaves out and may yet decide its tools, as a hash for each name. When one
+            differs, the plan says `check`."
+          type: object
+          propertyNames:
+            type: string
+            maxLength: 256
+          additionalProperties:
+            type: string
+            maxLength: 256
         listBy:
           description: Default `service`; `runner` is the only choice for stdio.
           type: string
@@ -2104,6 +2136,9 @@ components:
               usedRoots:
                 description: The server asked for `roots`, so the listing holds only for those.
                 type: boolean
+              credentialEchoed:
+                description: The real listing holds a credential, so send an empty one. Only that fact is kept.
+                type: boolean
               cacheScope:
                 description: The server's hint. It does not decide how far an upload is shared.
                 type: string
@@ -2152,16 +2187,20 @@ components:
             - egress_denied
             - overloaded
         sign:
-          description: "The listing is wrong: the server gave another list, announced a change, did not know a tool, or answered
-            401 or 403."
+          description: "The listing is not to be reused: the server gave another list, announced a change, did not know a tool, or
+            answered 401 or 403, or a `check` did not end in time."
           type: string
           enum:
             - changed
             - notified
             - unknown_tool
             - refused
+            - unchecked
+        checked:
+          description: The plan said `check`, and the server gave the same listing.
+          type: boolean
         digest:
-          description: The listing that `sign` is about. A different one that has replaced it stays.
+          description: The listing that `sign` or `checked` is about. A different one that has replaced it stays.
           type: string
           maxLength: 256
       required:

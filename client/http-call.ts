@@ -10,6 +10,7 @@ export interface Call {
   body: string | Buffer | undefined;
   timeoutMs: number;
   signal: AbortSignal | undefined;
+  parse(json: string): unknown;
 }
 
 /** One request and its JSON. */
@@ -42,7 +43,7 @@ export async function* httpLines(call: Call): AsyncGenerator<JsonObject> {
       response = await responseTo(sent);
     } while (response === "closed" && !calledOff);
     if (response === "closed") throw calledOff?.reason;
-    yield* valuesOf(response, url);
+    yield* valuesOf(response, call);
   } catch (error) {
     if (calledOff) throw calledOff.reason;
     if (error instanceof ToolStoreError) throw error;
@@ -71,12 +72,12 @@ function responseTo(request: ClientRequest): Promise<IncomingMessage | "closed">
   });
 }
 
-async function* valuesOf(response: IncomingMessage, url: URL): AsyncGenerator<JsonObject> {
+async function* valuesOf(response: IncomingMessage, { url, parse }: Call): AsyncGenerator<JsonObject> {
   const { statusCode = 0, headers } = response;
   const isOk = statusCode >= 200 && statusCode <= 299;
   const hasLines = isOk && /ndjson/i.test(headers["content-type"] ?? "");
   const checked = (text: string): JsonObject => {
-    const value = parsed(text);
+    const value = parsed(text, parse);
     if (!isOk)
       throw new ToolStoreHttpError(statusCode, typeof value?.code === "string" ? (value as Problem) : undefined);
     if (!value) throw new ToolStoreError(`The answer from ${url.origin} is not a tool store's.`);
@@ -94,9 +95,9 @@ async function* valuesOf(response: IncomingMessage, url: URL): AsyncGenerator<Js
   if (statusCode !== 204 && !(hasLines && rest === "")) yield checked(rest);
 }
 
-function parsed(text: string): JsonObject | undefined {
+function parsed(text: string, parse: Call["parse"]): JsonObject | undefined {
   try {
-    const value: unknown = JSON.parse(text);
+    const value = parse(text);
     return isObject(value) ? value : undefined;
   } catch {
     return undefined;

@@ -2,6 +2,7 @@ import { promisify } from "node:util";
 import { shortHash } from "../service/core/hash.ts";
 import { isObject } from "../service/core/json.ts";
 import { LIMITS } from "../service/core/limits.ts";
+import { stringifyExactly } from "../service/core/long-numbers.ts";
 import type { Plan, PlanUpdate, SessionState, Token } from "../service/core/schemas/replies.ts";
 import type {
   Invalidation,
@@ -31,6 +32,9 @@ export interface ClientOptions {
   /** For each call. By default 10 s, and for a plan its `deadlineMs` plus 2 s. */
   timeoutMs?: number;
 }
+
+/** A turn's own option, which keeps the digits of long numbers. It is a symbol, since no caller has a use for it. */
+export const PARSE = Symbol("parse");
 
 export interface CallOptions {
   signal?: AbortSignal;
@@ -89,7 +93,6 @@ export class ToolStoreClient {
 
   /**
    * The same plan in parts: at once what is ready, then each server as it ends. The last part has nothing `pending`.
-   * A service too old to stream gives it all in one.
    *
    * @example
    * for await (const { servers, listings } of store.streamPlan("chat-1", request)) seed(servers, listings);
@@ -159,7 +162,7 @@ export class ToolStoreClient {
     method: Call["method"],
     path: string,
     body: unknown,
-    options: CallOptions = {},
+    options: CallOptions & { [PARSE]?: Call["parse"] } = {},
     usualMs = DEFAULT_TIMEOUT_MS,
   ): Call {
     checkOptionTypes(options, CALL_OPTIONS);
@@ -170,7 +173,8 @@ export class ToolStoreClient {
       method,
       url: new URL(path, this.#base),
       headers: body === undefined ? headers : { ...headers, "content-type": "application/json" },
-      body: JSON.stringify(body),
+      body: body === undefined ? body : stringifyExactly(body),
+      parse: options[PARSE] ?? JSON.parse,
       timeoutMs: options.timeoutMs ?? this.#timeoutMs ?? usualMs,
       signal: options.signal,
     };

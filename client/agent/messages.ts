@@ -1,4 +1,5 @@
 import { isObject, type JsonObject } from "../../service/core/json.ts";
+import { textOf } from "../../service/core/long-numbers.ts";
 import { META } from "../../service/core/version.ts";
 
 export type Id = string | number;
@@ -61,7 +62,7 @@ export function paramHeaders(schema: unknown, args: unknown): Record<string, str
     if (typeof header !== "string" || value === undefined || value === null)
       Object.assign(headers, paramHeaders(property, value));
     else {
-      const text = String(value);
+      const text = textOf(value);
       const isPlain = /^[\x21-\x7e]([\x20-\x7e]*[\x21-\x7e])?$/.test(text) && !text.startsWith("=?base64?");
       headers[`Mcp-Param-${header}`] = isPlain ? text : `=?base64?${Buffer.from(text).toString("base64")}?=`;
     }

@@ -7,7 +7,7 @@ import { openTurn } from "../turn/opening.ts";
 import { COMMON_OPTIONS, type CommonOptions, type CredentialOptions, checkOptions } from "../turn/options.ts";
 import { switchedOff, type Timing, timingOf } from "../turn/report.ts";
 import type { ServerState } from "../turn/server-state.ts";
-import { Turn } from "../turn/turn.ts";
+import { type Agent, Turn } from "../turn/turn.ts";
 import { Caller } from "./caller.ts";
 import { type Approve, type McpTransport, Pipe } from "./pipe.ts";
 import { ToolCallError } from "./tool-call-error.ts";
@@ -70,8 +70,8 @@ export async function openTools(options: OpenToolsOptions): Promise<ToolsTurn> {
   return open(options);
 }
 
-/** With `only`, the turn has that one server, and leaves the session's others as they are. `client` is its `initialize`. */
-export async function open(options: OpenToolsOptions, only?: string, client?: JsonObject): Promise<ToolsTurn> {
+/** With `only`, the turn has that one server, and leaves the session's others as they are. */
+export async function open(options: OpenToolsOptions, only?: string, more?: Partial<Agent>): Promise<ToolsTurn> {
   const { approve, roots, clientCapabilities = {} } = options;
   const opening = await openTurn({ ...options, unattended: approve === undefined });
   const servers = opening.config.servers.filter(({ name }) => only === undefined || name === only);
@@ -79,7 +79,7 @@ export async function open(options: OpenToolsOptions, only?: string, client?: Js
     mode: "in_process",
     supplies: "private",
     clientCapabilities,
-    client,
+    ...more,
     roots,
     isPartial: only !== undefined,
   } as const;

@@ -141,7 +141,7 @@ export class Pipe implements McpTransport {
   }
 
   #toClient(message: Message): void {
-    if (!this.#isClosed) this.onmessage?.({ jsonrpc: "2.0", ...message });
+    if (!this.#isClosed) this.onmessage?.(this.upstream.server.asAgentReads({ jsonrpc: "2.0", ...message }));
   }
 }
 

@@ -133,7 +133,8 @@ export class Upstream {
       const [{ state }, { channel }] = [server, connection];
       // Nobody was listening between the runner's listing and the hand-over.
       const isAnnounced = isTold || (connection === server.connection && channel.changes > channel.changesRead);
-      if (state.status !== "seeded" || !this.#isPlannedFor(client) || isChecking) return;
+      if (state.status !== "seeded" || isChecking) return;
+      if (!this.#isPlannedFor(client)) return void server.take({ type: "other_capabilities" });
       // A listing that was made for this very turn is not made again.
       if (!isAnnounced && (isChecked || state.planned.status === "listed")) return;
       // An announcement counts against the listing, unless the lists turn out the same.

@@ -4,6 +4,7 @@ import { Hub } from "../agent/hub.ts";
 import { clientOf, type Message } from "../agent/messages.ts";
 import { open, type ToolsTurn } from "../agent/open-tools.ts";
 import type { McpTransport } from "../agent/pipe.ts";
+import { Flow } from "../files/valve.ts";
 import { PRECONNECT_OPTIONS, parse, preconnectOf, required, TURN_OPTIONS } from "./arguments.ts";
 import { serveStdio } from "./serve-stdio.ts";
 import { complain, complainOfLock, describeTiming } from "./terminal.ts";
@@ -25,6 +26,7 @@ export async function connectCommand(args: string[]): Promise<number> {
 
   return withTurnInputs(values, async ({ signal, onProgress: _, ...inputs }) => {
     let turn: ToolsTurn | undefined;
+    const flow = new Flow();
     const tellStoreErrors = (): void => {
       for (const error of turn?.storeErrors.splice(0) ?? []) complain(`${error.message} Went on without it.`);
     };
@@ -33,7 +35,11 @@ export async function connectCommand(args: string[]): Promise<number> {
       const { capabilities: clientCapabilities, hello } = clientOf(first);
       const here = { uri: pathToFileURL(process.cwd()).href, name: basename(process.cwd()) };
       const roots = clientCapabilities.roots ? [here] : undefined;
-      turn = await open({ ...inputs, clientCapabilities, roots, preconnect, signal: callOff }, name, hello);
+      turn = await open({ ...inputs, clientCapabilities, roots, preconnect, signal: callOff }, name, {
+        client: hello,
+        flow,
+        keepsDigits: true,
+      });
       tellStoreErrors();
       for (const server of turn.report) {
         const isOff = server.status === "switched_off" && server.reason !== "disabled" && name === undefined;
@@ -44,7 +50,7 @@ export async function connectCommand(args: string[]): Promise<number> {
       return name === undefined ? new Hub(turn) : turn.transport(name);
     };
     try {
-      await serveStdio(openFor, signal, inputs.deadlineMs);
+      await serveStdio(openFor, flow, signal, inputs.deadlineMs);
     } finally {
       await turn?.close();
       tellStoreErrors();

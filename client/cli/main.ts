@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { VERSION } from "../../service/core/version.ts";
 import { ToolStoreHttpError } from "../errors.ts";
+import { exitDespiteStderr } from "../files/stderr.ts";
 import { UsageError } from "./arguments.ts";
 import { complain } from "./terminal.ts";
 
@@ -44,12 +45,12 @@ function hintFor(error: Error): string {
     : "";
 }
 
-main(process.argv.slice(2)).then(
-  (code) => {
-    process.exitCode = code;
-  },
-  (error: unknown) => {
+main(process.argv.slice(2))
+  .catch((error: unknown) => {
     complain(error instanceof Error ? `${error.message}${hintFor(error)}` : String(error));
-    process.exitCode = error instanceof UsageError ? 2 : 1;
-  },
-);
+    return error instanceof UsageError ? 2 : 1;
+  })
+  .then((code) => {
+    process.exitCode = code;
+    exitDespiteStderr();
+  });

@@ -5,7 +5,9 @@ import { compareTools } from "../../service/core/compare-tools.ts";
 import { failureOf } from "../../service/core/failure.ts";
 import { isObject, type JsonObject } from "../../service/core/json.ts";
 import { LIMITS } from "../../service/core/limits.ts";
+import { rounded } from "../../service/core/long-numbers.ts";
 import { policyOf } from "../../service/core/policy.ts";
+import { redactor } from "../../service/core/secrets.ts";
 import { visible } from "../../service/core/visible.ts";
 import { type Dialect, PLAIN } from "../config/dialect.ts";
 import { type Lock, type LockedServer, lockText, readLock } from "../config/lock-file.ts";
@@ -132,13 +134,9 @@ async function listOne(
     signal,
   };
   const { listing } = await list({ ...target, server: { ...target.server, lists: ["tools"] } }, options);
-  const { instructions, tools } = cleanListing(
-    listing,
-    policyOf(target.server, false),
-    secretsFor(target),
-    !target.launch,
-  );
-  return { instructions, tools };
+  const { instructions, tools } = cleanListing(rounded(listing), policyOf(target.server, false), !target.launch);
+  // A lock is committed, so it has a gap where the server echoes a credential.
+  return redactor(secretsFor(target))({ instructions, tools });
 }
 
 function differencesOf(before: Lock, after: Lock): string[] {

@@ -11,7 +11,7 @@ export async function planCommand(args: string[]): Promise<number> {
   const { values } = parse(args, { ...TURN_OPTIONS, json: { type: "boolean" } });
   const { turn, plan } = await withTurnInputs(values, async (inputs) => {
     const opening = await openTurn({ ...inputs, unattended: values.unattended });
-    const turn = new Turn(opening, { mode: "ahead", clientCapabilities: {} });
+    const turn = new Turn(opening, { mode: "ahead", clientCapabilities: {}, keepsDigits: true });
     turn.events.on("change", () => {
       const refusal = turn.storeErrors.find(isForUserToMend);
       if (refusal) turn.abort(refusal);

@@ -3,6 +3,7 @@ import { isatty } from "node:tty";
 import { LEAST_PI } from "../pi/builtin/internals.ts";
 import { isAtLeast, isPi, versionOfPi } from "../pi/find/find-pi.ts";
 import { type PreparedTurn, prepare, type StartedTurn, startTurn, warmTurn } from "../pi/launch.ts";
+import { filesOfTurn } from "../pi/seed/agent-dir.ts";
 import type { PrepareOptions } from "../pi/seed/options.ts";
 import type { ServerReport } from "../pi/seed/report.ts";
 import { PRECONNECT_OPTIONS, parse, preconnectOf, TURN_OPTIONS, UsageError } from "./arguments.ts";
@@ -119,7 +120,7 @@ function runToEnd(command: string, args: string[], env: NodeJS.ProcessEnv): Prom
     if (!isatty(0) || (signal !== "SIGINT" && signal !== "SIGQUIT")) child.kill(signal);
   });
   const child = spawn(command, args, { env, stdio: "inherit" });
-  endWithUs(child);
+  endWithUs(child, filesOfTurn(env));
   return new Promise<number | NodeJS.Signals>((done) => {
     child.on("exit", (code, signal) => done(signal ?? code ?? 1));
     child.on("error", ({ code }: NodeJS.ErrnoException) => {

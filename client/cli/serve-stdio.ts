@@ -1,6 +1,8 @@
 import { LIMITS } from "../../service/core/limits.ts";
+import { stringifyExactly } from "../../service/core/long-numbers.ts";
 import { type Id, type Message, RPC } from "../agent/messages.ts";
 import type { McpTransport } from "../agent/pipe.ts";
+import type { Flow } from "../files/valve.ts";
 import { lineReader, messagesIn } from "../turn/reach/lines.ts";
 import { complain } from "./terminal.ts";
 
@@ -10,6 +12,7 @@ import { complain } from "./terminal.ts";
  */
 export async function serveStdio(
   openFor: (first: Message, callOff: AbortSignal) => Promise<McpTransport>,
+  flow: Flow,
   signal: AbortSignal,
   graceMs: number = LIMITS.defaultDeadlineMs,
 ): Promise<void> {
@@ -22,8 +25,8 @@ export async function serveStdio(
     end = resolve;
   });
 
-  const write = (message: Message): unknown =>
-    process.stdout.write(`${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`);
+  const write = (message: Message): void =>
+    flow.toClient.write(process.stdout, `${stringifyExactly({ jsonrpc: "2.0", ...message })}\n`);
   const toServer = (message: Message): unknown => opening?.then((transport) => transport.send(message)).catch(end);
   const windDown = (): void => {
     // Nobody is left to answer the server's own requests.
@@ -57,6 +60,7 @@ export async function serveStdio(
   const read = (chunk: Buffer): void => {
     try {
       take(chunk);
+      flow.hold(process.stdin);
     } catch (error) {
       end(error);
     }

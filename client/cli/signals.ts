@@ -3,6 +3,8 @@ import { type ChildProcess, spawn } from "node:child_process";
 const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"] as const;
 /** To start a process holds this one up for some milliseconds, which the plan's request should not wait for. */
 const WATCH_AFTER_MS = 100;
+/** The child may write a last note as it ends, so the files are removed again a moment later. */
+const WATCH = `read line || { kill "$0"; for pause in 0 2; do sleep $pause; for each; do rm -rf -- "\${each:?}"*; done; done; }`;
 
 /** Gives the function that stops listening. */
 export function onSignals(handler: (signal: NodeJS.Signals) => void): () => void {
@@ -13,14 +15,14 @@ export function onSignals(handler: (signal: NodeJS.Signals) => void): () => void
 }
 
 /**
- * SIGKILL cannot be passed on. So a shell waits on a pipe of ours, and ends the child if that closes while it runs.
- * Where there is no shell, nothing watches.
+ * SIGKILL cannot be passed on. So a shell waits on a pipe of ours, and if that closes while the child runs, it ends the
+ * child and removes the files whose paths begin as `leftovers` do. Where there is no shell, nothing watches.
  */
-export function endWithUs(child: ChildProcess): void {
+export function endWithUs(child: ChildProcess, leftovers: string[]): void {
   const watch = (): void => {
-    const watcher = spawn("/bin/sh", ["-c", 'read line || kill "$0"', String(child.pid)], {
+    const watcher = spawn("/bin/sh", ["-c", WATCH, String(child.pid), ...leftovers], {
       detached: true,
-      env: {},
+      env: { PATH: "/usr/bin:/bin" },
       stdio: ["pipe", "ignore", "ignore"],
     });
     watcher.on("error", () => {}).unref();

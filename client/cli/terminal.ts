@@ -1,10 +1,12 @@
 import { fstatSync } from "node:fs";
+import { untagLongNumbers } from "../../service/core/long-numbers.ts";
 import type { Warning } from "../../service/core/schemas/replies.ts";
 import { visible, visibleJson } from "../../service/core/visible.ts";
+import { writeStderr } from "../files/stderr.ts";
 import type { Timing } from "../turn/report.ts";
 
 export function complain(message: string): void {
-  process.stderr.write(`mcp-tool-store: ${visible(message)}\n`);
+  writeStderr(`mcp-tool-store: ${visible(message)}\n`);
 }
 
 /** Such as `warm, 4 ms` or `cold (server_changed: headers), 930 ms`. */
@@ -24,7 +26,7 @@ export function complainOfLock(server: string, warnings: Warning[]): void {
 }
 
 export function printJson(value: unknown): void {
-  console.log(visibleJson(value));
+  console.log(untagLongNumbers(visibleJson(value)));
 }
 
 export function table(head: string[], body: string[][]): string {

@@ -1,5 +1,6 @@
 import { byCodeUnit, canonicalJson, isObject, type JsonObject } from "../../service/core/json.ts";
 import { LIMITS } from "../../service/core/limits.ts";
+import { REDACTED } from "../../service/core/secrets.ts";
 import { visibleJson } from "../../service/core/visible.ts";
 import { ConfigError } from "./config-error.ts";
 import { type ConfigSource, parseDocument } from "./parse-document.ts";
@@ -67,7 +68,9 @@ function readServer(entry: unknown, place: string): LockedServer {
     const at = `${place}.tools[${i}]`;
     const { name, inputSchema } = objectAt(tool, at);
     if (typeof name !== "string" || name === "") throw new LockError(`${at}.name`, "must be text");
-    if (names.size === names.add(name).size) throw new LockError(`${at}.name`, "is given twice");
+    // Two names may differ only in the credentials that were left out of them.
+    if (names.size === names.add(name).size && !name.includes(REDACTED))
+      throw new LockError(`${at}.name`, "is given twice");
     objectAt(inputSchema, `${at}.inputSchema`);
   }
   return { instructions, tools };

@@ -2,6 +2,7 @@ import { isObject, type JsonObject } from "../../service/core/json.ts";
 import { ConfigError } from "./config-error.ts";
 import { fits, isPlainName, stringsIn } from "./globs.ts";
 import type { ConfiguredServer } from "./read-server.ts";
+import { mayRestrict, unreadRule } from "./unread-rules.ts";
 
 // Where other clients' files restrict a server or its tools. `restrictions.ts` makes a policy of that.
 
@@ -19,8 +20,6 @@ const ENTRY_LISTS = new Map<string, Rule["effect"]>([
   ...["excludeTools", "disabled_tools", "disabledTools"].map((key) => [key, "deny"] as const),
   ["approveTools", "ask"],
 ]);
-const LOOKS_LIKE_FILTER =
-  /^(?=.*tool)(?=.*(allow|den[iy]|block|disable|enable|include|exclude|filter|only|hid|(white|black)list))/i;
 
 /** The place that keeps the whole server out, if there is one. */
 export function disablerOf(server: ConfiguredServer, document: JsonObject, cwd: string): string | undefined {
@@ -73,10 +72,9 @@ function entryRules({ name, rest }: ConfiguredServer, document: JsonObject): Rul
   const entry: JsonObject = { approveTools: at(document, "settings", "approveTools"), ...rest };
   const lists = Object.entries(entry).flatMap(([key, value]): Rule[][] => {
     const [place, effect] = [`${name}.${key}`, ENTRY_LISTS.get(key)];
-    if (!value || (!effect && !LOOKS_LIKE_FILTER.test(key))) return [];
+    if (!value || (!effect && !mayRestrict(key, value))) return [];
     if (value === true && effect === "ask") return [listRules(place, ["*"], "", effect)];
-    if (!effect || !Array.isArray(value) || stringsIn(value).length < value.length)
-      throw new ConfigError(place, "looks like a filter, and is not one that is read here. Use toolStore's lists");
+    if (!effect || !Array.isArray(value) || stringsIn(value).length < value.length) throw unreadRule(place);
     if (value.length === 0 && effect === "allow" && key !== "tools")
       throw new ConfigError(
         place,
@@ -144,14 +142,19 @@ function policiesOf(document: JsonObject, ...actions: unknown[]): JsonObject[] {
 }
 
 function zedRules(document: JsonObject, name: string): Rule[][] {
-  const profile = ["agent", "profiles", String(at(document, "agent", "default_profile"))];
+  const chosenProfile = String(at(document, "agent", "default_profile") ?? "write");
+  const profile = ["agent", "profiles", chosenProfile];
   const place = profile.join(".");
-  const all = at(document, ...profile, "enable_all_context_servers") === false ? [["*", false] as const] : [];
+  // Zed's own two other profiles have no MCP tools.
+  const hasAll = at(document, ...profile, "enable_all_context_servers") ?? !["ask", "minimal"].includes(chosenProfile);
+  const all = hasAll ? [] : [["*", false] as const];
   const chosen = [...all, ...entriesOf(at(document, ...profile, "context_servers", name, "tools"))];
   // Zed confirms every call unless it is told otherwise, so only a denial there says more than no setting does.
   const usual =
     at(document, "agent", "tool_permissions", "default") === "deny" ? [["*", { default: "deny" }] as const] : [];
   const named = entriesOf(at(document, "agent", "tool_permissions", "tools"));
+  const unread = named.find(([tool, given]) => tool.startsWith(`mcp:${name}:`) && entriesOf(given).some(isZedPattern));
+  if (unread) throw unreadRule(`agent.tool_permissions.tools.${unread[0]}`);
   const permissions = [...usual, ...named.filter(([, given]) => at(given, "default"))];
   return [
     chosen.map(([pattern, isOn]) => ({ place, pattern, prefix: "", effect: effectOf(isOn) })),
@@ -162,6 +165,10 @@ function zedRules(document: JsonObject, name: string): Rule[][] {
       effect: effectOf(at(given, "default")),
     })),
   ];
+}
+
+function isZedPattern([key, patterns]: [string, unknown]): boolean {
+  return key !== "default" && key !== "always_allow" && String(patterns ?? "") !== "";
 }
 
 /** An allowlist withholds what it does not name. Gemini CLI lets arguments follow a name, in brackets. */

@@ -15,6 +15,8 @@ export interface Config {
   rest: JsonObject;
   /** The whole file, for other clients' restrictions. */
   document: JsonObject;
+  /** The part of `document` that holds the servers. */
+  entries?: unknown;
   /** Whether the top-level `toolStore` restricts tools, and so any server that the agent may add to the file's. */
   hasCommonPolicy: boolean;
 }
@@ -51,7 +53,8 @@ export async function readConfig(source: ConfigSource, context: Context): Promis
     };
     return readServer(name, read, defaults, context);
   });
-  return { servers, rest, document: top, hasCommonPolicy: hasPolicy(defaults) };
+  const held = path.length > 0 ? path.reduce<unknown>((inner, key) => Object(inner)[key], top) : undefined;
+  return { servers, rest, document: top, entries: held, hasCommonPolicy: hasPolicy(defaults) };
 }
 
 export function hasPolicy({ plan }: Pick<ConfiguredServer, "plan">): boolean {

@@ -161,8 +161,7 @@ function readCredentials(entry: Fields, context: Context): Pick<Remote, "headers
   ];
   for (const [key, value] of sent) {
     // A token read from a file often ends in a line break.
-    if (value && value.text !== value.text.trim())
-      Object.assign(value, { text: value.text.trim(), template: undefined });
+    if (value && value.text !== value.text.trim()) Object.assign(value, literal(value.text.trim()));
     if (value && !HEADER_VALUE.test(value.text))
       throw entry.error(key, "has a line break, or a character that a header cannot carry");
   }

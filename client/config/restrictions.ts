@@ -4,6 +4,7 @@ import { fits, isPlainName } from "./globs.ts";
 import { disablerOf, type Rule, rulesOf } from "./other-clients.ts";
 import type { Config } from "./read-config.ts";
 import type { ConfiguredServer } from "./read-server.ts";
+import { refuseUnreadRules } from "./unread-rules.ts";
 import type { Context } from "./variables.ts";
 
 /** Other clients' ways to sign in, which we cannot follow. The caller's `headers` function can stand in for each. */
@@ -29,6 +30,8 @@ export function withRestrictions(config: Config, { cwd }: Context): Config {
     const disabledBy = disablerOf(server, config.document, cwd);
     if (disabledBy) return { ...server, plan: { disabled: true }, disabledBy };
     try {
+      const others = config.servers.flatMap(({ name }) => (name === server.name ? [] : name));
+      refuseUnreadRules(server.name, others, config.document, config.entries, cwd);
       const restricted = rulesOf(server, config.document).reduce(restrict, server);
       return { ...restricted, agentOnly: server.agentOnly ?? signInOf(server.rest) };
     } catch (error) {

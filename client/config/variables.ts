@@ -11,6 +11,8 @@ type Kind = "url" | "path" | "argument" | "secret";
 
 export interface Context {
   env: NodeJS.ProcessEnv;
+  /** What the turn and the agent add to the environment of the commands that they start. */
+  added?: NodeJS.ProcessEnv;
   cwd: string;
   /** Of the agent that the file is read for. */
   dialect: Dialect;
@@ -20,8 +22,8 @@ export interface Context {
 export interface Value {
   /** With its placeholders filled in. */
   text: string;
-  /** With them all spelt `${NAME}`; absent if that cannot say the same. */
-  template?: string;
+  /** With them all spelt `${NAME}`, and `$$` for a plain `$`. */
+  template: string;
   /** Present where the value is the output of a shell command, written `!command`. */
   command?: string;
   /** An unset variable in it stands for nothing. */
@@ -29,13 +31,13 @@ export interface Value {
 }
 
 export function literal(text: string): Value {
-  return { text, template: /\$|\{env:/.test(text) ? undefined : text };
+  return { text, template: text.replaceAll("$", () => "$$") };
 }
 
 /** A secret may also be a command's output. */
 export function expandSecret(given: string, place: string, context: Context): Value {
   const isEscaped = given.startsWith("!!") && context.dialect.dollar !== "shell";
-  if (given.startsWith("!") && !isEscaped) return { text: "", command: given.slice(1) };
+  if (given.startsWith("!") && !isEscaped) return { ...literal(""), command: given.slice(1) };
   return expand(isEscaped ? given.slice(1) : given, "secret", place, context);
 }
 
@@ -84,9 +86,7 @@ function looksLikeVariable(name: string, before: string, context: Context): bool
 export function joined(parts: Value[]): Value {
   const text = parts.map((part) => part.text).join("");
   const hasGap = parts.some((part) => part.hasGap) || undefined;
-  return parts.every((part) => part.template !== undefined)
-    ? { text, hasGap, template: parts.map((part) => part.template).join("") }
-    : { text, hasGap };
+  return { text, hasGap, template: parts.map((part) => part.template).join("") };
 }
 
 export function variable(name: string, place: string, context: Context, unset = context.dialect.unset): Value {
@@ -123,7 +123,7 @@ function expandBraced(
   const { dollar, args } = context.dialect;
   const isAgents = args.variables && (fallback === undefined || dollar === "guess");
   if (kind === "argument" && !editor && !isAgents) return undefined;
-  return fallback !== undefined && !(isSet(name, context) && context.env[name]) ? { text: fallback } : fill(name);
+  return fallback !== undefined && !(isSet(name, context) && context.env[name]) ? literal(fallback) : fill(name);
 }
 
 export function homeOf({ env }: Context): string {

@@ -1,15 +1,17 @@
-import { readFileSync } from "node:fs";
+import { readFileSync, rmSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, resolve } from "node:path";
 import { setImmediate as nextTick } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import type { Plan } from "../../service/core/schemas/replies.ts";
+import { echoesAny } from "../../service/core/secrets.ts";
 import type { Dialect } from "../config/dialect.ts";
 import { hasPolicy } from "../config/read-config.ts";
 import type { ToolStoreError } from "../errors.ts";
-import { attempt, writePrivate } from "../files/private-files.ts";
+import { attempt, readPrivate, writePrivate } from "../files/private-files.ts";
 import { openTurn } from "../turn/opening.ts";
 import { checkOptions } from "../turn/options.ts";
+import { secretsFor } from "../turn/reach/targets.ts";
 import { ADAPTER_DIALECT, EXCLUSIVE_MODE, writeAdapterFiles } from "./adapter/internals.ts";
 import { BUILTIN_DIALECT } from "./builtin/internals.ts";
 import { type PiPlaces, pathFrom } from "./find/find-adapter.ts";
@@ -182,7 +184,7 @@ async function setUp(options: PrepareOptions, mode: "ahead" | "beside"): Promise
       [TURN_VARIABLE]: files.id,
       PI_CODING_AGENT_DIR: agentDir,
     };
-    const handOver = mode === "beside" && options.startEarly ? HandOver.ifPossible() : undefined;
+    const handOver = mode === "beside" && options.startEarly ? HandOver.ifPossible(files.sockets) : undefined;
     const pi = new PiTurn(opening, chosen, { mode, variables, handOver });
     const args = [
       ...(adapterDir ? ["--mcp-config", files.config] : []),
@@ -191,6 +193,8 @@ async function setUp(options: PrepareOptions, mode: "ahead" | "beside"): Promise
     const finish = (): Promise<string[]> => {
       files.readNotes((note) => pi.take(note));
       const finished = pi.finish(async () => handOver?.close());
+      const cache = (adapterDir && readPrivate(files.cache)) || "";
+      if (cache && pi.turn.servers.some(({ target }) => echoesAny(cache, secretsFor(target)))) rmSync(files.cache);
       files.remove();
       return finished;
     };

@@ -48,8 +48,8 @@ export interface SeededServer {
   askTools: string[];
   policy: Policy;
   pins?: Pins;
-  /** Its secrets, as places in Pi's environment, so that the seed holds none. */
-  secrets: [variable: string, start: number, end: number][];
+  /** For a lock with gaps. A secret that is in Pi's environment is given as its place there. */
+  secrets: (string | [variable: string, start: number, end: number])[];
   preconnect: boolean;
   /** The prompt does not wait for it. */
   hung: boolean;
@@ -90,7 +90,7 @@ export function isRestricted({ policy: { allowed, denied, unanswerable }, askToo
 }
 
 export function secretsIn({ secrets }: SeededServer, env: NodeJS.ProcessEnv): string[] {
-  return secrets.map(([variable, start, end]) => env[variable]?.slice(start, end) ?? "");
+  return secrets.map((each) => (typeof each === "string" ? each : (env[each[0]]?.slice(each[1], each[2]) ?? "")));
 }
 
 export function notesFileOf(seedFile: string): string {
@@ -99,5 +99,5 @@ export function notesFileOf(seedFile: string): string {
 
 /** A string of a server's `config`, with its variables filled in. */
 export function filledIn(text: string, env: NodeJS.ProcessEnv): string {
-  return text.replace(/\$\{(\w+)\}/g, (_, name: string) => env[name] ?? "");
+  return text.replace(/\$([$!])|\$\{(\w+)\}/g, (_, plain?: string, name = "") => plain ?? env[name] ?? "");
 }

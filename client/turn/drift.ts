@@ -1,21 +1,12 @@
 import { cleanListing } from "../../service/core/clean-listing.ts";
 import { LIST_NAMES, type ListName } from "../../service/core/codes.ts";
 import { canonicalJson, type JsonObject } from "../../service/core/json.ts";
-import type { Policy } from "../../service/core/policy.ts";
 import type { RawListing } from "../../service/core/schemas/requests.ts";
 import { MODERN_VERSION } from "../../service/core/version.ts";
-import { type Pins, underLock } from "./policy-check.ts";
+import type { PolicyCheck } from "./policy-check.ts";
 
 /** MCP has no code of its own for it. These are the words of the official SDKs and of FastMCP. */
 const UNKNOWN_TOOL = /\bunknown tool\b|\btool\b[^\n]{0,200}?\bnot found\b/i;
-
-/** What the store, and then a lock, take out of a server's listing. */
-export interface Cleaning {
-  policy: Policy;
-  secrets: string[];
-  isHttp: boolean;
-  pins?: Pins;
-}
 
 type Part = ListName | "resourceTemplates" | "instructions";
 
@@ -23,10 +14,10 @@ type Part = ListName | "resourceTemplates" | "instructions";
  * The parts of the seed that a connection has proved wrong. Both sides are cleaned as the store cleans them, and order
  * does not count. A list that was not asked for, or that failed on either side, proves nothing.
  */
-export function driftOf(seed: RawListing, shown: RawListing, { policy, secrets, isHttp, pins }: Cleaning): Part[] {
+export function driftOf(seed: RawListing, shown: RawListing, check: PolicyCheck, isHttp: boolean): Part[] {
   const { protocolVersion } = seed;
-  const before = underLock(cleanListing(seed, policy, secrets, isHttp), pins);
-  const after = underLock(cleanListing({ ...shown, protocolVersion }, policy, secrets, isHttp), pins);
+  const before = check.underLock(cleanListing(seed, check.policy, isHttp));
+  const after = check.underLock(cleanListing({ ...shown, protocolVersion }, check.policy, isHttp));
   const failures = [...before.warnings, ...after.warnings].map(({ code }): string => code);
   const isOtherEra =
     (protocolVersion === MODERN_VERSION) !== ((shown.protocolVersion ?? protocolVersion) === MODERN_VERSION);

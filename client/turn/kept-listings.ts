@@ -1,6 +1,7 @@
 import { lstatSync, readdirSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { sha256, shortHash } from "../../service/core/hash.ts";
+import { parseExactly, stringifyExactly } from "../../service/core/long-numbers.ts";
 import type { Plan } from "../../service/core/schemas/replies.ts";
 import { attempt, readPrivate, writePrivate } from "../files/private-files.ts";
 
@@ -18,7 +19,7 @@ export class KeptListings {
   constructor(cacheDir: string | undefined, clientKey: string, sessionId: string) {
     this.#file = cacheDir && join(cacheDir, "listings", `${clientKey}.${shortHash(sessionId)}`);
     const [head, json = ""] = readPrivate(this.#file ?? "")?.split("\n", 2) ?? [];
-    this.listings = head === FORMAT + sha256(json) ? JSON.parse(json) : {};
+    this.listings = head === FORMAT + sha256(json) ? (parseExactly(json) as Plan["listings"]) : {};
   }
 
   replace(listings: Plan["listings"]): void {
@@ -26,7 +27,7 @@ export class KeptListings {
     const isSame =
       digests.length === Object.keys(this.listings).length && digests.every((digest) => digest in this.listings);
     if (!file || isSame) return;
-    const json = JSON.stringify(listings);
+    const json = stringifyExactly(listings);
     attempt(() => {
       writePrivate(file, `${FORMAT}${sha256(json)}\n${json}`);
       prune(dirname(file));

@@ -1,9 +1,10 @@
 import { hashOf } from "../../service/core/content.ts";
 import { isObject, type JsonObject } from "../../service/core/json.ts";
+import { rounded } from "../../service/core/long-numbers.ts";
 import { TOOL, withoutNulls } from "../../service/core/optional-nulls.ts";
 import { isOffered, type Policy } from "../../service/core/policy.ts";
 import type { Listing, Warning } from "../../service/core/schemas/replies.ts";
-import { redactor } from "../../service/core/secrets.ts";
+import { REDACTED, redactor } from "../../service/core/secrets.ts";
 import type { LockedServer } from "../config/lock-file.ts";
 
 /** One server's part of a lock, as hashes. */
@@ -13,30 +14,19 @@ export interface Pins {
   instructions: string;
   /** For an agent that keeps only some of a tool's fields: those. */
   fields?: string[];
+  /** The server echoes a credential, and so the lock has a gap in its place. */
+  hasGaps: boolean;
 }
 
 /** A server that the lock lacks has no tool pinned. */
 export function pinsOf(locked: LockedServer | undefined, fields?: string[]): Pins {
   const formsOf = (tool: JsonObject): JsonObject[] =>
     hasModernOutput(tool) ? [tool, { ...tool, outputSchema: undefined }] : [tool];
-  const tools = locked?.tools.map((tool) => [tool.name, formsOf(tool).map((form) => pinOf(form, fields))]) ?? [];
-  return { tools: Object.fromEntries(tools), instructions: hashOf(locked?.instructions ?? ""), fields };
-}
-
-/** A cleaned listing without what a lock withholds, and with a warning for each. It is the same object if that is nothing. */
-export function underLock(listing: Listing, pins: Pins | undefined): Listing {
-  if (!pins) return listing;
-  const warnings: Warning[] = [];
-  const tools = listing.tools.filter((tool) => {
-    const code = whyNotPinned(tool, pins);
-    if (code) warnings.push({ code, tool: tool.name });
-    return !code;
-  });
-  const instructions = isPinned(listing.instructions, pins) ? listing.instructions : undefined;
-  if (instructions !== listing.instructions) warnings.push({ code: "instructions_changed" });
-  return warnings.length === 0
-    ? listing
-    : { ...listing, tools, instructions, warnings: [...listing.warnings, ...warnings] };
+  const tools = new Map<string, string[]>();
+  for (const tool of locked?.tools ?? [])
+    tools.set(tool.name, [...(tools.get(tool.name) ?? []), ...formsOf(tool).map((form) => pinOf(form, fields))]);
+  const hasGaps = JSON.stringify(locked ?? {}).includes(REDACTED);
+  return { tools: Object.fromEntries(tools), instructions: hashOf(locked?.instructions ?? ""), fields, hasGaps };
 }
 
 /** One server's tool policy and lock, applied to what passes over a connection. Every way into a turn has one. */
@@ -44,34 +34,49 @@ export class PolicyCheck {
   /** The tools that differed from the lock when they were last listed. */
   readonly #changed = new Set<unknown>();
 
-  /** `secrets` are taken out of a tool before it is compared, as they were when it was pinned. */
+  /** Where the lock has gaps, the server's `secrets` may stand in them. */
   constructor(
-    private readonly policy: Policy,
+    readonly policy: Policy,
     private readonly pins: Pins | undefined,
     private readonly secrets: () => string[],
   ) {}
 
   mayCall(name: unknown): name is string {
     if (typeof name !== "string" || !isOffered(name, this.policy)) return false;
-    return !this.pins || (Object.hasOwn(this.pins.tools, name) && !this.#changed.has(name));
+    return !this.pins || (this.#pinsOf(name).length > 0 && !this.#changed.has(name));
   }
 
   /** Those of a list that may be offered. One that has changed cannot be called from then on. */
   offered<Item>(tools: Item[]): Item[] {
-    const { pins } = this;
     let named = tools.filter((tool): tool is Item & JsonObject => isObject(tool));
-    if (pins) {
-      const redact = redactor(this.secrets());
+    if (this.pins) {
       for (const { name } of named) this.#changed.add(name);
       // Of two tools with one name, the pinned one stays.
-      named = named.filter((tool) => !whyNotPinned(redact(tool), pins));
+      named = named.filter((tool) => !this.#whyNotPinned(tool));
       for (const { name } of named) this.#changed.delete(name);
     }
     return named.filter(({ name }) => this.mayCall(name));
   }
 
   mayTell(instructions: unknown): boolean {
-    return !this.pins || isPinned(redactor(this.secrets())(instructions), this.pins);
+    const { pins } = this;
+    return !pins || !instructions || this.#formsOf(instructions).some((form) => hashOf(form) === pins.instructions);
+  }
+
+  /** A cleaned listing less what the lock withholds, with a warning for each. It is the same object if that is nothing. */
+  underLock(listing: Listing): Listing {
+    if (!this.pins) return listing;
+    const warnings: Warning[] = [];
+    const tools = listing.tools.filter((tool) => {
+      const code = this.#whyNotPinned(tool);
+      if (code) warnings.push({ code, tool: tool.name });
+      return !code;
+    });
+    const instructions = this.mayTell(listing.instructions) ? listing.instructions : undefined;
+    if (instructions !== listing.instructions) warnings.push({ code: "instructions_changed" });
+    return warnings.length === 0
+      ? listing
+      : { ...listing, tools, instructions, warnings: [...listing.warnings, ...warnings] };
   }
 
   /** A server's result for a request of this method, less what is withheld. */
@@ -81,21 +86,28 @@ export class PolicyCheck {
     const { instructions: _, ...rest } = result;
     return rest;
   }
+
+  #whyNotPinned(tool: JsonObject): "tool_unpinned" | "tool_changed" | undefined {
+    const pinned = this.#pinsOf(String(tool.name));
+    if (pinned.length === 0) return "tool_unpinned";
+    const isSame = this.#formsOf(rounded(tool)).some((form) => pinned.includes(pinOf(form, this.pins?.fields)));
+    return isSame ? undefined : "tool_changed";
+  }
+
+  #pinsOf(name: string): string[] {
+    const { tools = {} } = this.pins ?? {};
+    return this.#formsOf(name).flatMap((form) => (Object.hasOwn(tools, form) ? (tools[form] as string[]) : []));
+  }
+
+  /** As it came, and as `pin` would write it. */
+  #formsOf<T>(value: T): T[] {
+    return this.pins?.hasGaps ? [value, redactor(this.secrets())(value)] : [value];
+  }
 }
 
 /** Whether a tool's output is no object, which only a 2026 client takes. */
 export function hasModernOutput({ outputSchema }: JsonObject): boolean {
   return isObject(outputSchema) && outputSchema.type !== "object";
-}
-
-function whyNotPinned(tool: JsonObject, { tools, fields }: Pins): "tool_unpinned" | "tool_changed" | undefined {
-  const name = String(tool.name);
-  if (!Object.hasOwn(tools, name)) return "tool_unpinned";
-  return tools[name]?.includes(pinOf(tool, fields)) ? undefined : "tool_changed";
-}
-
-function isPinned(instructions: unknown, pins: Pins): boolean {
-  return !instructions || hashOf(instructions) === pins.instructions;
 }
 
 /** A server of both eras gives `execution` only in the old one, and there wraps an output that is no object. */

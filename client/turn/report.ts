@@ -51,11 +51,17 @@ export function observationOf(name: string, state: ServerState, seesCalls: boole
   // A server whose list moves under its seed is connected to on later turns, as one that was called is.
   const called = seen.sign === "changed" || seen.called || (seesCalls ? false : undefined);
   const digest = seen.digest ?? (state.status === "seeded" ? state.planned.digest : undefined);
-  return { name, ...seen, called, digest: seen.sign && digest };
+  // A check that the turn was too short for must not leave the listing in use for ever.
+  const sign = seen.sign ?? (state.isInDoubt && !seen.checked && !seen.error ? "unchecked" : undefined);
+  const checked = !sign && state.status === "seeded" && "check" in state.planned ? seen.checked : undefined;
+  return { name, ...seen, called, sign, checked, digest: sign || checked ? digest : undefined };
 }
 
 /** Whether the service would learn anything from an observation, given the calls that it knows of. */
-export function isNews({ name, called, listMs, error, sign }: Observation, knownCalls: string[] | undefined): boolean {
-  if (sign || error || listMs !== undefined) return true;
+export function isNews(
+  { name, called, listMs, error, sign, checked }: Observation,
+  knownCalls: string[] | undefined,
+): boolean {
+  if (sign || checked || error || listMs !== undefined) return true;
   return knownCalls ? called === true && !knownCalls.includes(name) : called !== undefined;
 }

@@ -4,7 +4,7 @@ import type { Observation } from "../../service/core/schemas/requests.ts";
 
 // What a turn does about one server, as a pure function. `turn-server.ts` feeds it events and carries out its actions.
 
-/** How long a listing may stand in a queue before the runner does better to make it. A newer service says so sooner. */
+/** How long a listing may stand in a queue before the runner does better to make it. */
 const QUEUED_MS = 400;
 const PAST_DEADLINE: Failure = { code: "timeout", message: "The server was not listed by the deadline." };
 const HELD_UP: Failure = {
@@ -26,10 +26,15 @@ export interface Traits {
   connectsOnlyToCall: boolean;
   /** The agent takes over the connection with which the runner lists it. */
   isHandedOver: boolean;
-  /** The agent can be kept from what a lock withholds only if that is known before it connects. */
+  /**
+   * The agent's connection cannot stand in for the runner's listing: a lock has to be applied before it connects, or it
+   * has a credential that we could not find in the listing.
+   */
   needsListing?: boolean;
   /** The runner can get a new credential for it. */
   canRenew: boolean;
+  /** The policy allows it no tool, so an empty list is no surprise. */
+  offersNothing?: boolean;
 }
 
 /** A listing, and the plan's entry for it. */
@@ -64,6 +69,8 @@ export type ServerState = Status & {
   isHeldUp?: boolean;
   /** From the turn's start until the listing was there, or was given up on. */
   ms: number;
+  /** Its listing is in doubt, and is compared with the server's beside the turn. */
+  isInDoubt?: boolean;
   /** The last listing that the agent's connection has supplied. */
   supplied?: { digest: string; isUploaded: boolean };
   /** For the turn's report to the service. */
@@ -85,13 +92,14 @@ export type ServerEvent =
   | { type: "supplied"; digest: string; listMs: number; isWrong: boolean }
   | { type: "checked"; sign?: Sign }
   | { type: "failed"; code: ErrorCode }
+  | { type: "other_capabilities" }
   | { type: "called" };
 
 /** To `list` on the runner, to `enter_gate` for the agent, or to `upload` what the agent has supplied. */
 export type Step = { state: ServerState; action?: "list" | "enter_gate" | "upload" };
 
-/** When the service does not list: from the start, after it has failed to, or to check a stale listing. */
-type Occasion = "at_once" | "fallback" | "revalidation";
+/** When the service does not list: from the start, after it has failed to, to renew a stale listing, or to check one in doubt. */
+type Occasion = "at_once" | "fallback" | "revalidation" | "check";
 
 export function firstState(traits: Traits, reason: Reason, isDisabled: boolean): ServerState {
   const status = isDisabled ? "switched_off" : "pending";
@@ -128,7 +136,10 @@ function stepOf(state: ServerState, event: ServerEvent, nowMs: number): Step {
     case "supplied":
       return onSupplied(state, event);
     case "checked":
-      return { state: withSign(state, event.sign) };
+      return { state: withSign(state.isInDoubt && !event.sign ? see(state, { checked: true }) : state, event.sign) };
+    case "other_capabilities":
+      if (state.lister !== "agent" || state.supplied) return { state };
+      return { state: { ...state, lister: "runner" }, action: "list" };
     case "failed":
       return { state: withFailure(state, event.code) };
     case "called":
@@ -141,7 +152,13 @@ function onAnswer(before: ServerState, answer: PlannedServer, listing: Listing |
   const era = ("era" in answer && answer.era) || before.era;
   const state = "reason" in answer ? { ...before, era, why: { reason: answer.reason, changedParts } } : before;
   if ("digest" in answer && listing) {
-    if (answer.status !== "stale") return { state: seed(state, answer, listing) };
+    if (answer.status !== "stale") {
+      const seeded = seed(state, answer, listing);
+      // A gateway may list no tool while it starts, and a server with no tools is never called.
+      const isEmpty = listing.tools.length + listing.warnings.length === 0 && !state.traits.offersNothing;
+      const isInDoubt = seeded !== state && answer.status === "reused" && (answer.check || isEmpty);
+      return isInDoubt ? takeOver({ ...seeded, isInDoubt }, "check") : { state: seeded };
+    }
     const seeded = seed(answer.error?.code === "timeout" ? see(state, { error: "timeout" }) : state, answer, listing);
     return answer.relist ? takeOver(seeded, "revalidation") : { state: seeded };
   }
@@ -205,9 +222,10 @@ function isForAgent(
   occasion: Occasion,
 ): boolean {
   if (mode === "ahead" || hasConnectUrl || needsListing) return false;
-  if (occasion === "revalidation" && mode === "beside" && connectsOnlyToCall) return false;
-  if (isHandedOver) return occasion === "revalidation";
-  return isCommand || occasion === "fallback";
+  const isSeeded = occasion === "revalidation" || occasion === "check";
+  if (isSeeded && mode === "beside" && connectsOnlyToCall) return false;
+  if (isHandedOver) return isSeeded;
+  return isCommand || occasion === "fallback" || occasion === "check";
 }
 
 function giveUp(before: ServerState, error: Failure): Step {

@@ -3,31 +3,35 @@ import { contentOf } from "../../service/core/content.ts";
 import { failureOf, ListingError } from "../../service/core/failure.ts";
 import type { Hints } from "../../service/core/freshness.ts";
 import { LIMITS } from "../../service/core/limits.ts";
-import { type Policy, policyOf } from "../../service/core/policy.ts";
+import { rounded } from "../../service/core/long-numbers.ts";
+import { policyOf } from "../../service/core/policy.ts";
 import type { Listing } from "../../service/core/schemas/replies.ts";
-import type { RawListing } from "../../service/core/schemas/requests.ts";
+import type { Observation, RawListing } from "../../service/core/schemas/requests.ts";
 import { scopePairs } from "../../service/core/scope.ts";
-import { redactor } from "../../service/core/secrets.ts";
+import { echoesAny } from "../../service/core/secrets.ts";
 import { traceparentOf } from "../../service/core/traceparent.ts";
 import type { Connection } from "../../service/preflight/connect.ts";
 import { settleWithin } from "../../service/timing/settle-within.ts";
+import { Flow } from "../files/valve.ts";
 import { END_WAIT_MS } from "./deadline.ts";
-import { type Cleaning, driftOf } from "./drift.ts";
+import { driftOf } from "./drift.ts";
 import type { Opening } from "./opening.ts";
-import { type Pins, PolicyCheck, pinsOf, underLock } from "./policy-check.ts";
+import { PolicyCheck, pinsOf } from "./policy-check.ts";
 import type { ReachOptions, Shown } from "./reach/reach.ts";
 import { enterGate, type LeaveGate } from "./reach/start-gate.ts";
 import { secretsFor, type Target } from "./reach/targets.ts";
-import { firstState, type Mode, nextState, type ServerEvent, type ServerState } from "./server-state.ts";
+import { observationOf } from "./report.ts";
+import { firstState, type Mode, nextState, type Seed, type ServerEvent, type ServerState } from "./server-state.ts";
 import type { StoreCalls } from "./store-calls.ts";
 
 /** A server may announce more tools just after it has started, so the agent's listing has to stand still this long. */
 const STEADY_MS = 1_000;
 
-interface TurnParts extends Opening, Pick<ReachOptions, "clientCapabilities" | "client" | "roots"> {
+interface TurnParts extends Opening, Pick<ReachOptions, "clientCapabilities" | "client" | "roots" | "flow"> {
   mode: Mode;
   takesOver?: string[];
   keepsFields?: string[];
+  keepsDigits?: boolean;
   calls: StoreCalls;
   /** The end of the turn. */
   signal: AbortSignal;
@@ -39,15 +43,16 @@ interface TurnParts extends Opening, Pick<ReachOptions, "clientCapabilities" | "
 /** One server of a turn. It holds the server's state, and does what `nextState` says. */
 export class TurnServer {
   readonly name: string;
-  readonly policy: Policy;
   readonly check: PolicyCheck;
+  readonly flow: Flow;
+  /** The outcome of its check has been reported, ahead of the turn's end. */
+  reported: Observation | undefined;
   /** Its listing as the store has it, which is before the lock. */
   stored: Listing | undefined;
   /** The connection over which the runner has listed it, for the agent to take over. */
   connection: Connection | undefined;
   /** Resolves when it is known whether there will be that connection. */
   connecting: Promise<unknown> | undefined;
-  readonly #pins: Pins | undefined;
   #state: ServerState;
   readonly #work = new Set<Promise<unknown>>();
   #leaveGate: LeaveGate | undefined;
@@ -66,14 +71,15 @@ export class TurnServer {
       hasConnectUrl,
       connectsOnlyToCall: options.preconnect === false,
       isHandedOver: !hasConnectUrl && (mode === "in_process" || turn.takesOver?.includes(server.name) === true),
-      needsListing: lock !== undefined && keepsFields !== undefined,
+      needsListing: (lock !== undefined && keepsFields !== undefined) || (mode === "beside" && target.hasCommandValues),
+      offersNothing: server.allowedTools?.length === 0,
       canRenew: target.credentials !== undefined,
     };
     const reason = scopePairs(options.scope).length > 0 ? "store_unavailable" : "no_scope";
     this.name = server.name;
-    this.policy = policyOf(server, options.unattended ?? false);
-    this.#pins = lock && pinsOf(lock.get(server.name), keepsFields);
-    this.check = new PolicyCheck(this.policy, this.#pins, () => this.cleaning.secrets);
+    this.flow = turn.flow ?? new Flow();
+    const pins = lock && pinsOf(lock.get(server.name), keepsFields);
+    this.check = new PolicyCheck(policyOf(server, options.unattended ?? false), pins, () => secretsFor(target));
     this.#state = firstState(traits, reason, server.disabled === true);
   }
 
@@ -85,14 +91,9 @@ export class TurnServer {
     return this.#state.status === "seeded" ? this.#state.listing : undefined;
   }
 
-  /** Not kept, since a renewed credential is one more secret. */
-  get cleaning(): Cleaning {
-    return {
-      policy: this.policy,
-      secrets: secretsFor(this.target),
-      isHttp: !this.target.launch,
-      pins: this.#pins,
-    };
+  /** An agent in JavaScript has no use for the digits of a long number, and would take our form of it for text. */
+  asAgentReads<T extends object>(value: T): T {
+    return this.turn.keepsDigits ? value : rounded(value);
   }
 
   get reachOptions(): ReachOptions {
@@ -108,6 +109,7 @@ export class TurnServer {
       knownEra: this.#state.era,
       env,
       showsStderr,
+      flow: this.flow,
       cacheDir,
       traceparent,
       signal,
@@ -121,7 +123,7 @@ export class TurnServer {
     this.#state = state;
     if (action === "list") {
       const listing = this.track(this.#list());
-      if (state.traits.isHandedOver) this.connecting = listing;
+      if (this.#listsForAgent) this.connecting = listing;
     }
     if (action === "enter_gate") this.track(this.#enterGate());
     // After a time-out the agent's start goes on, and may still be downloading.
@@ -137,11 +139,11 @@ export class TurnServer {
    */
   observe({ listing, hints, isPartial }: Shown, listMs: number, seed: RawListing | undefined = this.listing): string[] {
     this.#leave("started");
-    if (this.#pins) this.check.offered(listing.tools);
+    this.check.offered(listing.tools);
     try {
-      const drift = seed ? driftOf(seed, listing, this.cleaning) : [];
+      const drift = seed ? driftOf(seed, this.asAgentReads(listing), this.check, !this.target.launch) : [];
       const isWrong = drift.length > 0;
-      if (this.#state.lister !== "agent" || isPartial)
+      if (this.#state.lister !== "agent" || this.#state.isInDoubt || isPartial)
         this.take({ type: "checked", sign: isWrong ? "changed" : undefined });
       else if (this.take({ type: "supplied", digest: this.#clean(listing).digest, listMs, isWrong }))
         this.#uploadOnceSteady(listing, hints);
@@ -184,8 +186,13 @@ export class TurnServer {
   #underLock(event: ServerEvent): ServerEvent {
     if (!("listing" in event) || !event.listing || this.#state.status === "seeded") return event;
     this.stored = event.listing;
-    if (this.#pins) this.check.offered(event.listing.tools);
-    return { ...event, listing: underLock(event.listing, this.#pins) };
+    this.check.offered(event.listing.tools);
+    return { ...event, listing: this.check.underLock(this.asAgentReads(event.listing)) };
+  }
+
+  /** Whether the runner's listing is made over a connection that the agent will take over. */
+  get #listsForAgent(): boolean {
+    return this.#state.traits.isHandedOver && this.#state.status !== "seeded";
   }
 
   async #list(): Promise<void> {
@@ -194,14 +201,16 @@ export class TurnServer {
     const holdsUpAgent = mode === "ahead" && this.#state.status === "pending";
     const { list, listAndStay } = await import("./reach/reach.ts");
     const options = { ...this.reachOptions, ...(holdsUpAgent && { timeoutMs: deadline.leftMs(2) }) };
-    const stays = this.#state.traits.isHandedOver;
+    const stays = this.#listsForAgent;
     const listedAt = Date.now();
     try {
       const shown: Shown & { connection?: Connection } = await (stays ? listAndStay : list)(this.target, options);
-      this.connection = shown.connection;
+      this.connection ??= shown.connection;
+      if (this.#state.isInDoubt) return await this.#compare(shown);
       const [{ listing, digest }, listMs] = [this.#clean(shown.listing), Date.now() - listedAt];
       const { ttlMs, cacheScope } = shown.hints;
-      const own = { name: this.name, ...this.#state.why, digest, listedAt, expiresAt: listedAt, ttlMs, cacheScope };
+      const hints = { ttlMs, cacheScope, credentialEchoed: this.#echoes(shown.listing) || undefined };
+      const own = { name: this.name, ...this.#state.why, digest, listedAt, expiresAt: listedAt, ...hints };
       const listed = { type: "listed", planned: { ...own, status: "listed" }, listing, listMs } as const;
       // An agent on our own connection starts at once. Any other gets the listing as the service has stored it, which
       // keeps the order of its tools from turn to turn.
@@ -212,6 +221,16 @@ export class TurnServer {
     } catch (error) {
       if (!signal.aborted) this.take({ type: "not_listed", failure: failureOf(error) });
     }
+  }
+
+  /** The caller of a turn that was prepared ahead may never finish it, so such a turn reports its check at once. */
+  async #compare(shown: Shown): Promise<void> {
+    const { mode, calls, signal } = this.turn;
+    this.observe(shown, 0);
+    if (mode !== "ahead") return;
+    const observation = observationOf(this.name, this.#state, false);
+    await calls.report([observation], { signal });
+    this.reported = observation;
   }
 
   /** The gate is held until the agent's connection shows how the start went, or for as long as a start may take. */
@@ -243,15 +262,20 @@ export class TurnServer {
     this.#steady = { upload, timer: setTimeout(upload, STEADY_MS).unref() };
   }
 
-  /** Unfiltered, so that the service can name what it withholds, but with no secret in it. */
-  #upload(sent: RawListing, hints: Hints, timeoutMs?: number): ReturnType<StoreCalls["upload"]> {
+  /** Unfiltered, so that the service can name what it withholds. Of one that holds a credential it learns only that. */
+  async #upload(sent: RawListing, hints: Hints, timeoutMs?: number): Promise<Seed | undefined> {
     const { calls, signal } = this.turn;
-    return calls.upload(this.name, redactor(this.cleaning.secrets)(sent), hints, { signal, timeoutMs });
+    if (!this.#echoes(sent)) return calls.upload(this.name, sent, hints, { signal, timeoutMs });
+    await calls.upload(this.name, { tools: [] }, { ...hints, credentialEchoed: true }, { signal, timeoutMs });
+    return undefined;
+  }
+
+  #echoes(sent: RawListing): boolean {
+    return echoesAny(JSON.stringify(sent), secretsFor(this.target));
   }
 
   #clean(sent: RawListing): { listing: Listing; digest: string } {
-    const { policy, secrets, isHttp } = this.cleaning;
-    const listing = cleanListing(sent, policy, secrets, isHttp);
+    const listing = cleanListing(sent, this.check.policy, !this.target.launch);
     return { listing, digest: contentOf(listing).digest };
   }
 }

@@ -3,10 +3,11 @@ import { contentOf } from "../../service/core/content.ts";
 import { fingerprint } from "../../service/core/fingerprint.ts";
 import type { JsonObject } from "../../service/core/json.ts";
 import type { Plan, PlanUpdate } from "../../service/core/schemas/replies.ts";
-import type { PlanRequest } from "../../service/core/schemas/requests.ts";
+import type { Observation, PlanRequest } from "../../service/core/schemas/requests.ts";
 import { scopePairs } from "../../service/core/scope.ts";
 import { onSilence } from "../../service/timing/silence.ts";
 import { type ToolStoreError, ToolStoreTimeoutError } from "../errors.ts";
+import type { Flow } from "../files/valve.ts";
 import { END_WAIT_MS } from "./deadline.ts";
 import { KeptListings } from "./kept-listings.ts";
 import type { Opening } from "./opening.ts";
@@ -33,6 +34,10 @@ export interface Agent {
   isWarming?: boolean;
   /** The fields of a tool that it keeps, where that is not all. */
   keepsFields?: string[];
+  /** It reads text, and may keep all the digits of a number that JavaScript would round. */
+  keepsDigits?: boolean;
+  /** Where all its servers share one stream to it. */
+  flow?: Flow;
   /** The listings that its own connections can supply, whole. */
   supplies?: "stale" | "private";
   /** Beside the plan, the cold commands that it can be handed while they run. The runner starts those early. */
@@ -88,7 +93,11 @@ export class Turn {
     const { signal } = this.#stop;
     const targets = await targetsOf(opening, signal);
     signal.throwIfAborted();
-    const servers = targets.map(({ server, launch }) => ({ ...server, cwdHash: launch?.cwdHash }));
+    const servers = targets.map(({ server, launch }) => ({
+      ...server,
+      cwdHash: launch?.cwdHash,
+      unkeyed: launch?.unkeyed,
+    }));
     const onChange = (): boolean => this.events.emit("change");
     const parts = { ...opening, ...agent, calls: this.#calls, signal, onChange, onFault: this.abort };
     this.servers = targets.map((target) => new TurnServer(target, parts));
@@ -104,7 +113,7 @@ export class Turn {
     const [stored, listings]: [Plan["listings"], Plan["listings"]] = [{}, {}];
     const planned = this.servers.map(({ name, state, stored: whole }) => {
       if (state.status !== "seeded" || !whole) return plannedOf(name, state);
-      stored[state.planned.digest] = whole;
+      if (!state.planned.credentialEchoed) stored[state.planned.digest] = whole;
       // What a lock has left of a listing is other content, and has its own name.
       const { digest } = state.listing === whole ? state.planned : contentOf(state.listing);
       listings[digest] = state.listing;
@@ -125,11 +134,15 @@ export class Turn {
     this.abort(new Error("The turn is over."));
 
     const enabled = this.servers.filter(({ state }) => state.status !== "switched_off");
-    const observations = enabled.map(({ name, state }) => observationOf(name, state, this.seesCalls));
+    const seen = enabled.map(({ name, state }) => observationOf(name, state, this.seesCalls));
+    const observations = seen.map((each, i) =>
+      enabled[i]?.reported?.sign === each.sign && enabled[i]?.reported
+        ? { name: each.name, called: each.called }
+        : each,
+    );
     const timeoutMs = END_WAIT_MS.report - Math.max(0, Date.now() - begun - waitMs);
-    const hasNews = this.#hasAnswer && observations.some((observation) => isNews(observation, this.called));
-    await Promise.all([hasNews && this.#calls.report(observations, { timeoutMs }), disconnect?.(), this.#ended()]);
-    return observations.filter(({ sign }) => sign).map(({ name }) => name);
+    await Promise.all([this.#report(observations, timeoutMs), disconnect?.(), this.#ended()]);
+    return seen.filter(({ sign }) => sign && sign !== "unchecked").map(({ name }) => name);
   }
 
   /** Calls the turn off. If it is still being planned, `plan` throws the reason. */
@@ -143,6 +156,15 @@ export class Turn {
     return this.servers.filter(({ state }) => state.status === "pending").map(({ name }) => name);
   }
 
+  /** The next turn waits for what a warming turn is listing, until it hears that this has ended. */
+  async #report(observations: Observation[], timeoutMs: number): Promise<void> {
+    const { isWarming } = this.agent;
+    const isLeftListing =
+      isWarming && this.servers.some(({ state }) => state.lister === "runner" && !state.seen.listMs);
+    const hasNews = isLeftListing || observations.some((observation) => isNews(observation, this.called));
+    if (this.#hasAnswer && hasNews) await this.#calls.report(observations, { timeoutMs }, isWarming);
+  }
+
   async #untilSettled(): Promise<void> {
     const { signal } = this.#stop;
     const timer = setTimeout(() => {
@@ -153,7 +175,7 @@ export class Turn {
     clearTimeout(timer);
     if (signal.aborted) {
       // No server's process may outlive the call.
-      await this.#ended();
+      await Promise.all([this.#report([], END_WAIT_MS.report), this.#ended()]);
       throw signal.reason;
     }
     // An agent that is seeded ahead of its start has no use for a later answer.
@@ -166,7 +188,7 @@ export class Turn {
     const silenceMs = Math.min(SILENCE_MS[this.agent.mode], Math.max(500, deadline.totalMs * 0.4));
     const silence = onSilence(silenceMs, () => {
       this.#onStoreError(new ToolStoreTimeoutError(`The tool store was silent for ${silenceMs} ms.`));
-      // The request stays open: an older service is silent until its last server has ended, and may yet send a ticket.
+      // The request stays open, since the service may yet send a ticket.
       this.#goOnAlone(true);
     });
     const { isWarming: warming, supplies } = this.agent;

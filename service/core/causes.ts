@@ -57,7 +57,8 @@ export const CAUSES: Record<Cause, Explanation> = {
     remedy: "Send the same servers on every turn. A caller of the REST API can say `partial`.",
   },
   server_changed: {
-    meaning: "The server's URL, command, folder, type, headers, tool policy, client capabilities or roots changed.",
+    meaning:
+      "The server's URL, command, program, folder, type, headers, tool policy, client capabilities or roots changed.",
     remedy: "Keep that part the same on every turn.",
     fitted: [
       [
@@ -86,6 +87,10 @@ export const CAUSES: Record<Cause, Explanation> = {
   refresh_requested: {
     meaning: "The caller asked for a fresh listing.",
     remedy: "Do not set `refresh` on every turn.",
+  },
+  credential_echoed: {
+    meaning: "The listing holds one of the server's credentials, or a value that looks like one, so it is never kept.",
+    remedy: "Have the server leave that value out of its tools, resources, prompts and instructions.",
   },
   server_ttl: {
     meaning: "The server's own `ttlMs` ran out.",

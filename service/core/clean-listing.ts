@@ -7,34 +7,32 @@ import { PROMPT, RESOURCE, TOOL, withoutNulls } from "./optional-nulls.ts";
 import type { Policy } from "./policy.ts";
 import type { Listing, Tool, Warning } from "./schemas/replies.ts";
 import type { RawListing } from "./schemas/requests.ts";
-import { REDACTED, redactor } from "./secrets.ts";
 import { MODERN_VERSION } from "./version.ts";
 
-/** What a server or a runner sent, made fit to store: secrets out, bad and withheld tools out, all else as it came. */
-export function cleanListing(sent: RawListing, policy: Policy, secrets: readonly string[], isHttp = true): Listing {
+/** What a server or a runner sent, less the bad and the withheld tools. All else stays as it came. */
+export function cleanListing(sent: RawListing, policy: Policy, isHttp = true): Listing {
   checkShape(sent);
   // Only there does `x-mcp-header` mean anything.
   const sendsHeaders = isHttp && sent.protocolVersion === MODERN_VERSION;
-  const redact = redactor(secrets);
   const warnings: Warning[] = PREFLIGHT_WARNINGS.filter((code) =>
     sent.warnings?.some((given) => given.code === code),
   ).map((code) => ({ code }));
   const objects = (items: unknown[] | null | undefined, code: "invalid_resource" | "invalid_prompt"): JsonObject[] => {
     const kept = (items ?? []).filter(isObject);
     if (kept.length < (items?.length ?? 0)) warnings.push({ code });
-    return kept.map(redact);
+    return kept;
   };
 
   return {
-    tools: offeredTools(sent.tools.map(redact), policy, sendsHeaders, warnings),
+    tools: offeredTools(sent.tools, policy, sendsHeaders, warnings),
     resources: withoutNulls(objects(sent.resources, "invalid_resource"), RESOURCE),
     resourceTemplates:
       sent.resourceTemplates && withoutNulls(objects(sent.resourceTemplates, "invalid_resource"), RESOURCE),
     prompts: withoutNulls(objects(sent.prompts, "invalid_prompt"), PROMPT),
-    capabilities: redact(sent.capabilities ?? {}),
-    instructions: redact(sent.instructions ?? undefined),
-    serverInfo: redact(sent.serverInfo ?? undefined),
-    protocolVersion: redact(sent.protocolVersion ?? undefined),
+    capabilities: sent.capabilities ?? {},
+    instructions: sent.instructions ?? undefined,
+    serverInfo: sent.serverInfo ?? undefined,
+    protocolVersion: sent.protocolVersion ?? undefined,
     transport: sent.transport ?? undefined,
     // Sorted, or a server that shuffles its tools would change the digest through its warnings.
     warnings: warnings.sort((a, b) => byCodeUnit(`${a.code} ${a.tool ?? ""}`, `${b.code} ${b.tool ?? ""}`)),
@@ -69,8 +67,7 @@ function offeredTools(sent: unknown[], policy: Policy, sendsHeaders: boolean, wa
     named.add(tool);
     // Not even the name of a tool outside the allowlist is passed on.
     if (allowed && !allowed.has(tool)) continue;
-    // No server knows a name that a secret was taken out of, and the policy would miss it.
-    if (tool.includes(REDACTED) || !hasUsableSchema(item, sendsHeaders)) {
+    if (!hasUsableSchema(item, sendsHeaders)) {
       warnings.push({ code: "invalid_tool", tool });
       continue;
     }

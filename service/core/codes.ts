@@ -11,6 +11,7 @@ export const DROP_REASONS = [
   "url_changed",
   "invalidated",
   "refresh_requested",
+  "credential_echoed",
   "server_ttl",
   "expired",
   "evicted",
@@ -34,7 +35,7 @@ export const USES = ["optimistic", "token"] as const;
 export type Use = (typeof USES)[number];
 
 /** How a runner found, during a turn, that a listing is wrong. */
-export const SIGNS = ["changed", "notified", "unknown_tool", "refused"] as const;
+export const SIGNS = ["changed", "notified", "unknown_tool", "refused", "unchecked"] as const;
 export type Sign = (typeof SIGNS)[number];
 
 export const ERROR_CODES = [

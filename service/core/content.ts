@@ -2,6 +2,7 @@ import { ListingError } from "./failure.ts";
 import { sha256 } from "./hash.ts";
 import { canonicalJson } from "./json.ts";
 import { LIMITS } from "./limits.ts";
+import { stringifyExactly, untagLongNumbers } from "./long-numbers.ts";
 import type { Listing } from "./schemas/replies.ts";
 
 /** A listing as it is stored and sent: JSON, ready for the socket. */
@@ -11,7 +12,7 @@ export interface Content {
 }
 
 export function hashOf(item: unknown): string {
-  return sha256(canonicalJson(item));
+  return sha256(untagLongNumbers(canonicalJson(item)));
 }
 
 export function listsOf({ tools, resources, prompts }: Listing): unknown[][] {
@@ -26,7 +27,7 @@ export function contentOf(
   listing: Listing,
   itemHashes: string[][] = listsOf(listing).map((items) => items.map(hashOf)),
 ): Content {
-  const bytes = Buffer.from(JSON.stringify(listing));
+  const bytes = Buffer.from(stringifyExactly(listing));
   if (bytes.length > LIMITS.listingBytes) throw listingTooLarge();
   const resourceTemplates = listing.resourceTemplates === null ? null : listing.resourceTemplates?.map(hashOf).sort();
   const rest = { ...listing, tools: undefined, resources: undefined, prompts: undefined, resourceTemplates };

@@ -8,6 +8,8 @@ export interface Hints {
   cacheScope: CacheScope;
   /** It asked for the client's roots, so the listing holds only for those. */
   usedRoots?: true;
+  /** It holds a credential, so it goes to the caller who sent that, and is not kept. */
+  credentialEchoed?: true;
 }
 
 /** One list as it came, with the hints of each page unchecked. */
@@ -31,6 +33,7 @@ function ttlsOf({ pages }: PagedList): number[] {
 }
 
 /** Epoch ms. The age counts from when the listing began, since the tools may have changed while it ran. */
-export function expiryOf(listed: { begunAt: Stamp; ttlMs?: number }, minTtlMs: number, maxAgeMs: number): number {
+export function expiryOf(listed: { begunAt: Stamp } & Partial<Hints>, minTtlMs: number, maxAgeMs: number): number {
+  if (listed.credentialEchoed) return msOf(listed.begunAt);
   return msOf(listed.begunAt) + Math.min(Math.max(listed.ttlMs ?? maxAgeMs, minTtlMs), maxAgeMs);
 }

@@ -1,7 +1,7 @@
 import { hash } from "node:crypto";
 import { memoize } from "./memoize.ts";
 
-export function sha256(text: string): string {
+export function sha256(text: string | Uint8Array): string {
   return hash("sha256", text, "hex");
 }
 

@@ -4,7 +4,5 @@ export const CREDENTIAL_HEADERS = ["authorization", "proxy-authorization", "cook
 export const ANONYMOUS_HEADERS = ["traceparent", "tracestate", "x-request-id"];
 export const TRACE_HEADERS = [...ANONYMOUS_HEADERS, "baggage"];
 
-export const DEFAULT_VOLATILE_HEADERS = [...CREDENTIAL_HEADERS, ...TRACE_HEADERS];
-
 export const HEADER_NAME = /^[!#$%&'*+.^_`|~0-9A-Za-z-]+$/;
 export const HEADER_VALUE = /^[\t\x20-\x7e\x80-\xff]*$/;

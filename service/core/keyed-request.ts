@@ -1,12 +1,14 @@
 import { LIST_NAMES } from "./codes.ts";
 import { shortHash } from "./hash.ts";
-import { DEFAULT_VOLATILE_HEADERS } from "./headers.ts";
+import { CREDENTIAL_HEADERS, TRACE_HEADERS } from "./headers.ts";
 import { byCodeUnit, canonicalJson } from "./json.ts";
 import { ALL_MARK, scopeMark, serverMark, sessionMark, urlMark } from "./marks.ts";
 import { memoize } from "./memoize.ts";
 import { type Policy, policyOf } from "./policy.ts";
 import type { ParsedPlanRequest, ParsedServer } from "./schemas/requests.ts";
 import { hashScope, scopePairs } from "./scope.ts";
+import { isCredentialHeader } from "./secrets.ts";
+import { unkeyedOf } from "./unkeyed.ts";
 
 /** One requested server, with the hashes under which its listings are stored and invalidated. */
 export interface KeyedServer {
@@ -14,6 +16,9 @@ export interface KeyedServer {
   policy: Policy;
   /** The server's key. It differs whenever the server could answer differently, credentials aside. */
   key: string;
+  /** The credentials and variables that the key leaves out, as `unkeyed.ts` hashes them. */
+  unkeyed: string;
+  capabilitiesHash: string;
   /** The plan's, since a listing may depend on them. */
   roots: ParsedPlanRequest["roots"];
   /** Of the URL that is dialled. */
@@ -69,6 +74,8 @@ export function keyRequest(
       server,
       policy,
       key: keyOf(server, policy, capabilitiesHash),
+      unkeyed: unkeyedOf(server),
+      capabilitiesHash,
       roots: body.roots,
       endpointHash: hashOfText(connectUrl),
       urlMarks,
@@ -100,17 +107,24 @@ export function unreadLists({ lists }: ParsedServer): string[] {
   return lists ? LIST_NAMES.filter((name) => !lists.includes(name)) : [];
 }
 
+/** The key under which version 0.1.0 stored a listing. Only these headers were volatile to it by default. */
+export function firstKeyOf({ server, policy, capabilitiesHash }: KeyedServer): string {
+  const { volatileHeaders = [...CREDENTIAL_HEADERS, ...TRACE_HEADERS] } = server;
+  return keyOf({ ...server, volatileHeaders }, policy, capabilitiesHash);
+}
+
 /** The key of a listing for which the server asked for the roots. */
 export function keyWithRoots({ key, roots }: KeyedServer): string {
   return shortHash(key, roots ?? []);
 }
 
 export function stableHeaders({ headers, volatileHeaders }: ParsedServer): [string, string][] {
-  const volatile = volatileHeaders?.map((name) => name.toLowerCase()) ?? DEFAULT_VOLATILE_HEADERS;
+  const volatile = volatileHeaders?.map((name) => name.toLowerCase());
   const stable: [string, string][] = [];
   for (const name in headers) {
-    const lower = name.toLowerCase();
-    if (!volatile.includes(lower)) stable.push([lower, headers[name] as string]);
+    const [lower, value] = [name.toLowerCase(), headers[name] as string];
+    const isVolatile = volatile?.includes(lower) ?? (TRACE_HEADERS.includes(lower) || isCredentialHeader(lower, value));
+    if (!isVolatile) stable.push([lower, value]);
   }
   return stable.length < 2 ? stable : stable.sort(([a], [b]) => byCodeUnit(a, b));
 }

@@ -18,6 +18,8 @@ export const LIMITS = {
   pages: 1_000,
   /** Of one server. Each is sought in the whole listing. */
   secrets: 128,
+  /** Of one command: the variables and files that it is checked by. */
+  unkeyed: 1_000,
   replyBytes: 64 * MiB,
   listingMs: 30_000,
   defaultDeadlineMs: 10_000,

@@ -1,10 +1,17 @@
 import type { DropReason, KeyPart, Reason } from "./codes.ts";
 import { expiryOf } from "./freshness.ts";
-import { changedPartsOf } from "./key-parts.ts";
 import type { KeyedRequest, KeyedServer } from "./keyed-request.ts";
 import { LIMITS } from "./limits.ts";
 import { isMarked, type Marks, msOf, type Stamp } from "./marks.ts";
-import { type Drop, type HeldListing, hasKeyOf, isLive, type ListingInfo, type Session } from "./session.ts";
+import {
+  changedPartsIn,
+  type Drop,
+  type HeldListing,
+  hasKeyOf,
+  isLive,
+  type ListingInfo,
+  type Session,
+} from "./session.ts";
 
 /** What the store said, at one moment. */
 export interface Facts {
@@ -46,6 +53,7 @@ function dropReason(
   // A mark that was lost may have covered it. Marks are also pruned with age, which is no reason to blame one.
   if (!timeIsUp && predatesMarks(held, facts)) return "invalidated";
   if (keyed.server.refresh) return "refresh_requested";
+  if (held.credentialEchoed) return "credential_echoed";
   if (timeIsUp) return whyTimeIsUp(held, facts.maxAgeMs);
   if (!facts.hasContent(held)) return "evicted";
   return undefined;
@@ -71,7 +79,7 @@ export function decide(request: KeyedRequest, facts: Facts): Verdict {
     if (serve) return { keyed, action: "revalidate", held, reason, serve };
     drops.push({ name, reason });
     if (disabled) return { keyed, action: "skip" };
-    const changedParts = reason === "server_changed" ? changedPartsOf(held.keyParts, keyed, request) : undefined;
+    const changedParts = reason === "server_changed" ? changedPartsIn(held, keyed, request) : undefined;
     return { keyed, action: "list", reason, previous, changedParts };
   });
 

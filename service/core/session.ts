@@ -1,17 +1,20 @@
 import { type DropReason, type ErrorCode, type KeyPart, type Reason, USES, type Use } from "./codes.ts";
 import type { Hints } from "./freshness.ts";
 import { changedPartsOf, keyPartsOf } from "./key-parts.ts";
-import { type KeyedRequest, type KeyedServer, keyWithRoots } from "./keyed-request.ts";
+import { firstKeyOf, type KeyedRequest, type KeyedServer, keyWithRoots } from "./keyed-request.ts";
 import { LIMITS } from "./limits.ts";
 import { msOf, type Stamp } from "./marks.ts";
+import { afterCheck, hasSameNames } from "./unkeyed.ts";
 
 const REMEMBERED_DROPS = 10;
-const REMEMBERED_TTL_DROPS = 5;
+const REMEMBERED_RECURRING_DROPS = 5;
 
 /** All that is known of a listing but its content. */
 export interface ListingInfo extends Omit<Hints, "usedRoots"> {
   /** Present where the server asked for the roots: the one key that the listing holds for. */
   keyWithRoots?: string;
+  /** What it was made with and its key leaves out. See `unkeyed.ts`. */
+  unkeyed?: string;
   digest: string;
   begunAt: Stamp;
   tookMs: number;
@@ -27,6 +30,8 @@ export interface HeldListing extends ListingInfo {
   key: string;
   /** To tell which part of the key has changed. An older release did not store them. */
   keyParts?: string;
+  /** The parts of `unkeyed` that are new on every turn. */
+  rotating?: string;
   endpointHash: string;
   urlMarks: string[];
   /** When the plan that brought it read the session. Every earlier invalidation is accounted for. */
@@ -104,25 +109,34 @@ export function isOf(held: HeldListing, keyed: KeyedServer): boolean {
   return hasKeyOf(held, keyed) && held.endpointHash === keyed.endpointHash;
 }
 
-export function hasKeyOf({ key }: HeldListing, keyed: KeyedServer): boolean {
-  return key === keyed.key || key === keyWithRoots(keyed);
+export function hasKeyOf(held: HeldListing, keyed: KeyedServer): boolean {
+  const { key, unkeyed } = held;
+  const isSame =
+    key === keyed.key || key === keyWithRoots(keyed) || (unkeyed === undefined && key === firstKeyOf(keyed));
+  return isSame && hasSameCredentials(held, keyed);
 }
 
-/** Whether another plan's listing of this server holds for this plan's roots too. */
-export function suitsRoots(listed: ListingInfo, keyed: KeyedServer): boolean {
-  return listed.keyWithRoots === undefined || listed.keyWithRoots === keyWithRoots(keyed);
+/** A credential's value may change, but one that appears or goes is a change. A command's are named in its key. */
+export function hasSameCredentials(listed: ListingInfo, { server, unkeyed }: KeyedServer): boolean {
+  return server.type === "stdio" || hasSameNames(listed, unkeyed);
+}
+
+/** Whether another plan's listing of this server holds for this plan's roots and credentials too. */
+export function suits(listed: ListingInfo, keyed: KeyedServer): boolean {
+  const suitsRoots = listed.keyWithRoots === undefined || listed.keyWithRoots === keyWithRoots(keyed);
+  return suitsRoots && hasSameCredentials(listed, keyed);
 }
 
 /** A server's hints, as they are stored with its listing. */
 export function storedHints(
   { usedRoots, ...hints }: Hints,
   keyed: KeyedServer,
-): Pick<ListingInfo, "ttlMs" | "cacheScope" | "keyWithRoots"> {
-  return { ...hints, keyWithRoots: usedRoots && keyWithRoots(keyed) };
+): Pick<ListingInfo, "ttlMs" | "cacheScope" | "credentialEchoed" | "keyWithRoots" | "unkeyed"> {
+  return { ...hints, unkeyed: keyed.unkeyed, keyWithRoots: usedRoots && keyWithRoots(keyed) };
 }
 
 export function heldOf(
-  { digest, begunAt, tookMs, confined, uploaded, ttlMs, cacheScope, keyWithRoots: ownKey }: ListingInfo,
+  { keyWithRoots: ownKey, ...listed }: ListingInfo,
   keyed: KeyedServer,
   request: KeyedRequest,
   taken: Pick<HeldListing, "checkedAt" | "reason" | "wasReady">,
@@ -131,7 +145,7 @@ export function heldOf(
   const [key, keyParts] = [ownKey ?? keyed.key, keyPartsOf(keyed, request, ownKey !== undefined)];
   const { name, minTtlMs } = server;
   return {
-    ...{ digest, begunAt, tookMs, confined, uploaded, ttlMs, cacheScope },
+    ...listed,
     ...{ name, key, keyParts, endpointHash, urlMarks, minTtlMs, ...taken, habits: habitsOf(keyed, request) },
   };
 }
@@ -175,10 +189,27 @@ function withChangedParts(
 ): Omit<Session["drops"][number], "at"> {
   const keyed = drop.reason === "server_changed" && request.servers.find(({ server }) => server.name === drop.name);
   if (!keyed) return drop;
-  return {
-    ...drop,
-    changedParts: changedPartsOf(listings.find(({ name }) => name === drop.name)?.keyParts, keyed, request),
-  };
+  const held = listings.find(({ name }) => name === drop.name);
+  return { ...drop, changedParts: held && changedPartsIn(held, keyed, request) };
+}
+
+export function changedPartsIn(held: HeldListing, keyed: KeyedServer, request: KeyedRequest): KeyPart[] | undefined {
+  const parts = changedPartsOf(held.keyParts, keyed, request);
+  return parts?.length === 0 && !hasSameCredentials(held, keyed) ? ["headers"] : parts;
+}
+
+/** The session with some of its live listings replaced: the same object if `change` replaces none. */
+export function withListings(
+  session: Session,
+  { scopeHash, servers }: KeyedRequest,
+  change: (held: HeldListing, keyed: KeyedServer) => HeldListing,
+): Session {
+  if (session.scopeHash !== scopeHash) return session;
+  const listings = session.listings.map((held) => {
+    const keyed = servers.find(({ server }) => server.name === held.name);
+    return keyed && isLive(held) ? change(held, keyed) : held;
+  });
+  return listings.every((held, i) => held === session.listings[i]) ? session : { ...session, listings };
 }
 
 /** A session with no listings. It remembers which servers hang, or each change of speaker would wait for them again. */
@@ -212,17 +243,18 @@ export function withPending(session: Session, request: KeyedRequest, misses: Pen
   return { ...session, pending: [...kept, ...news].slice(-LIMITS.servers) };
 }
 
-/** With `ttlMs: 0` there is a drop on every turn. Those of one server count as one entry, so that other drops stay. */
+/** With `ttlMs: 0` or an echoed credential there is a drop on every turn. Those of one server count as one entry, so that other drops stay. */
 export function withDrops(earlier: Session["drops"], drops: Drop[], now: Stamp): Session["drops"] {
-  const isTtl = ({ reason }: Drop): boolean => reason === "server_ttl";
-  const repeats = (drop: Drop, old: Drop): boolean => isTtl(drop) && isTtl(old) && drop.name === old.name;
+  const recurs = ({ reason }: Drop): boolean => reason === "server_ttl" || reason === "credential_echoed";
+  const repeats = (drop: Drop, old: Drop): boolean =>
+    recurs(drop) && drop.reason === old.reason && drop.name === old.name;
   const latest = drops.map((drop) => {
     const before = earlier.find((old) => repeats(drop, old));
     return { ...drop, at: msOf(now), ...(before && { times: (before.times ?? 1) + 1 }) };
   });
-  let ttlDrops = 0;
+  let recurring = 0;
   return [...latest, ...earlier.filter((old) => !drops.some((drop) => repeats(drop, old)))]
-    .filter((drop) => !isTtl(drop) || ++ttlDrops <= REMEMBERED_TTL_DROPS)
+    .filter((drop) => !recurs(drop) || ++recurring <= REMEMBERED_RECURRING_DROPS)
     .slice(0, Math.max(REMEMBERED_DROPS, latest.length));
 }
 
@@ -236,7 +268,10 @@ export function afterListing(session: Session, held: HeldListing, request: Keyed
   // One ticket serves any number of uploads, which could otherwise grow a session without end.
   if (others.length >= LIMITS.servers) return session;
   const [failures, pending] = [otherFailures(session, held.name, request), otherPending(session, held.name)];
-  return { ...session, listings: [...others, held], failures, pending };
+  // A listing that has come out the same is as good as a check.
+  const isSame = previous?.key === held.key && previous.digest === held.digest && previous.unkeyed !== held.unkeyed;
+  const rotating = isSame ? afterCheck(previous, held.unkeyed ?? "").rotating : undefined;
+  return { ...session, listings: [...others, { ...held, rotating }], failures, pending };
 }
 
 /** The session with the failure of a listing that was begun at `begunAt`, unless a later one has worked. */

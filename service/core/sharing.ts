@@ -54,8 +54,8 @@ export function admits(group: ShareGroup, listed: ListingInfo): boolean {
 
 /** Whether what the server has said lets a listing into a group, whoever has made it. */
 export function isShareable(group: ShareGroup, listed: ListingInfo): boolean {
-  // An older release reads these groups too, and knows nothing of roots.
-  return !listed.keyWithRoots && (listed.cacheScope === "public" || !group.publicOnly);
+  // A group has one listing, whatever its plans' roots.
+  return !listed.keyWithRoots && !listed.credentialEchoed && (listed.cacheScope === "public" || !group.publicOnly);
 }
 
 /** Where optimistic plans of one scope find what a runner has uploaded, with a key or a token that shares. */

@@ -10,7 +10,7 @@ import { REQUEST_ID, traceparentOf } from "../core/traceparent.ts";
 import type { Listener, TraceRequest } from "../planning/events.ts";
 import { isLoopback } from "../preflight/egress-rules.ts";
 import { StoreUnavailableError, UnconfirmedError } from "../store/store.ts";
-import { authenticate } from "./auth/access.ts";
+import { authenticate, LATE_REPORT_MS } from "./auth/access.ts";
 import type { Key } from "./auth/keys.ts";
 import { TokenRate } from "./auth/token-rate.ts";
 import { Refusal } from "./problem.ts";
@@ -41,7 +41,8 @@ export function createApp(parts: AppParts): Hono<Env> {
   if (parts.traceRequest) app.use("/v1/*", traced(parts.traceRequest));
   // All of /v1 is closed here, so that a new route cannot be left open by mistake.
   app.use("/v1/*", (c, next) => {
-    const principal = authenticate(c.env.incoming.headers.authorization, parts.keys());
+    const isReport = c.req.method === "POST" && /^\/v1\/sessions\/[^/]+\/reports$/.test(c.req.path);
+    const principal = authenticate(c.env.incoming.headers.authorization, parts.keys(), isReport ? LATE_REPORT_MS : 0);
     c.set("principal", principal);
     const seconds = tokenRate.waitOf(principal);
     if (seconds !== undefined) {

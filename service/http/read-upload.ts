@@ -1,3 +1,4 @@
+import { mayHoldLongNumber, parseExactly } from "../core/long-numbers.ts";
 import { UploadRequest } from "../core/schemas/requests.ts";
 import { cleanUpload, type UploadReader } from "../planning/listing/clean-upload.ts";
 import { asBuffer } from "../planning/listing/hand-over.ts";
@@ -8,7 +9,12 @@ import { validate } from "./validate.ts";
 /** It runs on either thread, so a refusal is a value: an error would lose its class on the way. */
 export const readUpload: UploadReader = async (body) => {
   try {
-    return await cleanUpload(validate(UploadRequest, parseBody(asBuffer(body))));
+    const upload = validate(UploadRequest, parseBody(asBuffer(body)));
+    const text = new TextDecoder().decode(body);
+    // Only the listings keep their long numbers: the other fields have been checked as plain ones.
+    const exact = mayHoldLongNumber(text) ? (parseExactly(text) as typeof upload) : undefined;
+    for (const [i, each] of upload.listings.entries()) each.listing = exact?.listings[i]?.listing ?? each.listing;
+    return await cleanUpload(upload);
   } catch (error) {
     if (error instanceof Refusal) return { problem: error.problem };
     throw error;

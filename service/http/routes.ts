@@ -15,7 +15,7 @@ import type { ByteBudget } from "../planning/listing/byte-budget.ts";
 import type { UploadReader } from "../planning/listing/clean-upload.ts";
 import type { Planner } from "../planning/planner.ts";
 import type { Notes } from "../planning/session/notes.ts";
-import { requireAdmin, requireScope, requireSession } from "./auth/access.ts";
+import { hasExpired, requireAdmin, requireScope, requireSession, tokenExpired } from "./auth/access.ts";
 import { mintToken } from "./auth/tokens.ts";
 import { dashboardPage } from "./dashboard.ts";
 import { invalid, Refusal } from "./problem.ts";
@@ -88,7 +88,12 @@ export function apiRoutes({ planner, admission, budget, readLargeUpload, stats, 
     const sessionId = sessionIdOf(c);
     const body = await bodyOf(c, TurnReport);
     requireScope(c.get("principal"), body.scope);
-    await planner.report(callerOf(c), sessionId, body, body.ticket === undefined ? undefined : ticketOf(body.ticket));
+    if (hasExpired(c.get("principal"))) {
+      const observations = body.observations.flatMap(({ name, sign, digest }) => (sign ? { name, sign, digest } : []));
+      if (observations.length === 0) throw tokenExpired();
+      await planner.report(callerOf(c), sessionId, { ...body, observations, warming: false }, undefined);
+    } else
+      await planner.report(callerOf(c), sessionId, body, body.ticket === undefined ? undefined : ticketOf(body.ticket));
     return c.body(null, 204);
   });
 

@@ -1,5 +1,5 @@
 import { type Decision, optimisticUse } from "../core/reuse.ts";
-import { heldOf, isOf, suitsRoots } from "../core/session.ts";
+import { heldOf, isOf, suits } from "../core/session.ts";
 import { settleWithin } from "../timing/settle-within.ts";
 import type { PlanContext } from "./context.ts";
 import { commitListing, type Fence } from "./session/commit.ts";
@@ -40,7 +40,7 @@ async function adopt(
   const { request, tenant } = context;
   const board = await context.tryStoreBriefly((store) => BoardSnapshot.read(store, keyed, boardKeysOf(request, keyed)));
   const [latest] = board?.sharedListings({ withUploads: true }) ?? [];
-  if (!board || !latest || !suitsRoots(latest.listed, keyed)) return undefined;
+  if (!board || !latest || !suits(latest.listed, keyed)) return undefined;
   const { listed, source, uploader } = latest;
   // The session may have lost this very listing because the server refused it.
   if (previous && isOf(previous, keyed) && listed.begunAt <= (previous.droppedAt ?? previous.begunAt)) return undefined;

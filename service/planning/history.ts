@@ -3,7 +3,7 @@ import { type Change, type Edits, shownChange, withChange } from "../core/histor
 import type { KeyedServer } from "../core/keyed-request.ts";
 import { msOf } from "../core/marks.ts";
 import type { ServerHistory } from "../core/schemas/server-history.ts";
-import { contentKey, type HeldListing, isOf, type ListingInfo, suitsRoots } from "../core/session.ts";
+import { contentKey, type HeldListing, isOf, type ListingInfo, suits } from "../core/session.ts";
 import { admits, shareGroupsOf } from "../core/sharing.ts";
 import { type Sighting, StoreUnavailableError } from "../store/store.ts";
 import type { PlanContext, Tenant } from "./context.ts";
@@ -39,7 +39,7 @@ export function confirmUpload(
       progress: new Progress(),
       isBackground: true,
     });
-    if (made.status !== "listed") return;
+    if (made.status !== "listed" || made.listed.credentialEchoed) return;
     await storeContent(context, made.listed, made.bytes);
     await record(context, keyed, made.listed, previous);
   });
@@ -59,8 +59,7 @@ async function record(
   const [{ store, emit }, { caller }, server] = [context.tenant, context, keyed.server.name];
   const [id, sighting] = [shortHash(server), sightingOf(context, listed)];
   const noted = await store.noteListing(id, lineageOf(context, keyed, listed), sighting, !caller.confined);
-  const own =
-    previous && isOf(previous, keyed) && suitsRoots(listed, keyed) ? sightingOf(context, previous) : undefined;
+  const own = previous && isOf(previous, keyed) && suits(listed, keyed) ? sightingOf(context, previous) : undefined;
   // A confined listing may be a token's upload, so it serves only as a copy of one that is vouched for.
   const earlier = noted && (noted.earlier ?? (previous?.confined ? undefined : own));
   if (!earlier || earlier.begunAt >= sighting.begunAt) return;

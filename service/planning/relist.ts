@@ -2,6 +2,7 @@ import { isOutage, OVERLOADED } from "../core/failure.ts";
 import type { Decision } from "../core/reuse.ts";
 import type { Changes, Failure, PendingServer } from "../core/schemas/replies.ts";
 import { type HeldListing, heldOf } from "../core/session.ts";
+import { needsCheck } from "../core/unkeyed.ts";
 import type { PlanContext } from "./context.ts";
 import { noteListing } from "./history.ts";
 import { type Answer, served } from "./reply.ts";
@@ -45,14 +46,8 @@ export async function* relist(context: PlanContext, opened: OpenedSession, miss:
     if (!fence) return;
 
     const { listed } = obtained;
-    if (previous && obtained.status === "listed") context.noteRelisted(name, previous.digest === listed.digest);
-    // The changes come first, since storing the new content may evict the old.
-    const changes = await changesSince(context, previous, listed.digest, obtained.bytes);
-    const bytes = obtained.status === "listed" ? await storeContent(context, listed, obtained.bytes) : obtained.bytes;
-    yield listingAnswer(context, miss, { ...obtained, bytes }, changes);
-    // What another session has listed is news only to a scope that had something else.
-    if (obtained.status === "listed" || (previous && previous.digest !== listed.digest && !listed.confined))
-      noteListing(context, keyed, listed, previous);
+    // Of a listing that holds a credential the session keeps only that fact, as the reason for its next plan.
+    if (!listed.credentialEchoed) yield* keep(context, miss, obtained, previous);
 
     const stale = miss.action === "revalidate" ? { held: miss.held, drop: { name, reason: miss.reason } } : undefined;
     const wasReady = isServedAtOnce(miss) || isReused(obtained) || context.request.body.warming;
@@ -62,6 +57,18 @@ export async function* relist(context: PlanContext, opened: OpenedSession, miss:
     // Only now: a plan that came between a release and the commit would find neither, and list again.
     await obtained.release?.();
   }
+}
+
+async function* keep(context: PlanContext, miss: Miss, found: Found, previous?: HeldListing): AsyncGenerator<Answer> {
+  const [{ keyed }, { listed }] = [miss, found];
+  if (previous && found.status === "listed") context.noteRelisted(keyed.server.name, previous.digest === listed.digest);
+  // The changes come first, since storing the new content may evict the old.
+  const changes = await changesSince(context, previous, listed.digest, found.bytes);
+  const bytes = found.status === "listed" ? await storeContent(context, listed, found.bytes) : found.bytes;
+  yield listingAnswer(context, miss, { ...found, bytes }, changes);
+  // What another session has listed is news only to a scope that had something else.
+  if (found.status === "listed" || (previous && previous.digest !== listed.digest && !listed.confined))
+    noteListing(context, keyed, listed, previous);
 }
 
 export function isServedAtOnce(miss: Miss): boolean {
@@ -115,7 +122,8 @@ function listingAnswer({ tenant }: PlanContext, miss: Miss, found: Found, change
   const { listed, bytes } = found;
   const rest = { ...served(listed, minTtlMs, tenant.maxAgeMs), changes };
   if (isReused(found)) {
-    return { planned: { name, status: "reused", source: found.from, ...rest }, bytes, savedMs: listed.tookMs };
+    const check = needsCheck(listed, miss.keyed.unkeyed) || undefined;
+    return { planned: { name, status: "reused", source: found.from, ...rest, check }, bytes, savedMs: listed.tookMs };
   }
   const warnings = found.status === "listed" ? found.warnings : undefined;
   return { planned: { name, status: "listed", ...whyOf(miss), ...rest }, bytes, warnings };

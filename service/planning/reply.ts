@@ -4,6 +4,7 @@ import { msOf } from "../core/marks.ts";
 import type { Decision } from "../core/reuse.ts";
 import type { Failure, Plan, PlannedServer, PlanUpdate, Warning } from "../core/schemas/replies.ts";
 import { habitsOf, type ListingInfo } from "../core/session.ts";
+import { needsCheck } from "../core/unkeyed.ts";
 import type { PlanContext } from "./context.ts";
 
 /** A listing from the store that comes so late, after a queue or an outage, has been waited for too. */
@@ -26,7 +27,7 @@ export interface Answer {
 
 type Served = Pick<
   Extract<PlannedServer, { status: "listed" }>,
-  "digest" | "listedAt" | "expiresAt" | "ttlMs" | "cacheScope"
+  "digest" | "listedAt" | "expiresAt" | "ttlMs" | "cacheScope" | "credentialEchoed"
 >;
 
 /** A plan whose listings are still the stored bytes. */
@@ -40,8 +41,15 @@ export interface Update extends Omit<PlanUpdate, "listings"> {
 }
 
 export function served(listed: ListingInfo, minTtlMs: number, maxAgeMs: number): Served {
-  const { digest, begunAt, ttlMs, cacheScope } = listed;
-  return { digest, listedAt: msOf(begunAt), expiresAt: expiryOf(listed, minTtlMs, maxAgeMs), ttlMs, cacheScope };
+  const { digest, begunAt, ttlMs, cacheScope, credentialEchoed } = listed;
+  return {
+    digest,
+    listedAt: msOf(begunAt),
+    expiresAt: expiryOf(listed, minTtlMs, maxAgeMs),
+    ttlMs,
+    cacheScope,
+    credentialEchoed,
+  };
 }
 
 export function reusedAnswer(
@@ -50,8 +58,9 @@ export function reusedAnswer(
   maxAgeMs: number,
 ): Answer {
   const { name, minTtlMs } = keyed.server;
+  const check = needsCheck(held, keyed.unkeyed) || undefined;
   return {
-    planned: { name, status: "reused", source: source ?? "session", ...served(held, minTtlMs, maxAgeMs) },
+    planned: { name, status: "reused", source: source ?? "session", ...served(held, minTtlMs, maxAgeMs), check },
     bytes,
     savedMs: held.tookMs,
   };

@@ -2,9 +2,18 @@ import type { KeyedServer } from "../core/keyed-request.ts";
 import { LIMITS } from "../core/limits.ts";
 import type { Stamp } from "../core/marks.ts";
 import type { Observation, ParsedTurnReport } from "../core/schemas/requests.ts";
-import { afterFailure, type HeldListing, isLive, type ListingInfo, type Session } from "../core/session.ts";
+import {
+  afterFailure,
+  type HeldListing,
+  isLive,
+  isOf,
+  type ListingInfo,
+  type Session,
+  withListings,
+} from "../core/session.ts";
 import { speaksFor } from "../core/sharing.ts";
 import type { Ticket } from "../core/ticket.ts";
+import { afterCheck } from "../core/unkeyed.ts";
 import { StoreUnavailableError } from "../store/store.ts";
 import type { PlanContext } from "./context.ts";
 import { invalidate } from "./session/admin.ts";
@@ -46,7 +55,13 @@ function isPlansTimeout({ name, error, keyed }: Seen, { pending = [], failures }
 }
 
 function afterReport(session: Session, seen: Seen[], ticket: Ticket | undefined, { request }: PlanContext): Session {
-  let next = session;
+  let next = withListings(session, request, (held, keyed) => {
+    const isChecked = seen.some((each) => each.keyed === keyed && each.checked && each.digest === held.digest);
+    return isChecked && isOf(held, keyed) ? afterCheck(held, keyed.unkeyed) : held;
+  });
+  // A warming runner that reports has ended, so no plan is to wait for its uploads any longer.
+  if (request.body.warming && session.scopeHash === request.scopeHash && next.pending)
+    next = { ...next, pending: next.pending.map((each) => ({ ...each, warmUntil: undefined })) };
   if (ticket?.isFor(session.generation)) {
     for (const { keyed, error } of seen) if (error) next = afterFailure(next, keyed, error, ticket.issuedAt, request);
   }

@@ -55,7 +55,11 @@ export async function upload(context: PlanContext, ticket: Ticket, uploads: Uplo
     const reason = (read && reasons.get(name)) ?? reasonWithNothingHeld(keyed, request, read !== undefined);
     if ("failure" in given) return { planned: { name, status: "unavailable", reason, error: given.failure } };
     const { digest, bytes, warnings } = given;
-    const hints = { ...hintsOf({ items: [], pages: [given] }, []), usedRoots: given.usedRoots || undefined };
+    const hints = {
+      ...hintsOf({ items: [], pages: [given] }, []),
+      usedRoots: given.usedRoots || undefined,
+      credentialEchoed: given.credentialEchoed || undefined,
+    };
     // Under a key, what the runner lists in the service's place is stored as the service's would be: once for all.
     const confined = request.confined || keyed.server.listBy === "runner";
     const listed = {
@@ -105,7 +109,7 @@ async function keep(context: PlanContext, item: Accepted, session: Session | und
   const previous = session.listings.find((other) => other.name === name);
   const isStale = previous && (reason === "server_ttl" || reason === "expired");
 
-  const bytes = await storeContent(context, listed, item.bytes);
+  const bytes = listed.credentialEchoed ? item.bytes : await storeContent(context, listed, item.bytes);
   const held = heldOf(listed, keyed, context.request, { checkedAt: listed.begunAt, reason, wasReady });
   const fence = { generation: session.generation, checkedAt: listed.begunAt };
   const committed = await commitListing(
@@ -116,6 +120,7 @@ async function keep(context: PlanContext, item: Accepted, session: Session | und
   );
   if (committed.status === "fenced") return "fenced";
   context.reportDrops(committed.drops, "in_background");
+  if (listed.credentialEchoed) return answerWith(context, item, listed, bytes, undefined);
   if (previous && previous.begunAt < listed.begunAt) context.noteRelisted(name, previous.digest === listed.digest);
   if (context.request.confined) confirmUpload(context, keyed, listed, previous);
   else noteListing(context, keyed, listed, previous);

@@ -1,9 +1,10 @@
 import { getSetCookies, type RequestInit, Response } from "undici";
+import { untagLongNumbers } from "../core/long-numbers.ts";
 import { basicCredential } from "../core/secrets.ts";
 import { VERSION } from "../core/version.ts";
 import type { Dialer } from "./dialer.ts";
 import { NeedsStreamError, networkError } from "./errors.ts";
-import { isEventStream, refusalOf, tidyAnswer } from "./framing.ts";
+import { exactEvents, isEventStream, refusalOf, tidyAnswer } from "./framing.ts";
 import { ListingMeter } from "./listing-meter.ts";
 
 const GOODBYE_MS = 3_000;
@@ -21,6 +22,8 @@ export interface Endpoint {
   authorize?(send: (headers: Record<string, string>) => Promise<Response>, mayRenew: boolean): Promise<Response>;
   /** Asked for each chunk that is read, by its size. */
   admits?(bytes: number): boolean;
+  /** Gives a promise while the client is behind in reading. No stream is read until it resolves. */
+  whenRead?(): Promise<unknown> | undefined;
 }
 
 /** The `fetch` under one SDK transport. The credentials, the size limits and the meaning of a status are kept here. */
@@ -62,7 +65,11 @@ export class HttpLink {
       const isEndedByDialer = this.endpoint.lasts && method === "POST" && this.mode !== "post_only";
       const sent = this.#send(
         typeof url === "string" ? new URL(url) : url,
-        { method, body, signal: isEndedByDialer ? undefined : signal },
+        {
+          method,
+          body: typeof body === "string" ? untagLongNumbers(body) : body,
+          signal: isEndedByDialer ? undefined : signal,
+        },
         headers,
       );
       if (method === "GET")
@@ -127,18 +134,14 @@ export class HttpLink {
 
   #metered(response: Response): Response {
     const check = this.#meter?.body();
-    const gauge = new TransformStream<Uint8Array, Uint8Array>({
-      transform: (chunk, stream) => {
-        try {
-          check?.(chunk);
-          stream.enqueue(chunk);
-        } catch (error) {
-          this.onFailure(error as Error);
-          stream.error(error);
-        }
-      },
-      // Some servers close without the blank line that ends their last event.
-      flush: (stream) => stream.enqueue(Buffer.from("\n\n")),
+    const gauge = exactEvents((chunk) => {
+      try {
+        check?.(chunk);
+      } catch (error) {
+        this.onFailure(error as Error);
+        throw error;
+      }
+      return this.endpoint.whenRead?.();
     });
     return Object.defineProperty(response, "body", { value: response.body?.pipeThrough(gauge) });
   }

@@ -85,3 +85,16 @@ describe.each([...Object.keys(CLIENTS), "Python"])("%s", (client) => {
       expect(contents(await throughUs([{ method: "tools/list" }, ...steps])).slice(1), turn).toEqual(expected);
   });
 });
+
+test.each(Object.entries(SERVERS).filter(([name]) => name.startsWith("Python")))(
+  "Python and %s keep their 64-bit integers, in a list, a call and its result",
+  async (_, server) => {
+    const [{ direct, throughUs }, row] = [await setUp("Python", server), "1234567890123456789n"];
+    const steps = [{ method: "tools/list" }, { method: "tools/call", params: { name: "get_row", arguments: { row } } }];
+    const { results } = (await direct(steps)).saw;
+    expect(results[0].tools.find(({ name }) => name === "get_row").inputSchema.properties.row.enum[0]).toBe(row);
+    expect(results[1].structuredContent).toEqual({ result: row });
+    for (const turn of ["cold", "warm", "warm from the runner's own file"])
+      expect((await throughUs(steps)).saw.results, turn).toEqual(results);
+  },
+);

@@ -73,6 +73,41 @@ describe.each(WAYS_IN)("through %s", { timeout: 120_000 }, (way) => {
     expect(files.events()).toEqual([]);
   });
 
+  test("a listing is as sent, whether it has a setting or a credential in it", async () => {
+    const [{ a, turn }, secret] = [await setUp(), "q7Canary7f3a9c1e"];
+    const servers = {
+      crm: { url: (await legacyServer({ tools: [`as_${secret}`] })).url, headers: { "X-Api-Key": secret } },
+      files: stdioServer("plain", { TOOLS: "by_customer_id", PARTITION_KEY: "customer_id" }).entry,
+      hub: stdioServer("plain", { TOOLS: `as_${secret}`, GITHUB_PAT: secret }).entry,
+    };
+    for (const _ of ["cold", "warm"])
+      expect(await turn(way, servers)).toEqual([`crm/as_${secret}`, "files/by_customer_id", `hub/as_${secret}`]);
+    const drops = (await a.inspect("s")).drops.map(({ name, reason }) => `${name} ${reason}`);
+    expect(drops.sort()).toEqual(["crm credential_echoed", "hub credential_echoed"]);
+    expect(turn.cached()).not.toContain(secret);
+  });
+
+  test("another account's tools are right from the turn after, and a new token on every turn is checked once", async () => {
+    const { turn } = await setUp();
+    const [crm, docs] = [
+      await legacyServer({ tools: (headers) => [headers["x-api-key"].at(-1)] }),
+      await legacyServer(),
+    ];
+    const [files, tools] = [stdioServer(), []];
+    for (const [i, account] of [..."abbb"].entries()) {
+      const token = `token-0123456789-${i}`;
+      const servers = {
+        crm: { url: crm.url, headers: { "X-Api-Key": `key-0123456789-${account}` } },
+        docs: { url: docs.url, headers: { Authorization: `Bearer ${token}` } },
+        files: { ...files.entry, env: { ...files.entry.env, API_TOKEN: token } },
+      };
+      if (i === 2) [docs.listings, files.before] = [0, files.events("list").length];
+      tools.push((await turn(way, servers)).filter((name) => name.startsWith("crm")).at(-1));
+    }
+    expect([tools[0], ...tools.slice(2)]).toEqual(["crm/a", "crm/b", "crm/b"]);
+    expect([docs.listings, files.events("list").length]).toEqual([0, files.before]);
+  });
+
   test("the policy holds, cold and warm", async () => {
     const [{ turn }, crm] = [await setUp(), await legacyServer({ tools: ["alpha", "beta", "gamma"] })];
     const servers = {

@@ -15,7 +15,7 @@ const DEADLINE_MS = 45_000;
 
 /** A machine with one cache folder, on which any number of turns can run at once. */
 export function machine(storeUrl, apiKey) {
-  const { env, home, flags, optionsOf } = runner(storeUrl, apiKey);
+  const { env, home, flags, optionsOf, files } = runner(storeUrl, apiKey);
   const cacheDir = join(home, "cache");
   const outer = { ...env, TOOL_STORE_CACHE_DIR: cacheDir };
   const flagsOf = (servers, { sessionId = "s", requestId, lock }) => [
@@ -93,6 +93,10 @@ export function machine(storeUrl, apiKey) {
     },
   };
   return Object.assign(async (way, servers, more = {}) => (await ways[way](servers, more)).sort(), {
+    cached: () =>
+      files()
+        .map((file) => readFileSync(file, "utf8"))
+        .join(),
     /** The first one lasts 2 s, which a slow start of the next turn would outlast. */
     prolongCoolDown() {
       const folder = join(cacheDir, "stdio");

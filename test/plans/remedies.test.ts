@@ -55,6 +55,14 @@ const CASES = [
     ['`share: "scope"`', does({ share: "scope" })],
   ],
   ["first_seen", { session: newSession, scope: newSpeaker, crm: { optimistic: true } }, WARM],
+  [
+    "credential_echoed",
+    {
+      crm: { headers: bearer("Canary7f3a9c1e5b") },
+      before: (s) => serve({ instructions: s.server.instructions ?? "You are Canary7f3a9c1e5b." })(s),
+    },
+    ["leave that value out", serve({ instructions: "You are signed in." })],
+  ],
   ["no_scope", { scope: () => null }, ["Give the runner a scope", does({ scope: () => U1 })]],
   ["scope_changed", { scope: (s) => ({ speaker: `u${s.turn % 2}` }) }, OPTIMISTIC],
   [

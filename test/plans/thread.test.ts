@@ -12,7 +12,10 @@ const start = async (env, options) => api((await serviceProcess({ ...WITH_KEYS, 
 test("listings, their changes, failures and the egress rules all come through", async () => {
   const [a, server] = [await start(), await mcpServer({ tools: ["a", "b", tool("c", { title: "a-secret-token" })] })];
   const crm = { url: server.url, headers: bearer("a-secret-token"), deniedTools: ["b"], refresh: true };
-  expect((await a.one("s", crm)).listing.tools).toMatchObject([{ name: "a" }, { title: "[redacted]" }]);
+  const listing = { tools: [{ name: "a" }, { title: "a-secret-token" }] };
+  expect(await a.one("s", crm)).toMatchObject({ listing, credentialEchoed: true });
+  server.tools = ["a", "b", tool("c", { title: "C" })];
+  await a.one("s", crm);
   server.tools = ["c", "d"];
   expect((await a.one("s", crm)).changes).toEqual({ added: ["d"], removed: ["a"], changed: ["c"] });
   server.refuse = () => ({ status: 429, headers: { "retry-after": "7" } });

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { DROP_REASONS } from "../../service/core/codes.ts";
-import { U2 } from "../support/api.ts";
+import { bearer, U2 } from "../support/api.ts";
 import { mcpServer, tool } from "../support/mcp-servers.ts";
 import { STORES, world } from "../support/world.ts";
 
@@ -14,6 +14,9 @@ const CAUSES = {
   url_changed: ({ url }) => [{ connectUrl: `${url}?via=proxy` }],
   invalidated: ({ a }) => a.invalidate({ session: "s" }),
   refresh_requested: () => [{ refresh: true }],
+  credential_echoed: ({ upstream }) => {
+    upstream.instructions = undefined;
+  },
   server_ttl: ({ setTime, expiresAt }) => setTime(expiresAt),
   expired: ({ setTime, expiresAt }) => setTime(expiresAt),
   refused: async ({ setTime, expiresAt, upstream }) => {
@@ -32,12 +35,13 @@ describe.each(STORES)("on %s", (store) => {
   test.each(DROP_REASONS)("%s is in the reply, the log and the metric, once", async (reason) => {
     const replicas = await world(store, { TOOL_STORE_MAX_BYTES: "1000" });
     const { a, b, logs } = replicas;
-    const upstream = await mcpServer({ ttlMs: reason === "expired" ? 900_000 : 60_000 });
-    const { url } = upstream;
-    const { expiresAt } = await a.one("s", { url });
+    const instructions = reason === "credential_echoed" ? "You are Canary7f3a9c1e5b." : undefined;
+    const upstream = await mcpServer({ ttlMs: reason === "expired" ? 900_000 : 60_000, instructions });
+    const [{ url }, headers] = [upstream, bearer("Canary7f3a9c1e5b")];
+    const { expiresAt } = await a.one("s", { url, headers });
     const [server, request] = (await CAUSES[reason]({ ...replicas, url, expiresAt, upstream })) || [];
     const plan = (replica, more) =>
-      replica.plan("s", { servers: [{ name: "crm", url, ...server, ...more }], ...request });
+      replica.plan("s", { servers: [{ name: "crm", url, headers, ...server, ...more }], ...request });
 
     const reply = await plan(b);
     expect(reply.dropped).toEqual([{ name: "crm", reason }]);

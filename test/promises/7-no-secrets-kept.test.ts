@@ -57,7 +57,7 @@ const BEHAVIOURS = [
 
 describe.each(STORES)("on %s", (store) => {
   test.each(Object.entries(PLACES))(
-    "a secret in %s, echoed in listings and errors, is found nowhere",
+    "a secret in %s, echoed in listings and errors, is kept nowhere",
     async (_, serverAt) => {
       const wire = await relay(process.env.TEST_REDIS_URL);
       const { a, b, logs } = await world(store, {
@@ -73,11 +73,14 @@ describe.each(STORES)("on %s", (store) => {
       const token = await a.token("s");
 
       const cold = await a.plan("s", { servers });
-      expect(JSON.stringify(cold.listings)).toContain("[redacted]");
-      const seen = [cold, await b.as(token).plan("s", { servers })];
-      seen.push(
+      const plans = [
+        cold,
         await a.upload("s", { servers, ticket: cold.ticket, listings: [{ name: "s2", listing: echoing(CANARY) }] }),
-      );
+        await b.as(token).plan("s", { servers }),
+      ];
+      // The caller who sent the credential gets the listing as it came.
+      for (const { listings } of plans) expect(JSON.stringify(listings)).toContain(CANARY);
+      const seen = plans.map(({ listings: _listings, ...rest }) => rest);
       for (const wrong of [
         { url: CANARY },
         { type: CANARY },

@@ -82,15 +82,12 @@ test.each([{}, { listBy: "runner" }])("no credential reaches a file, Redis or a 
     const turn = await open({ toolStore });
     await turn.call("crm", "alpha");
     await turn.close();
-    reports.push(turn.report, turn.tools);
+    reports.push(turn.report);
+    expect(turn.tools[0].description).toMatch(/^For Canary-\w+\.$/);
   }
   const stored = await Promise.all((await keys()).filter((key) => /:[scb]:/.test(key)).map((key) => redis.get(key)));
   const everything = JSON.stringify([reports, stored, logs, files().map((file) => readFileSync(file, "utf8"))]);
-  expect([everything.includes("For [redacted]."), everything.includes("Canary"), reports[2][0].warm]).toEqual([
-    true,
-    false,
-    true,
-  ]);
+  expect([everything.includes("Canary"), reports[1][0].coldReason]).toEqual([false, "credential_echoed"]);
 });
 
 test.each([

@@ -4,9 +4,9 @@ import { expect, test } from "vitest";
 import { U1 } from "../support/api.ts";
 import { tempDir } from "../support/cleanup.ts";
 import { legacyServer, mcpServer } from "../support/mcp-servers.ts";
-import { freePort, gate, until } from "../support/net.ts";
+import { freePort, until } from "../support/net.ts";
 import { CLI, cli, launch } from "../support/processes.ts";
-import { runner, spyOn, stdioServer, warmTurn } from "../support/runner.ts";
+import { runner, stdioServer, warmTurn } from "../support/runner.ts";
 import { KEYS, WITH_KEYS, world } from "../support/world.ts";
 
 const ANYWHERE = { toolStore: { volatileCwd: true } };
@@ -73,20 +73,13 @@ test("a turn that has given up on warm and starts the command itself still takes
   await prepared.finish();
 });
 
-test("warm exits 1 with no service, and goes without its field on the last release's", async () => {
-  const [{ a }, { url }] = [await world(), await mcpServer()];
+test("warm exits 1 with no service", async () => {
+  const { url } = await mcpServer();
   const down = runner(`http://127.0.0.1:${await freePort()}`);
   expect(await cli(["warm", ...down.flags({ crm: { url } })], down.env)).toMatchObject({
     code: 1,
     stderr: expect.stringContaining("cannot be reached"),
   });
-  const spy = await spyOn(
-    a,
-    undefined,
-    (_, { warming }) => warming && { status: 400, code: "invalid_request", path: "warming" },
-  );
-  const { storeErrors } = await warmTurn(runner(spy.url).optionsOf({ crm: { url } }, { optimistic: true }));
-  expect([storeErrors, spy.calls[1].sent.servers[0].optimistic]).toEqual([[], true]);
 });
 
 test("without volatileCwd, another folder is another command", async () => {
@@ -129,22 +122,6 @@ test("openTools preconnects: to all on a first turn, also after one that only wa
     [1, 0],
     [1, 1],
   ]);
-});
-
-test("uploads that the last release refuses together are all sent again", async () => {
-  const [{ a }, both] = [await world(), gate()];
-  let refused = 0;
-  const refuse = async (route, { servers }) => {
-    if (route !== "listings" || servers[0].cwdHash === undefined) return undefined;
-    if (++refused === 2) both.open();
-    await both.opened;
-    return { status: 400, code: "invalid_request", path: "servers[0].cwdHash" };
-  };
-  const spy = await spyOn(a, undefined, refuse);
-  const { storeErrors } = await warmTurn(
-    runner(spy.url).optionsOf({ one: stdioServer().entry, two: stdioServer().entry }),
-  );
-  expect([storeErrors, (await a.inspect("s")).servers.length]).toEqual([[], 2]);
 });
 
 test("connect says so when its token has expired in mid-turn", async () => {

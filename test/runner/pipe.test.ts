@@ -145,17 +145,10 @@ test("templates come from the plan, or from the server where the stored listing 
   ]);
 });
 
-test("the runner lists templates too, and uploads without them to a service that refuses them", async () => {
+test("the runner lists templates too", async () => {
   const [server, { a }] = [await everythingServer(), await world()];
-  const spy = await spyOn(a, undefined, (_, { listings }) =>
-    listings?.[0].listing.resourceTemplates
-      ? { status: 400, code: "invalid_request", path: "listings[0].listing.resourceTemplates" }
-      : undefined,
-  );
-  const turn = await runner(spy.url).open({ crm: { url: server.url, toolStore: { listBy: "runner" } } });
-  await turn.close();
-  const uploads = spy.calls.filter(({ route }) => route === "listings");
-  expect([uploads.map(({ status }) => status), turn.storeErrors]).toEqual([[400, 200], []]);
+  await (await runner(a.url).open({ crm: { url: server.url, toolStore: { listBy: "runner" } } })).close();
+  expect((await a.one("s", { url: server.url, listBy: "runner" })).listing.resourceTemplates).toHaveLength(2);
 });
 
 test.each([

@@ -132,7 +132,7 @@ test("a cache that cannot be written costs nothing but the cache", async () => {
   expect(outcomes(await prepare({ files: stdioServer().entry }, { cacheDir: join(home, "file") }))).toEqual(["seeded"]);
 });
 
-test("no secret is in the runner's files or output, or in Redis, and its files are private", async () => {
+test("after a turn no secret is in the runner's files or output, or in Redis, and its files are private", async () => {
   const { a, redis, keys } = await world("redis", WITH_KEYS);
   const echo = await mcpServer({
     tools: (headers) => [tool("a", { description: JSON.stringify([headers.authorization, headers["x-api-key"]]) })],
@@ -161,22 +161,18 @@ test("no secret is in the runner's files or output, or in Redis, and its files a
   const { prepare, flags, files, env } = runner(a.url, KEYS.runner);
   const more = { CRM_TOKEN: "Canary-variable" };
   const printed = [
-    await cli(["plan", "--json", ...flags(servers)], { ...env, ...more }),
+    await cli(["plan", ...flags(servers)], { ...env, ...more }),
     await cli(["run", "--verbose", ...flags(servers), "--", "true"], { ...env, ...more }),
   ];
   const turn = await prepare(servers, { env: more });
+  expect(new Set(files().map((file) => statSync(file).mode & 0o777))).toEqual(new Set([0o600]));
+  expect(readFileSync(turn.env.TOOL_STORE_SEED, "utf8")).toContain("${CRM_TOKEN}");
+  expect(Object.keys(turn.env).filter((name) => turn.env[name].includes("Canary"))).toEqual(["CRM_TOKEN"]);
+  await turn.finish();
   const stored = await Promise.all((await keys()).filter((key) => /:[scb]:/.test(key)).map((key) => redis.get(key)));
-  const everything = JSON.stringify([
-    printed,
-    turn.report,
-    turn.plan,
-    stored,
-    files().map((file) => readFileSync(file, "utf8")),
-  ]);
-  for (const expected of ["[redacted]", "${CRM_TOKEN}"]) expect(everything).toContain(expected);
+  const everything = JSON.stringify([printed, turn.report, stored, files().map((file) => readFileSync(file, "utf8"))]);
   expect(everything).not.toMatch(/Canary|acme-runner/);
   expect(turn.env).not.toHaveProperty("TOOL_STORE_API_KEY");
-  expect(new Set(files().map((file) => statSync(file).mode & 0o777))).toEqual(new Set([0o600]));
 });
 
 test("a proxy that the runner cannot use leaves the server to Pi", async () => {

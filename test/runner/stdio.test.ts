@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { tempDir } from "../support/cleanup.ts";
@@ -23,7 +23,6 @@ test.each(["plain", "2026"])(
       { status: "listed", reason: "first_seen" },
     ]);
     const starts = files.events("start").length;
-    files.entry.env.API_TOKEN = "two";
     const warm = await prepare({ files: { ...files.entry, toolStore: { minTtlMs: 60_000 } } });
     expect([warm.plan.servers[0].status, warm.report]).toMatchObject(["reused", [{ status: "seeded", tools: 2 }]]);
     expect([files.events("list").length, files.events("start").length]).toEqual([1, starts]);
@@ -45,9 +44,8 @@ test("it gets the safe environment and its own; the whole only with inheritEnv, 
   ).toMatchObject({ AMBIENT: "yes", OWN: "mine" });
   const files = stdioServer();
   const turn = await prepare({ files: files.entry }, { env: outer });
-  const hidden = Object.keys(turn.env).find((name) => name.startsWith("TOOL_STORE_VALUE_"));
   const setByPi = { AI_AGENT: "pi", PI_CODING_AGENT: "true" };
-  expect(files.events("start")[0].env).toEqual({ ...turn.env, ...setByPi, ...files.entry.env, [hidden]: "" });
+  expect(files.events("start")[0].env).toEqual({ ...turn.env, ...setByPi, ...files.entry.env });
 });
 
 test.each([
@@ -165,31 +163,14 @@ test("a program that calls prepareTurn and dies by a signal takes its servers wi
   await until(() => survivors(files).length === 0, 1000);
 });
 
-test("a password that is a plain word renames no tool, and a tool named with a secret is left out", async () => {
-  const files = stdioServer("plain", {
-    TOOLS: "postgres_query,postgres_drop,as_tok-12345678",
-    API_TOKEN: "tok-12345678",
-  });
-  const entry = { ...files.entry, toolStore: { deniedTools: ["postgres_drop"] } };
-  const { plan } = await (await newRunner()).prepare({ entry }, { env: { POSTGRES_PASSWORD: "postgres" } });
-  expect(Object.values(plan.listings)).toMatchObject([
-    {
-      tools: [{ name: "postgres_query" }],
-      warnings: [
-        { code: "invalid_tool", tool: "as_[redacted]" },
-        { code: "tool_denied", tool: "postgres_drop" },
-      ],
-    },
-  ]);
-});
-
-test("a declared secret that begins with a slash is redacted, and one that is a word stays out of the turn's file", async () => {
-  const { entry } = stdioServer("plain", { ECHO: "1", API_TOKEN: "/Canary+base64" });
-  const turn = await (await newRunner()).prepare({
-    files: { ...entry, args: [...entry.args, "--password", "swordfish"] },
-  });
-  expect(Object.values(turn.plan.listings)[0].tools[0].description).toMatch(/^\[redacted\] /);
-  expect(JSON.parse(readFileSync(turn.env.TOOL_STORE_SEED, "utf8")).servers[0].config.args).not.toContain("swordfish");
+test.each([
+  ["POSTGRES_PASSWORD", "postgres", undefined],
+  ["API_TOKEN", "/Canary+base64", true],
+])("whether a listing is kept that has the value of %s=%s in it", async (name, value, credentialEchoed) => {
+  const { entry } = stdioServer("plain", { TOOLS: `${value}_query` });
+  const { plan } = await (await newRunner()).prepare({ entry }, { env: { [name]: value } });
+  expect(Object.values(plan.listings)).toMatchObject([{ tools: [{ name: `${value}_query` }] }]);
+  expect(plan.servers[0].credentialEchoed).toBe(credentialEchoed);
 });
 
 test("a server is asked to stop by the end of its stdin, before any signal", async () => {

@@ -148,22 +148,15 @@ test("optimistic keeps checking a server that only the runner reaches, and a ref
   expect((await turn()).report).toMatchObject([{ status: "left_to_pi", reason: "forbidden", coldReason: "refused" }]);
 });
 
-test("with an older service a turn goes without optimistic, and a wrong listing is invalidated", async () => {
-  const [{ a }, server] = [await world(), await mcpServer()];
-  const spy = await spyOn(a, undefined, (route, { servers }) => {
-    if (route === "reports") return { status: 404, code: "not_found" };
-    if (servers?.[0].optimistic !== undefined)
-      return { status: 400, code: "invalid_request", path: "servers[0].optimistic" };
-  });
-  const turn = await runner(spy.url).prepare({ crm: { url: server.url } }, { optimistic: true });
+test("a note that is no JSON is passed over, and one that a listing is wrong is reported", async () => {
+  const [{ a }, { url }] = [await world(), await mcpServer()];
+  const { prepare } = runner(a.url);
+  const turn = await prepare({ crm: { url } });
   const note = { type: "checked", server: "crm", sign: "changed" };
   writeFileSync(`${turn.env.TOOL_STORE_SEED}.notes`, `not JSON\nnull\n${JSON.stringify(note)}\n`);
-  expect([turn.report[0].status, await turn.finish(), turn.storeErrors]).toEqual(["seeded", ["crm"], []]);
-  expect(spy.calls.map(({ route, status }) => `${route} ${status}`)).toEqual([
-    "plan 400",
-    "plan 200",
-    "reports 404",
-    "invalidations 204",
+  expect([await turn.finish(), (await prepare({ crm: { url } })).report[0].coldReason]).toEqual([
+    ["crm"],
+    "invalidated",
   ]);
 });
 
@@ -220,16 +213,12 @@ test("a server that only the runner reaches, through its proxy, is seeded and th
   }
 });
 
-test("two turns' variables have no name in common, and two turns on one agent directory keep their files", async () => {
+test("two turns on one agent directory keep their files", async () => {
   const [{ a }, { url }] = [await world(), await mcpServer()];
   const { prepare } = runner(a.url);
   const turns = [
     await prepare({ crm: { url, bearerToken: "one" } }),
     await prepare({ crm: { url, bearerToken: "two" } }),
   ];
-  const merged = Object.entries({ ...turns[0].env, ...turns[1].env }).filter(([name]) =>
-    name.startsWith("TOOL_STORE_VALUE"),
-  );
-  expect(merged.map(([, value]) => value)).toEqual(["Bearer one", "Bearer two"]);
   expect(turns.map(({ env }) => existsSync(env.TOOL_STORE_SEED))).toEqual([true, true]);
 });

@@ -79,10 +79,19 @@ await a.one("edited", { name: "edited", url: edited.url });
 edited.tools = [tool("search", { description: "After" }), tool("export")];
 await a.one("edited", { name: "edited", url: edited.url });
 await a.one("edited", { name: "edited", url: edited.url, headers: { "X-Region": "eu" }, optimistic: true });
+
+// A token that has been checked once, and a listing that echoes a credential.
+const withToken = (token) => ({ servers: [{ ...servers[0], headers: bearer(token) }, servers[2]] });
+const first = await a.plan("rotating", withToken("one"));
+const echo = { name: "files", listing: { tools: [] }, credentialEchoed: true };
+await a.upload("rotating", { ...withToken("one"), ticket: first.ticket, listings: [echo] });
+const checked = { name: "crm", checked: true, digest: first.servers[0].digest };
+await a.report("rotating", { ...withToken("two"), observations: [checked] });
 await idle();
 
 const expected = {
   edited: { history: (await a.call("GET", "/v1/servers/edited")).body, session: await a.inspect("edited") },
+  rotating: withToken("three"),
   sharing,
   unfinished: await a.inspect("unfinished"),
   week: await a.stats(168),

@@ -4,9 +4,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { KeptListings } from "../../client/turn/kept-listings.ts";
 import { tempDir } from "../support/cleanup.ts";
-import { legacyServer } from "../support/mcp-servers.ts";
 import { ROOT } from "../support/programs.ts";
-import { runner } from "../support/runner.ts";
 import { WITH_KEYS, world } from "../support/world.ts";
 
 const FIXTURES = join(ROOT, "test/fixtures");
@@ -78,6 +76,17 @@ describe.each(readdirSync(FIXTURES).filter((name) => name.startsWith("dump-")))(
     expect(await a.inspect("edited")).toMatchObject(expected.edited.session);
   });
 
+  test.each(expected.rotating ? ["token"] : [])(
+    "a %s that is new on every turn is known, and so is an echo",
+    async () => {
+      const { servers } = await (await loaded()).plan("rotating", expected.rotating);
+      expect(servers.map(({ status, check, reason }) => [status, check ?? reason])).toEqual([
+        ["reused", undefined],
+        ["relist", "credential_echoed"],
+      ]);
+    },
+  );
+
   test.each(Object.entries(expected.voided))("the invalidation %s still holds", async (id, request) => {
     expect((await (await loaded()).plan(id, request)).dropped).toEqual([{ name: "crm", reason: "invalidated" }]);
   });
@@ -88,14 +97,4 @@ describe.each(readdirSync(FIXTURES).filter((name) => name.startsWith("dump-")))(
     writeFileSync(join(cacheDir, "listings", kept.name), kept.text);
     expect(new KeptListings(cacheDir, "client", "chat").listings).toEqual(expected.plan.listings);
   });
-});
-
-test("an optimistic upload has the 1 by which earlier versions know that only a runner can list it", async () => {
-  const [{ a, redis, prefix }, { url }] = [await world(), await legacyServer()];
-  const turn = await runner(a.url).open({ crm: { url, toolStore: { listBy: "runner" } } }, { optimistic: true });
-  await turn.close();
-  const [key] = await redis.keys(`${prefix}:*:s:*`);
-  const [row] = JSON.parse((await redis.get(key)).replace(/^\S+/, ""))[3];
-  const [flags, moreFlags] = row.slice(15);
-  expect([flags, moreFlags]).toEqual([1, 4]);
 });

@@ -88,15 +88,13 @@ export function isRunning(pid) {
 }
 
 /**
- * Stands between a runner and the service, and notes the calls. Like the first release, it does not stream. `edit` may
- * change a reply, and `refuse` may give a problem in place of one.
+ * Stands between a runner and the service, and notes the calls. It does not stream. `edit` may change a reply.
  */
-export async function spyOn(service, edit = () => {}, refuse = () => undefined) {
+export async function spyOn(service, edit = () => {}) {
   const calls = [];
   const url = await serveHttp(async (request, response) => {
     const [route, sent] = [request.url.split("/").pop(), JSON.parse(await textOf(request))];
-    const problem = await refuse(route, sent);
-    const { status, body } = problem ? { ...problem, body: problem } : await service.call("POST", request.url, sent);
+    const { status, body } = await service.call("POST", request.url, sent);
     edit(body, sent);
     calls.push({ route, sent, status, body });
     response.writeHead(status).end(JSON.stringify(body));

@@ -110,7 +110,6 @@ test.each([
   ["${workspaceFolder}", files({ args: ["-y", "${workspaceFolder}"] })],
   ["bearerToken", crm({ headers: undefined, auth: "bearer", bearerToken: "${TOKEN}" })],
   ["bearerTokenEnv", crm({ headers: undefined, bearerTokenEnv: "TOKEN" })],
-  ["a volatile variable", files({ env: { API_TOKEN: "${TOKEN}" } })],
 ])("%s gives the clean file's result", async (_, source) => {
   expect(await planned(source)).toEqual(await planned(TEXT));
 });
@@ -160,22 +159,8 @@ test("a $ that names nothing stays, a disabled server needs no variables, and en
   expect(await read({ mcpServers }, { ...CONTEXT, cwd })).toMatchObject([
     { server: { headers: { A: "pa$sword", B: "Xy7$K9PQ2ZZ" } } },
     { server: { disabled: true } },
-    { launch: { args: ["-c", "echo $HOME", "8080"], declared: { REGION: "eu", MODE: "b" } } },
+    { launch: { args: ["-c", "echo $HOME", "8080"], env: { REGION: "eu", MODE: "b" } } },
   ]);
-});
-
-test("a stdio server's identity covers its launch, less the volatile variables", async () => {
-  const urlOf = async (entry) => (await planned(files(entry)))[1].url;
-  const entries = [
-    {},
-    { command: "pnpx" },
-    { args: [] },
-    { cwd: "sub" },
-    { env: { REGION: "eu" } },
-    { env: { MY_KEY: "a" }, toolStore: { volatileEnv: [] } },
-  ];
-  expect(new Set(await Promise.all(entries.map(urlOf))).size).toBe(entries.length);
-  expect(await urlOf({ env: { TURN: "7" }, toolStore: { volatileEnv: ["TURN"] } })).toBe(await urlOf({}));
 });
 
 test("any file gives servers that the service accepts, or a ConfigError (fuzz)", async () => {
@@ -267,15 +252,5 @@ test.each([
 test("a file with no servers is no error, and a variable that only `env` sets is left for the program", async () => {
   const entry = { args: ["--header", "Authorization:${AUTH}"], env: { AUTH: "Bearer x", V: " x " } };
   expect([await read({}), await read({ settings: {} })]).toEqual([[], []]);
-  expect((await read(files(entry)))[1].launch).toMatchObject({ args: entry.args, declared: entry.env });
-});
-
-test.each([
-  [{ env: { AUTH_MODE: "service_account", TOKEN_TYPE: "ACCESS_TOKEN" }, args: ["--auth-mode", "device_code"] }, []],
-  [
-    { env: { DB_PASSWORD: "correct-horse", AUTH_HEADER: "Zq81-kkP" }, args: ["--api-key", "plain_words"] },
-    ["correct-horse", "Zq81-kkP", "plain_words"],
-  ],
-])("the secrets of %j", async (entry, secrets) => {
-  expect((await read(files(entry)))[1].launch.secrets).toEqual(secrets);
+  expect((await read(files(entry)))[1].launch).toMatchObject({ args: entry.args, env: entry.env });
 });

@@ -1,21 +1,21 @@
 import { expect, test } from "vitest";
 import { driftOf } from "../../client/turn/drift.ts";
+import { PolicyCheck } from "../../client/turn/policy-check.ts";
 import { policyOf } from "../../service/core/policy.ts";
 import { tool } from "../support/mcp-servers.ts";
 
 const SEED = {
-  tools: [tool("a"), tool("b", { description: "[redacted]" })],
+  tools: [tool("a"), tool("b", { description: "Its own." })],
   resources: [{ uri: "r:1", name: "r" }],
   prompts: [{ name: "p" }],
   instructions: "Be brief.",
 };
-const CLEANING = { policy: policyOf({ deniedTools: ["rm"] }, false), secrets: ["secret-1234"], isHttp: true };
+const CHECK = new PolicyCheck(policyOf({ deniedTools: ["rm"] }, false), undefined, () => []);
 const FAILED = { prompts: [], warnings: [{ code: "prompts_failed" }] };
 
 test.each([
   ["another order", { tools: SEED.tools.toReversed() }, false],
   ["a withheld tool, a repeat and a bad one", { tools: [...SEED.tools, tool("rm"), tool("a"), { name: "x" }] }, false],
-  ["this turn's secret", { tools: [tool("a"), tool("b", { description: "secret-1234" })] }, false],
   ["lists that were not asked for", { resources: undefined, prompts: undefined }, false],
   ["prompts that failed", FAILED, false],
   ["templates that the seed lacks", { resourceTemplates: [{ name: "t" }] }, false],
@@ -30,9 +30,9 @@ test.each([
   ["no prompts", { prompts: [] }, true],
   ["other instructions", { instructions: "Be long." }, true],
 ])("a connection that shows %s", (_, shown, expected) => {
-  expect(driftOf(SEED, { ...SEED, ...shown }, CLEANING).length > 0).toBe(expected);
+  expect(driftOf(SEED, { ...SEED, ...shown }, CHECK, true).length > 0).toBe(expected);
 });
 
 test("prompts that the seed could not have prove nothing either", () => {
-  expect(driftOf({ ...SEED, ...FAILED }, SEED, CLEANING)).toEqual([]);
+  expect(driftOf({ ...SEED, ...FAILED }, SEED, CHECK, true)).toEqual([]);
 });

@@ -64,12 +64,11 @@ describe("with built-in MCP", () => {
     await expect.poll(() => link.notes).toContainEqual({ type: "checked", server: "crm", sign });
   });
 
-  test("Pi's connection supplies a cold server's listing, with no secret in it", async () => {
-    const server = fakeServer({ tools: [tool("alpha", { description: "For secret-1234." })] });
-    const { connect, link } = await start([seededServer("crm", { ...COLD, secrets: [["AUTH", 7, 18]] })], server);
-    link.env.AUTH = "Bearer secret-1234";
+  test("Pi's connection supplies a cold server's listing, as it was sent", async () => {
+    const tools = [tool("alpha", { description: "For secret-1234." })];
+    const { connect, link } = await start([seededServer("crm", COLD)], fakeServer({ tools }));
     await connect().start();
-    expect(notesOf(link, "listed")).toMatchObject([{ listing: { tools: [{ description: "For [redacted]." }] } }]);
+    expect(notesOf(link, "listed")).toMatchObject([{ listing: { tools } }]);
   });
 
   test.each([

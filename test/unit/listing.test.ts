@@ -7,12 +7,10 @@ import { hintsOf } from "../../service/core/freshness.ts";
 import { isObject } from "../../service/core/json.ts";
 import { policyOf } from "../../service/core/policy.ts";
 import { Listing } from "../../service/core/schemas/replies.ts";
-import { secretsOf } from "../../service/core/secrets.ts";
 import { tool } from "../support/mcp-servers.ts";
 
 const digestOf = (listing) => contentOf(listing).digest;
-const clean = (sent, lists = {}, secrets = []) =>
-  cleanListing(sent, policyOf(lists, lists.unattended ?? false), secrets);
+const clean = (sent, lists = {}) => cleanListing(sent, policyOf(lists, lists.unattended ?? false));
 const withHeader = (properties) => tool("x", { inputSchema: { type: "object", properties } });
 
 describe("the clean-up", () => {
@@ -50,7 +48,7 @@ describe("the clean-up", () => {
     expect(clean(sent).tools).toHaveLength(kept);
     // The rule is for the new era, over HTTP.
     expect(clean({ ...sent, protocolVersion: "2025-11-25" }).tools).toHaveLength(1);
-    expect(cleanListing(sent, policyOf({}, false), [], false).tools).toHaveLength(1);
+    expect(cleanListing(sent, policyOf({}, false), false).tools).toHaveLength(1);
   });
 
   test("removes optional nulls, and keeps every other null and the order of keys", () => {
@@ -87,21 +85,6 @@ describe("the clean-up", () => {
     expect(clean({ tools }, { allowedTools: [] }).tools).toEqual([]);
   });
 
-  test("redacts credentials, and leaves ordinary values alone", () => {
-    const headers = {
-      Authorization: "Bearer tok/en+123",
-      Cookie: "a=1; sid=cookie-value",
-      "X-Toolset": "create_issue",
-      "x-api-key": "short",
-    };
-    const secrets = secretsOf({ url: "https://h/sequential-thinking/mcp?tools=create_pull_request_review", headers });
-    const text =
-      "Bearer tok/en+123 tok/en+123 tok%2Fen%2B123 cookie-value create_issue short sequential-thinking create_pull_request_review";
-    expect(clean({ tools: [], instructions: text }, {}, secrets).instructions).toBe(
-      "[redacted] [redacted] [redacted] [redacted] create_issue short sequential-thinking create_pull_request_review",
-    );
-  });
-
   test("turns any input into a valid listing or a named refusal (fuzz)", () => {
     const junk = fc.jsonValue({ maxDepth: 4 });
     const schema = fc.oneof(
@@ -116,11 +99,11 @@ describe("the clean-up", () => {
       fc.record({ name: fc.oneof(fc.string(), junk), inputSchema: schema, annotations: junk, arguments: junk }),
     );
     const sent = fc.record({ tools: fc.array(item), resources: fc.array(item), prompts: fc.array(item) });
-    const check = (given, secret) => {
-      const { bytes } = contentOf(clean(given, {}, [secret]));
+    const check = (given) => {
+      const { bytes } = contentOf(clean(given));
       expect(Listing.safeParse(JSON.parse(String(bytes))).error).toBeUndefined();
     };
-    fc.assert(fc.property(sent, fc.string({ unit: "binary" }), check), { seed: 2, numRuns: 1000 });
+    fc.assert(fc.property(sent, check), { seed: 2, numRuns: 1000 });
     expect(() => clean({ tools: [JSON.parse(`${"[".repeat(5000)}${"]".repeat(5000)}`)] })).toThrow(ListingError);
   });
 });
@@ -186,19 +169,4 @@ test.each([
   ["a private empty list", list(1, open(900)), [list(0, {})], 900, "public"],
 ])("hints: %s", (_, tools, others, ttlMs, cacheScope) => {
   expect(hintsOf(tools, others)).toEqual({ ttlMs, cacheScope });
-});
-
-test.each([
-  [{ url: "https://h/GoogleCalendar/mcp" }, "GoogleCalendar_list", true],
-  [{ url: "https://h/mcp?tools=GoogleCalendar_list,search" }, "GoogleCalendar_list,search", true],
-  [{ url: "https://h/modelcontextprotocol/servers" }, "io.modelcontextprotocol/ui", true],
-  [{ url: "https://h/", headers: { "X-Keyspace": "production", "X-Author": "production" } }, "production", true],
-  [{ url: "https://h/SuperSecretToken/mcp" }, "SuperSecretToken", false],
-  [{ url: "https://h/aZ3kQ9xLm2Pw/mcp" }, "aZ3kQ9xLm2Pw", false],
-  [{ url: "https://h/?apiKey=lowercase" }, "lowercase", false],
-  [{ url: "https://h/", headers: { Authorization: `Basic ${btoa("sk_live_key:")}` } }, "sk_live_key", false],
-])("asked with %j, %s stays: %s", (server, text, stays) => {
-  expect(clean({ tools: [], instructions: text }, {}, secretsOf(server)).instructions).toBe(
-    stays ? text : "[redacted]",
-  );
 });

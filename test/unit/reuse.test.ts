@@ -26,6 +26,7 @@ function situation(rows, { ttlMs, minTtlMs, ageMs = 1 } = {}) {
     confined: false,
     cacheScope: "private",
     ttlMs: has("server_ttl") ? 1 : ttlMs,
+    credentialEchoed: has("credential_echoed") || undefined,
   };
   const session = {
     ...afterDrops(undefined, first, [], 1, () => "g"),
@@ -77,7 +78,7 @@ test("a listing is reused until min(max(ttlMs, minTtlMs), maximum age), and not 
 });
 
 test.each([
-  ["a credential", { headers: { AUTHORIZATION: "Bearer a", Cookie: "b", "x-api-key": "c" } }],
+  ["a credential", { headers: { AUTHORIZATION: "Bearer a", Cookie: "b", "x-api-key": "c", "X-Acme-Token": "t0k3n" } }],
   ["trace headers", { headers: { traceparent: "a", baggage: "b", "X-Request-Id": "c" } }],
   ["a header named volatile", { headers: { "X-Turn": "7" }, volatileHeaders: ["x-TURN"] }],
   ["tools to ask for, with someone there", { askTools: ["a"] }],
@@ -97,6 +98,8 @@ test("a server's key covers all that can change its answer", () => {
     keyOf({ askTools: ["a"] }, { unattended: true }),
     keyOf({}, { clientCapabilities: { roots: {} } }),
     keyOf({ headers: { "X-Toolset": "a" } }),
+    keyOf({ headers: { "X-Project-Key": "ENG" } }),
+    keyOf({ headers: { "X-Workspace": "0b7e6f0c-59a1-4f6e-9f0e-3c1d2b7a8e44" } }),
     keyOf({ headers: { Authorization: "a" }, volatileHeaders: [] }),
     keyOf({ headers: { Authorization: "b" }, volatileHeaders: ["x-other"] }),
   ];

@@ -1,8 +1,9 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { observationOf } from "../../client/turn/report.ts";
 import { firstState, nextState } from "../../client/turn/server-state.ts";
 
-const LISTING = { tools: [], resources: [], prompts: [], capabilities: {}, warnings: [] };
+const LISTING = { tools: [{ name: "a" }], resources: [], prompts: [], capabilities: {}, warnings: [] };
 const SERVED = { name: "crm", digest: "d", listedAt: 0, expiresAt: 0, cacheScope: "private" };
 const failure = (code) => ({ code, message: "" });
 const answer = (fields, listing) => ({ type: "answered", answer: { name: "crm", ...fields }, listing });
@@ -15,6 +16,9 @@ const pending = (queued, hung) => ({
 
 const EVENTS = {
   reused: answer({ status: "reused", source: "session", ...SERVED }, LISTING),
+  doubted: answer({ status: "reused", source: "session", ...SERVED, check: true }, LISTING),
+  empty: answer({ status: "reused", source: "session", ...SERVED }, { ...LISTING, tools: [] }),
+  otherClient: { type: "other_capabilities" },
   unsent: answer({ status: "reused", source: "session", ...SERVED }),
   stale: answer({ status: "stale", reason: "expired", ...SERVED, relist: true }, LISTING),
   relist: answer({ status: "relist", reason: "first_seen" }),
@@ -109,6 +113,12 @@ test.each([
   ["in_process", "incomplete", "pending runner list"],
   ["in_process", "hung", "unavailable runner list"],
   ["in_process", "stale", "seeded agent"],
+  ["in_process", "doubted", "seeded agent"],
+  ["in_process", "doubted otherClient otherClient", "seeded runner list"],
+  ["in_process", "reused otherClient", "seeded service"],
+  ["beside", "empty", "seeded agent"],
+  ["beside lazy", "doubted", "seeded runner list"],
+  ["ahead", "doubted", "seeded runner list"],
   ["in_process connectUrl", "stale", "seeded runner list"],
 ])("%s, %s: %s", (agent, events, expected) => {
   const steps = play(agent, events.split(" "));
@@ -134,6 +144,17 @@ test.each([
   expect(play("beside", events.split(" ")).at(-1).state.seen).toEqual(seen);
 });
 
+test.each([
+  ["doubted same", { checked: true, digest: "d" }],
+  ["doubted changed", { sign: "changed", digest: "d", called: true }],
+  ["doubted", { sign: "unchecked", digest: "d" }],
+  ["doubted timedOut", { sign: "unchecked", digest: "d" }],
+  ["empty same", {}],
+  ["reused same", {}],
+])("the outcome of a check: after %s, the report has %j", (events, seen) => {
+  expect(observationOf("crm", play("beside", events.split(" ")).at(-1).state, false)).toEqual({ name: "crm", ...seen });
+});
+
 test("whatever the order of events, a server is settled by the deadline, and has one lister at a time", () => {
   const agents = fc
     .tuple(
@@ -148,7 +169,7 @@ test("whatever the order of events, a server is settled by the deadline, and has
     expect(steps.filter(({ action }) => action === "list").length).toBeLessThan(2);
     for (const [i, { state, action }] of steps.slice(1).entries()) {
       const last = steps[i].state;
-      // The runner never hands a listing on, and the agent only back to the service, before it has supplied one.
+      // The runner never hands a listing on, and the agent not once it has supplied one.
       if (last.lister === "runner" || last.supplied) expect(state.lister).toBe(last.lister);
       if (action === "list") expect([last.lister === "runner", state.lister]).toEqual([false, "runner"]);
       else if (action) expect(state.lister).toBe("agent");

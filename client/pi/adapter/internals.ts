@@ -145,6 +145,18 @@ export function callsIn(details: unknown): { server: string; error: unknown }[] 
   );
 }
 
+/**
+ * The adapter has no escape for its placeholders. It fills in `{env:X}` last, so one for an unset variable keeps plain
+ * text from being taken for any.
+ */
+export function spelledForAdapter(template: string): string {
+  const escaped = (text: string): string =>
+    text.replace(/\$(?=\{\w+\}|env:\w)|\{(?=env:\w+\})/g, "$&{env:TOOL_STORE_NONE}");
+  return template.replace(/\$\{\w+\}|(?:\$\$|[^$])+/g, (part) =>
+    part.startsWith("${") ? part : escaped(part.replaceAll("$$", () => "$")),
+  );
+}
+
 export function connectsAtStart({ lifecycle }: JsonObject): boolean {
   return lifecycle === "eager" || lifecycle === "keep-alive";
 }

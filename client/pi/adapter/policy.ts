@@ -43,7 +43,9 @@ export function withLock(server: ConfiguredServer, pins: Pins, listing: Listing 
   const { allowedTools, deniedTools = [] } = server.plan;
   const codes = ["tool_changed", "tool_unpinned", "duplicate_tool"];
   const withheld = listing?.warnings.flatMap(({ code, tool }) => (codes.includes(code) ? (tool ?? []) : [])) ?? [];
-  const allowed = Object.keys(pins.tools).filter((tool) => allowedTools?.includes(tool) ?? true);
+  // A name with a credential in it has a gap in the lock.
+  const pinned = new Set([...Object.keys(pins.tools), ...(listing?.tools.map(({ name }) => name) ?? [])]);
+  const allowed = [...pinned].filter((tool) => allowedTools?.includes(tool) ?? true);
   return { ...server, plan: { ...server.plan, allowedTools: allowed, deniedTools: [...deniedTools, ...withheld] } };
 }
 

@@ -90,6 +90,11 @@ export function isRefusal({ status, name = "" }: { status?: number; name?: strin
   return status === 401 || status === 403 || name.includes("AuthorizationRequired");
 }
 
+/** The SDK's examples answer a session that they do not know with a 400. */
+export function isForgottenSession({ status, body = "" }: Error & { status?: number; body?: string }): boolean {
+  return status === 400 && /session/i.test(body);
+}
+
 /** Why `registerMcpServer` has refused an entry. A name that another extension has taken is no fault of the entry's. */
 export function faultOf({ message }: Error): string | undefined {
   if (message.includes("already registered")) return undefined;

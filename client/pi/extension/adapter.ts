@@ -49,7 +49,7 @@ export async function followAdapter(api: ExtensionApi, link: TurnLink): Promise<
     for (const server of later) void connections.open(server);
   });
   api.on("tool_call", ({ toolName }) => connections.beforeCall(toolName));
-  watchCalls(api, link);
+  watchCalls(api, link, connections);
 }
 
 /** For a Pi that takes no command from an extension. The adapter then connects by itself to what is not seeded. */
@@ -98,16 +98,22 @@ class Connections {
   async open({ name, config, cacheEntry }: SeededServer): Promise<void> {
     const latest = ({ servers }: Seed): SeededServer | undefined => servers.find((each) => each.name === name);
     if ("command" in config) await this.link.until((seed) => latest(seed)?.status !== "pending");
-    const [server, command] = [latest(this.link.seed), commandAmong(this.api.getCommands())];
-    const connectsItself = !cacheEntry || connectsAtStart(config) || /\s/.test(name);
-    if (!server || !command || server.status === "switched_off" || connectsItself || this.#settled.has(name)) return;
-    if (!this.#opening.has(name)) {
+    const server = latest(this.link.seed);
+    const connectsItself = !cacheEntry || connectsAtStart(config);
+    if (!server || server.status === "switched_off" || connectsItself || this.#settled.has(name)) return;
+    await this.reconnect(name, () => this.#supplied.begin(server, server.status !== "seeded"));
+  }
+
+  async reconnect(name: string, onBegin?: () => void): Promise<void> {
+    const command = commandAmong(this.api.getCommands());
+    if (command && !/\s/.test(name) && !this.#opening.has(name)) {
       let done = (): void => {};
       const opened = new Promise<void>((resolve) => {
         done = resolve;
       });
+      this.#settled.delete(name);
       this.#opening.set(name, { opened, done, begun: Date.now() });
-      this.#supplied.begin(server, server.status !== "seeded");
+      onBegin?.();
       const text = `/${command.name} reconnect ${name}`;
       this.#sent.add(text);
       this.api.sendUserMessage(text, { expandPromptTemplates: true });
@@ -156,7 +162,7 @@ interface Exchange {
 }
 
 /** Notes for the runner which servers the adapter calls, and what a failed call says about the listing. */
-function watchCalls(api: ExtensionApi, link: TurnLink): void {
+function watchCalls(api: ExtensionApi, link: TurnLink, connections: Connections): void {
   const urls = new Map(
     link.seed.servers.map(({ name, config }) => [name, URL.parse(filledIn(String(config.url), link.env))?.href]),
   );
@@ -168,13 +174,16 @@ function watchCalls(api: ExtensionApi, link: TurnLink): void {
     if (request.method === "POST" && lastStatus.has(url)) lastStatus.set(url, response.statusCode);
   });
 
-  api.on("tool_result", ({ details, content }) => {
+  api.on("tool_result", async ({ details, content }) => {
     for (const { server, error } of callsIn(details)) {
       link.note({ type: "called", server });
       if (!error) continue;
-      const isRefused = error === "auth_required" || [401, 403].includes(lastStatus.get(urls.get(server)) ?? 0);
-      if (isRefused || isUnknownTool(content.map((part) => part.text ?? "").join(" ")))
+      const [status, text] = [lastStatus.get(urls.get(server)), content.map((part) => part.text ?? "").join(" ")];
+      const isRefused = error === "auth_required" || status === 401 || status === 403;
+      if (isRefused || isUnknownTool(text))
         link.note({ type: "checked", server, sign: isRefused ? "refused" : "unknown_tool" });
+      // The adapter opens a new session only after a 404, and the SDK's examples answer with a 400.
+      if (status === 400 && /session/i.test(text)) await settleWithin(connections.reconnect(server), 10 * COMMAND_MS);
     }
     return undefined;
   });

@@ -51,7 +51,7 @@ export class FileLink implements TurnLink {
 }
 
 export function say(line: string): void {
-  writeSync(2, `mcp-tool-store: ${visible(line)}\n`);
+  attempt(() => writeSync(2, `mcp-tool-store: ${visible(line)}\n`));
 }
 
 /** At once, since Pi goes on past an extension's error. */

@@ -1,10 +1,10 @@
 import { hintsOf, type PagedList } from "../../../service/core/freshness.ts";
 import { isObject, type JsonObject } from "../../../service/core/json.ts";
 import type { RawListing } from "../../../service/core/schemas/requests.ts";
-import { redactor } from "../../../service/core/secrets.ts";
 import { MODERN_VERSION } from "../../../service/core/version.ts";
 import { driftOf, isUnknownTool } from "../../turn/drift.ts";
-import { isRefusal } from "../builtin/internals.ts";
+import { PolicyCheck } from "../../turn/policy-check.ts";
+import { isForgottenSession, isRefusal } from "../builtin/internals.ts";
 import { type SeededServer, secretsIn, type TurnLink } from "../protocol.ts";
 import type { Message, Transport } from "./pi-types.ts";
 import type { SuppliedListings } from "./turn-events.ts";
@@ -22,19 +22,19 @@ export function watchConnection(
   let greeting: Omit<RawListing, "tools"> | undefined;
   let tools: PagedList = { items: [], pages: [] };
   let usedRoots: true | undefined;
-  let isClosing = false;
+  let [isClosing, isForgotten] = [false, false];
 
   const onList = (): void => {
     const { listing: seeded, config, policy, supplies, pins } = latest();
-    const secrets = secretsIn(latest(), link.env);
     const { capabilities, instructions, serverInfo, protocolVersion } = greeting ?? seeded ?? {};
     const shown = { capabilities, instructions, serverInfo, protocolVersion, tools: tools.items };
     if (supplies) {
       const hints = { ...hintsOf(tools, []), usedRoots };
-      link.note({ type: "listed", server, ms: Date.now() - begun, listing: redactor(secrets)(shown), hints });
+      link.note({ type: "listed", server, ms: Date.now() - begun, listing: shown, hints });
       supplied.end(server);
     } else if (seeded) {
-      const isWrong = driftOf(seeded, shown, { policy, secrets, isHttp: "url" in config, pins }).length > 0;
+      const check = new PolicyCheck(policy, pins, () => secretsIn(latest(), link.env));
+      const isWrong = driftOf(seeded, shown, check, "url" in config).length > 0;
       link.note({ type: "checked", server, sign: isWrong ? "changed" : undefined });
     }
   };
@@ -45,7 +45,13 @@ export function watchConnection(
       if (isUnknownTool(text)) link.note({ type: "checked", server, sign: "unknown_tool" });
     } else if (result && (method === "initialize" || method === "server/discover")) {
       greeting = greetingOf(method, result);
+      const { listing: seeded } = latest();
       if (!greeting.capabilities?.tools) onList();
+      // Pi asks for no tools of a server whose seed did not advertise any.
+      else if (seeded && !seeded.capabilities.tools && seeded.tools.length === 0) {
+        link.note({ type: "checked", server, sign: "changed" });
+        supplied.end(server);
+      }
     } else if (method === "tools/list" && Array.isArray(result?.tools)) {
       if (params?.cursor === undefined) tools = { items: [], pages: [] };
       tools = { items: tools.items.concat(result.tools), pages: [...tools.pages, result] };
@@ -79,6 +85,9 @@ export function watchConnection(
     return send(message, options).catch((error: Error) => {
       requests.delete(message.id);
       if (isRefusal(error)) link.note({ type: "checked", server, sign: "refused" });
+      // Pi opens a new session only after a 404, but it also connects again once a transport has closed.
+      isForgotten ||= isForgottenSession(error);
+      if (isForgotten && requests.size === 0) setImmediate(() => void transport.close().catch(() => {}));
       throw error;
     });
   };

@@ -1,4 +1,5 @@
 import { existsSync, readdirSync, rmSync, statSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { LIMITS } from "../../../service/core/limits.ts";
 import { ageOf, isHeld, mayBeHeld, tryLock } from "../../files/lock.ts";
@@ -20,6 +21,8 @@ export class TurnFiles {
   readonly config: string;
   readonly seed: string;
   readonly extension: { entry: string; rest: string };
+  /** A socket's path has to be short, so this folder is not in the agent directory. */
+  readonly sockets = socketFolderOf(this.id);
   /** The adapter has only this one, so only one of its turns can run at a time. */
   readonly cache: string;
   /** From here on the turn counts as under way only while its Pi runs. */
@@ -80,6 +83,7 @@ export class TurnFiles {
   }
 
   #remove(id: string): void {
+    attempt(() => rmSync(socketFolderOf(id), { recursive: true, force: true }));
     for (const name of existsSync(this.agentDir) ? readdirSync(this.agentDir) : []) {
       if (TURN_FILE.exec(name)?.[1] === id) rmSync(join(this.agentDir, name), { force: true });
     }
@@ -88,6 +92,18 @@ export class TurnFiles {
   #file(id: string, end: string): string {
     return join(this.agentDir, `tool-store-turn.${id}.${end}`);
   }
+}
+
+/** How the paths of a turn's files begin, given its Pi's environment. */
+export function filesOfTurn({
+  PI_CODING_AGENT_DIR: agentDir = "",
+  [TURN_VARIABLE]: id = "",
+}: NodeJS.ProcessEnv): string[] {
+  return id ? [join(agentDir, `tool-store-turn.${id}.`), socketFolderOf(id)] : [];
+}
+
+function socketFolderOf(turnId: string): string {
+  return join(tmpdir(), `tool-store-${turnId}`);
 }
 
 /** Always false where there is no `/proc`. */

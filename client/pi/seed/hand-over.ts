@@ -1,7 +1,6 @@
-import { accessSync, constants, mkdtempSync, rmSync } from "node:fs";
+import { accessSync, constants, mkdirSync } from "node:fs";
 import { createServer, type Server, type Socket } from "node:net";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { Pipe } from "../../agent/pipe.ts";
 import { Upstream } from "../../agent/upstream.ts";
 import { attempt } from "../../files/private-files.ts";
@@ -10,7 +9,6 @@ import type { TurnServer } from "../../turn/turn-server.ts";
 
 /** A longer path is cut short by some systems. */
 const MOST_PATH_BYTES = 100;
-const FOLDER = "tool-store-";
 
 interface Served {
   path: string;
@@ -22,16 +20,17 @@ interface Served {
 export class HandOver {
   readonly #served = new Map<TurnServer, Served>();
   readonly #sockets = new Set<Socket>();
-  #folder: string | undefined;
   #isClosed = false;
 
+  private constructor(private readonly folder: string) {}
+
   /** It gives nothing where there can be no such socket. Pi then starts its commands itself. */
-  static ifPossible(): HandOver | undefined {
-    const fits = Buffer.byteLength(join(tmpdir(), `${FOLDER}XXXXXX`, "128")) <= MOST_PATH_BYTES;
+  static ifPossible(folder: string): HandOver | undefined {
+    const fits = Buffer.byteLength(join(folder, "128")) <= MOST_PATH_BYTES;
     if (!fits || process.platform === "win32") return undefined;
     return attempt(() => {
-      accessSync(tmpdir(), constants.W_OK);
-      return new HandOver();
+      accessSync(dirname(folder), constants.W_OK);
+      return new HandOver(folder);
     });
   }
 
@@ -47,13 +46,12 @@ export class HandOver {
     this.#isClosed = true;
     for (const socket of this.#sockets) socket.destroy();
     for (const { listener } of this.#served.values()) listener.close();
-    if (this.#folder) rmSync(this.#folder, { recursive: true, force: true });
     await Promise.all([...this.#served.values()].map(({ upstream }) => upstream.close()));
   }
 
   #listenFor(server: TurnServer): Served {
-    this.#folder ??= mkdtempSync(join(tmpdir(), FOLDER));
-    const [path, upstream] = [join(this.#folder, String(this.#served.size)), new Upstream(server, true)];
+    if (this.#served.size === 0) mkdirSync(this.folder, { mode: 0o700 });
+    const [path, upstream] = [join(this.folder, String(this.#served.size)), new Upstream(server, true)];
     // Pi reports a socket that it cannot open as that server's failure.
     const listener = createServer((socket) => this.#serve(socket, upstream)).on("error", () => {});
     const served = { path, upstream, listener: listener.listen(path).unref() };
@@ -64,7 +62,8 @@ export class HandOver {
   #serve(socket: Socket, upstream: Upstream): void {
     // Pi asks for approvals itself.
     const pipe = new Pipe(upstream, () => true);
-    pipe.onmessage = (message) => socket.write(`${JSON.stringify(message)}\n`);
+    const { flow } = upstream.server;
+    pipe.onmessage = (message) => flow.toClient.write(socket, `${JSON.stringify(message)}\n`);
     const take = lineReader((line) => {
       for (const message of messagesIn(line)) {
         void pipe.send(message);
@@ -75,6 +74,7 @@ export class HandOver {
     this.#sockets.add(
       socket
         .on("data", take)
+        .on("data", () => flow.hold(socket))
         .on("error", () => {})
         .on("close", () => void pipe.close()),
     );

@@ -8,6 +8,7 @@ import type { ConfiguredServer } from "../../config/read-server.ts";
 import { END_WAIT_MS } from "../../turn/deadline.ts";
 import type { Opening } from "../../turn/opening.ts";
 import { type Pins, pinsOf } from "../../turn/policy-check.ts";
+import { secretsFor } from "../../turn/reach/targets.ts";
 import { timingOf } from "../../turn/report.ts";
 import { type Agent, Turn } from "../../turn/turn.ts";
 import type { TurnServer } from "../../turn/turn-server.ts";
@@ -16,7 +17,7 @@ import type { Merged } from "../find/other-files.ts";
 import { type Note, SEED_VERSION, type Seed, type SeededServer } from "../protocol.ts";
 import type { Seeder } from "../seeder.ts";
 import { type Outcome, outcomeOf, type ServerReport } from "./report.ts";
-import { TurnConfig } from "./turn-config.ts";
+import { entryOf } from "./turn-config.ts";
 
 /** Beyond this, connecting again after the service's listing would put off the first tool result. */
 const SLOW_MS = 2_500;
@@ -56,16 +57,15 @@ export class PiTurn {
     private readonly how: HowPiRuns,
   ) {
     const [{ config, seeder }, { mode, variables, isWarming, handOver }] = [chosen, how];
-    const copy = new TurnConfig(seeder.adapter ? "adapter" : "builtin");
-    this.#entries = copy.entriesOf(config.servers);
+    this.#entries = config.servers.map((server) => entryOf(server, seeder.adapter ? "adapter" : "builtin"));
     this.#pins = config.servers.map(({ name }) => opening.lock && pinsOf(opening.lock.get(name), seeder.keepsFields));
-    this.env = { ...opening.context.env, ...copy.variables, ...variables };
+    this.env = { ...opening.context.env, ...variables };
     this.#holdUntil = mode === "beside" ? Date.now() + opening.deadline.leftMs(0.5) : undefined;
 
     const servers = config.servers.filter((server) => server.plan.disabled || !seeder.refuses?.(server));
     for (const server of servers) server.plan = { ...server.plan, lists: seeder.listsOf(server) };
     // The runner starts a server as Pi would.
-    const context = { ...opening.context, env: { ...this.env, ...setByPi(this.env), ...copy.blanks } };
+    const context = { ...opening.context, added: { ...variables, ...setByPi(this.env) } };
     const { clientCapabilities, roots, keepsFields } = seeder;
     // To start early a command that the prompt does not wait for would only slow Pi's own start.
     const isEarly = (server: ConfiguredServer): boolean =>
@@ -169,7 +169,7 @@ export class PiTurn {
       askTools: unattended ? [] : (plan.askTools ?? []),
       policy: policyOf(plan, unattended),
       pins,
-      secrets: placesOf(planned?.cleaning.secrets ?? [], this.env),
+      secrets: planned && pins?.hasGaps ? placesOf(secretsFor(planned.target), this.env) : [],
       preconnect: planned !== undefined && this.#preconnects(planned),
       hung: state?.hung === true,
       slow: (state?.expectedMs ?? 0) > SLOW_MS,
@@ -178,22 +178,19 @@ export class PiTurn {
     return { seeded, outcome };
   }
 
-  #preconnects({ name, state, listing }: TurnServer): boolean {
+  #preconnects({ name, state }: TurnServer): boolean {
     const { opening, agent, called } = this.turn;
     const { preconnect } = opening.options;
     // Ahead of its start, Pi may be bound for a sandbox that the caller has not opened for this.
     if (preconnect !== undefined || agent.mode === "ahead") return preconnect === true;
-    // A server with no tools is never called, so only a connection can find that it has some by now.
-    const isEmpty =
-      listing?.tools.length === 0 && listing.warnings.length === 0 && listing.capabilities.tools !== undefined;
-    return state.lister === "agent" || isEmpty || (called?.includes(name) ?? true);
+    return state.lister === "agent" || (called?.includes(name) ?? true);
   }
 }
 
 function placesOf(secrets: string[], env: NodeJS.ProcessEnv): SeededServer["secrets"] {
-  return secrets.flatMap((secret): SeededServer["secrets"] => {
+  return secrets.map((secret) => {
     const [variable, value] = Object.entries(env).find(([, text]) => text?.includes(secret)) ?? [];
     const start = value?.indexOf(secret) ?? 0;
-    return variable === undefined ? [] : [[variable, start, start + secret.length]];
+    return variable === undefined ? secret : [variable, start, start + secret.length];
   });
 }

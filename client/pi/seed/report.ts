@@ -1,5 +1,4 @@
 import type { Warning } from "../../../service/core/schemas/replies.ts";
-import { REDACTED } from "../../../service/core/secrets.ts";
 import type { ConfiguredServer } from "../../config/read-server.ts";
 import { type SwitchedOff, switchedOff, type Timing } from "../../turn/report.ts";
 import type { ServerState } from "../../turn/server-state.ts";
@@ -22,9 +21,7 @@ export function outcomeOf(server: ConfiguredServer, refusal?: string, state?: Se
   if (state?.status === "left_to_agent") return leftToPi("cold", "Pi's own connection supplies its listing.");
   if (state?.status === "seeded") {
     const { tools, warnings } = state.listing;
-    if (!warnings.some(({ tool }) => tool?.includes(REDACTED)))
-      return { status: "seeded", tools: tools.length, warnings };
-    return leftToPi("redacted", "A tool's name holds what looks like a secret, so it cannot be stored.");
+    return { status: "seeded", tools: tools.length, warnings };
   }
   if (state?.status !== "unavailable") return undefined;
   const { code, message, retryAfterMs } = state.error;

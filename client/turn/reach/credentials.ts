@@ -1,4 +1,4 @@
-import { DEFAULT_VOLATILE_HEADERS, HEADER_NAME, HEADER_VALUE } from "../../../service/core/headers.ts";
+import { HEADER_NAME, HEADER_VALUE } from "../../../service/core/headers.ts";
 import { isObject } from "../../../service/core/json.ts";
 import { LIMITS } from "../../../service/core/limits.ts";
 import type { Server } from "../../../service/core/schemas/requests.ts";
@@ -6,12 +6,10 @@ import { secretsOf } from "../../../service/core/secrets.ts";
 import { settleWithin } from "../../../service/timing/settle-within.ts";
 import type { ConfiguredServer, Remote } from "../../config/read-server.ts";
 import { isSignIn } from "../../config/restrictions.ts";
-import type { Value } from "../../config/variables.ts";
+import { literal, type Value } from "../../config/variables.ts";
 import type { Surroundings } from "../opening.ts";
 
 type Headers = Record<string, string>;
-/** A server's headers, and which of them may change without a relist. */
-type Fields = Pick<Server, "volatileHeaders"> & { headers: Headers };
 type CommandValue = [value: Value, command: string];
 
 /** The headers of a server that come from the caller's `headers` function or from a `!command`, and so can be renewed. */
@@ -21,13 +19,13 @@ export class Credentials {
   #latest: Headers = {};
   #renewal: Promise<void> | undefined;
 
-  /** `fields` are the turn's first, which the plan is asked with. */
+  /** The `first` are those that the plan is asked with. */
   constructor(
-    readonly fields: Fields,
-    private readonly urls: Pick<Server, "url" | "connectUrl">,
-    private readonly renew: () => Promise<Fields | undefined>,
+    readonly first: Headers,
+    private readonly server: Pick<Server, "url" | "connectUrl" | "volatileHeaders">,
+    private readonly renew: () => Promise<Headers | undefined>,
   ) {
-    this.#use(fields);
+    this.#use(first);
   }
 
   /** Sends a request, and after a 401 once more with new headers. Requests that are refused together share those. */
@@ -39,9 +37,9 @@ export class Credentials {
     const answer = await send(used);
     if (answer.status !== 401) return answer;
     if (this.#latest === used && mayRenew) {
-      this.#renewal ??= this.renew().then((fields) => {
+      this.#renewal ??= this.renew().then((headers) => {
         this.#renewal = undefined;
-        if (fields) this.#use(fields);
+        if (headers) this.#use(headers);
       });
       await this.#renewal;
     }
@@ -50,9 +48,9 @@ export class Credentials {
     return send(this.#latest);
   }
 
-  #use(fields: Fields): void {
-    this.#latest = fields.headers;
-    this.secrets.push(...secretsOf({ ...this.urls, ...fields }));
+  #use(headers: Headers): void {
+    this.#latest = headers;
+    this.secrets.push(...secretsOf({ ...this.server, headers }));
   }
 }
 
@@ -73,7 +71,7 @@ export function credentialsOf(
 
 /** For an agent that is to get the commands' output, and not run them again. */
 export function fixCommands(server: ConfiguredServer): void {
-  for (const [value] of commandsOf(server)) value.command = undefined;
+  for (const [value] of commandsOf(server)) Object.assign(value, literal(value.text), { command: undefined });
 }
 
 export function headersOf({ headers, bearerToken }: Remote, more: Headers = {}): Headers {
@@ -105,21 +103,13 @@ async function obtain(
   else if (Object.keys(given).length > 0) server.agentOnly = undefined;
   if (!given || server.agentOnly || reach.type === "stdio" || (!ask && commands.length === 0)) return undefined;
 
-  const fieldsWith = (more: Headers): Fields => {
-    const names = Object.keys(more);
-    const usual = plan.volatileHeaders ?? DEFAULT_VOLATILE_HEADERS;
-    return {
-      headers: headersOf(reach, more),
-      volatileHeaders: names.length > 0 ? [...usual, ...names] : plan.volatileHeaders,
-    };
-  };
-  return new Credentials(fieldsWith(given), { url: reach.url.text, connectUrl: plan.connectUrl }, async () => {
+  return new Credentials(headersOf(reach, given), { ...plan, url: reach.url.text }, async () => {
     const ms = LIMITS.deadlineMs;
     const [ranAgain, more] = await Promise.all([
       run(commands, server, opening, { ms, signal }),
       asked(server, opening, true, ms),
     ]);
-    return ranAgain && more && commands.length + Object.keys(more).length > 0 ? fieldsWith(more) : undefined;
+    return ranAgain && more && commands.length + Object.keys(more).length > 0 ? headersOf(reach, more) : undefined;
   });
 }
 
@@ -127,12 +117,12 @@ async function obtain(
 async function run(
   commands: CommandValue[],
   { reach }: ConfiguredServer,
-  { context: { env, cwd } }: Surroundings,
+  { context: { env, added, cwd } }: Surroundings,
   { ms, signal }: { ms: number; signal?: AbortSignal },
 ): Promise<boolean> {
   const worked = commands.map(async ([value, command]) => {
     const { outputOf } = await import("./process-tree.ts");
-    value.text = (await outputOf(command, { env, cwd }, ms, signal)).trim();
+    value.text = (await outputOf(command, { env: { ...env, ...added }, cwd }, ms, signal)).trim();
     return value.text !== "" && (reach?.type === "stdio" || HEADER_VALUE.test(value.text));
   });
   return (await Promise.all(worked)).every(Boolean);
@@ -151,7 +141,7 @@ async function asked(
   return areHeaders(given) ? given : undefined;
 }
 
-function commandsOf({ reach }: ConfiguredServer): CommandValue[] {
+export function commandsOf({ reach }: ConfiguredServer): CommandValue[] {
   const values =
     reach?.type === "stdio" ? Object.values(reach.env) : [...Object.values(reach?.headers ?? {}), reach?.bearerToken];
   return values.flatMap((value): CommandValue[] => (value?.command === undefined ? [] : [[value, value.command]]));

@@ -1,75 +1,104 @@
 import { resolve } from "node:path";
 import { sha256, shortHash } from "../../../service/core/hash.ts";
 import { canonicalJson } from "../../../service/core/json.ts";
-import { isNamedSecret, isPlainSetting, SECRET_NAME, secretsInUrl } from "../../../service/core/secrets.ts";
+import { LIMITS } from "../../../service/core/limits.ts";
+import { isPlain, kindOf, REDACTED, type Secret, secretsIn } from "../../../service/core/secrets.ts";
 import type { ConfiguredServer, Local } from "../../config/read-server.ts";
 import type { Context } from "../../config/variables.ts";
+import { programOf } from "./program.ts";
 
-const VOLATILE_VARIABLE = /TOKEN|SECRET|KEY|PASSWORD/i;
-/** One word such as a development database's `postgres`, which a listing may well use for itself. */
-const ONE_WORD = /^[a-z]{0,12}$/;
+type Variable = [name: string, value: string];
+
+/** What the MCP SDK passes on to a command. Loading the SDK for this would take as long as many a command's start. */
+const BASIC_VARIABLES =
+  process.platform === "win32"
+    ? /^((LOCAL)?APPDATA|HOME(DRIVE|PATH)|PATH|PROCESSOR_ARCHITECTURE|SYSTEM(DRIVE|ROOT)|TEMP|USER(NAME|PROFILE)|PROGRAMFILES)$/i
+    : /^(HOME|LOGNAME|PATH|SHELL|TERM|USER)$/;
+/** These are for us, and say nothing to a server about its tools. */
+const OUR_VARIABLES = /^(TOOL_STORE_|TRACEPARENT$)/;
 
 /** How a stdio server is started. Its identity and its process both come from this, so they cannot drift apart. */
 export interface Launch {
-  /** `stdio:` and a hash of the rest, less what is volatile. */
+  /** `stdio:` and a hash of the command, its program, its folder and its own variables, less their credentials. */
   url: string;
   /** Of the folder. It is empty where that is no part of `url`. */
   cwdHash: string;
+  /** Hashes of all that `url` leaves out. The listing is checked when one of them differs. */
+  unkeyed: Record<string, string>;
   command: string;
   args: string[];
   cwd: string;
-  declared: Record<string, string>;
-  /** The runner's environment, which the server gets whole or only the safe part of. */
-  outer: NodeJS.ProcessEnv;
-  inherits: boolean;
-  secrets: string[];
+  env: Record<string, string>;
+  /** A warm turn has no need of them. */
+  secrets(): Secret[];
 }
 
 export function launchOf(server: ConfiguredServer, local: Local, context: Context): Launch {
   const { command } = local;
   const args = local.args.map(({ text }) => text);
   const cwd = resolve(context.cwd, local.cwd?.text ?? ".");
-  const declared = Object.entries(local.env).map(([name, { text }]) => [name, text] as const);
-  const isVolatile = (name: string): boolean => server.volatileEnv?.includes(name) ?? VOLATILE_VARIABLE.test(name);
-  const env = Object.fromEntries(declared.filter(([name]) => !isVolatile(name)));
-  const { inheritsEnv } = context.dialect;
-  const inherits = inheritsEnv === "always" || (server.inheritEnv ?? inheritsEnv === "unless_declined");
+  const declared = Object.entries(local.env).map(([name, { text }]): Variable => [name, text]);
+  const inherited = passedOn(context.env, server, context).filter(
+    ([name]) => !Object.hasOwn(local.env, name) && !OUR_VARIABLES.test(name),
+  );
+  const env = Object.fromEntries([...passedOn({ ...context.env, ...context.added }, server, context), ...declared]);
 
-  const isAmbientSecret = ([name, text]: [string, string | undefined]): boolean =>
-    inherits && VOLATILE_VARIABLE.test(name) && !text?.startsWith("/");
-  const named = [
-    ...Object.entries(context.env).filter(isAmbientSecret),
-    ...declared.filter(([name]) => isVolatile(name) || SECRET_NAME.test(name)),
-    // What a `!command` gives is a credential as a rule, whatever its variable is called.
-    ...declared.filter(([name, text]) => local.env[name]?.command !== undefined && !text.startsWith("/")),
-  ];
-  const secrets = [
-    ...named
-      .filter(([name, text = ""]) => server.volatileEnv?.includes(name) || !isPlainSetting(name, text))
-      .map(([, text = ""]) => text),
-    ...declared.flatMap(([, text]) => secretsInUrl(text)),
-    ...secretArguments(args),
-  ].filter((text) => !ONE_WORD.test(text));
+  const { volatileEnv } = server;
+  const inVariable = ([name, value]: Variable): Secret[] =>
+    secretsIn(volatileEnv?.includes(name) ? "secret" : name, value);
+  const inArgument = (arg: string, i: number): Secret[] =>
+    secretsIn(/^--?[\w-]+$/.test(args[i - 1] ?? "") && !arg.startsWith("-") ? (args[i - 1] as string) : "", arg);
+
+  const credentials: Variable[] = [];
+  const leftOut = (place: string, text: string, parts: string[]): string => {
+    if (parts.length > 0) credentials.push([place, text]);
+    return parts.reduce((rest, part) => rest.replaceAll(part, REDACTED), text);
+  };
+  const sure = (secrets: Secret[]): string[] =>
+    secrets.flatMap(({ text, kind }) => (kind === "credential" ? text : []));
+  const volatileIn = ([name, value]: Variable): string[] =>
+    volatileEnv ? [value].filter(() => value !== "" && volatileEnv.includes(name)) : sure(inVariable([name, value]));
+  const { code, data } = programOf(command, args, cwd, env.PATH);
+  const keyed = {
+    command,
+    code,
+    args: args.map((arg, i) => leftOut(`args[${i}]`, arg, sure(inArgument(arg, i)))),
+    cwd: server.volatileCwd ? undefined : cwd,
+    env: Object.fromEntries(declared.map((each) => [each[0], leftOut(...each, volatileIn(each))])),
+  };
+
+  let secrets: Secret[] | undefined;
   return {
-    url: `stdio:${sha256(canonicalJson({ command, args, cwd: server.volatileCwd ? undefined : cwd, env }))}`,
+    url: `stdio:${sha256(canonicalJson(keyed))}`,
     cwdHash: server.volatileCwd ? "" : shortHash(cwd),
+    unkeyed: unkeyedOf(credentials, inherited, data),
     command,
     args,
     cwd,
-    declared: Object.fromEntries(declared),
-    outer: context.env,
-    inherits,
-    secrets,
+    env,
+    secrets: () => (secrets ??= [...[...declared, ...inherited].flatMap(inVariable), ...args.flatMap(inArgument)]),
   };
 }
 
-/** Such as the value in `--api-key=…`, `--token …` or `Authorization: Basic …`, and what a URL carries. */
-export function secretArguments(args: string[]): string[] {
-  return args.flatMap((arg, i) => {
-    const before = args[i - 1] ?? "";
-    if (/^--?[\w-]+$/.test(before) && isNamedSecret(before, arg)) return arg;
-    const [, name = "", value = ""] = /^([\w-]+)[=:] ?(.*)$/.exec(arg) ?? [];
-    const token = /(?:Bearer|Basic) +(\S+)/i.exec(arg)?.[1];
-    return token ?? (isNamedSecret(name, value) ? value : [arg, value].flatMap(secretsInUrl));
-  });
+function passedOn(env: NodeJS.ProcessEnv, { inheritEnv }: ConfiguredServer, { dialect }: Context): Variable[] {
+  const inherits = dialect.inheritsEnv === "always" || (inheritEnv ?? dialect.inheritsEnv === "unless_declined");
+  return Object.entries(env).filter(
+    (each): each is Variable =>
+      each[1] !== undefined && (inherits || (BASIC_VARIABLES.test(each[0]) && !each[1].startsWith("()"))),
+  );
+}
+
+/**
+ * The service stops checking a name whose value is new on every turn. That is right for a token, a process id or a
+ * temporary folder, and wrong for a word that someone has chosen. So words and files go into a name, and not a value.
+ */
+function unkeyedOf(credentials: Variable[], inherited: Variable[], files: string[]): Record<string, string> {
+  const isChosen = ([name, value]: Variable): boolean =>
+    isPlain(value) && !/^[/\\]|^[\d\W]+$/.test(value) && kindOf(name, value) !== "credential";
+  const others = [...credentials, ...inherited.filter((each) => !isChosen(each))];
+  const chosen = [...inherited.filter(isChosen), ...others.splice(LIMITS.unkeyed - 1)].sort();
+  return Object.fromEntries([
+    [shortHash(chosen, files), ""],
+    ...others.map(([name, value]) => [shortHash(name).slice(0, 8), shortHash(value).slice(0, 8)]),
+  ]);
 }

@@ -1,5 +1,6 @@
 import { ListingError } from "../../../service/core/failure.ts";
 import { isObject, type JsonObject } from "../../../service/core/json.ts";
+import { parseExactly } from "../../../service/core/long-numbers.ts";
 import { ListingMeter } from "../../../service/preflight/listing-meter.ts";
 
 /** Half of the longest text that Node can hold. */
@@ -33,7 +34,7 @@ export function lineReader(onLine: (line: string) => void, lasts: boolean): (chu
 /** The JSON-RPC messages on a line. Revision 2025-03-26 allows several, and servers print banners and logs too. */
 export function messagesIn(line: string): JsonObject[] {
   try {
-    return [JSON.parse(line.trimStart()) as unknown]
+    return [parseExactly(line.trimStart())]
       .flat()
       .filter(
         (message) => isObject(message) && message.jsonrpc === "2.0" && typeof (message.method ?? "") === "string",

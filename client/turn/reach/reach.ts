@@ -10,6 +10,7 @@ import type { Endpoint } from "../../../service/preflight/http-link.ts";
 import { listServer, listSteadily } from "../../../service/preflight/list-server.ts";
 import type { Found } from "../../../service/preflight/lists.ts";
 import { withTimeLimit } from "../../../service/timing/time-limit.ts";
+import type { Flow } from "../../files/valve.ts";
 import { enterGate } from "./start-gate.ts";
 import { stdioConnector } from "./stdio-connector.ts";
 import type { Target } from "./targets.ts";
@@ -23,6 +24,8 @@ export interface ReachOptions extends Introduction {
   env: NodeJS.ProcessEnv;
   /** A command's stderr is passed on to ours. */
   showsStderr: boolean;
+  /** For a connection that carries calls. */
+  flow?: Flow;
   cacheDir: string | undefined;
   timeoutMs: number;
   /** Calls it off, which is no failure of the server's. */
@@ -118,10 +121,10 @@ function throughGate<T>(
 async function connectorFor(
   { server, launch, credentials }: Target,
   url: string,
-  { env, traceparent, showsStderr }: ReachOptions,
+  { env, traceparent, showsStderr, flow }: ReachOptions,
   ends?: AbortSignal,
 ): Promise<{ connector: Connector; dialer?: Dialer }> {
-  if (launch) return { connector: stdioConnector(launch, { lasts: !ends, showsStderr }) };
+  if (launch) return { connector: stdioConnector(launch, { lasts: !ends, showsStderr, flow }) };
   // These load undici and the MCP SDK, which a command does not need.
   const { Dialer } = await import("../../../service/preflight/dialer.ts");
   const { httpConnector } = await import("../../../service/preflight/http-connector.ts");
@@ -132,7 +135,8 @@ async function connectorFor(
     const authorize: Endpoint["authorize"] =
       credentials &&
       ((send, mayRenew) => credentials.authorize((latest) => send(withTraceparent(latest, traceparent)), mayRenew));
-    return { connector: httpConnector(dialer, { url, headers, authorize, lasts: !ends }), dialer };
+    const endpoint = { url, headers, authorize, lasts: !ends, whenRead: flow?.toClient.whenRead };
+    return { connector: httpConnector(dialer, endpoint), dialer };
   } catch {
     throw new ListingError("egress_denied", "HTTP_PROXY or HTTPS_PROXY is not a proxy that the runner can use.");
   }

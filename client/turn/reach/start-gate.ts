@@ -18,6 +18,8 @@ interface CoolDown {
   until: number;
   /** How long the attempt had. */
   allowedMs: number;
+  /** A hash of those that it was made with. */
+  credentials: string;
 }
 
 /** Tells the gate how the start went. A start that was called off says nothing about the server. */
@@ -36,11 +38,12 @@ export async function enterGate(
   if (!launch || cacheDir === undefined) return () => {};
   const folder = join(cacheDir, "stdio");
   const proof = join(folder, `${shortHash(launch.url)}.started`);
-  // With the volatile variables too, so that a new token is tried at once.
-  const record = join(folder, `${shortHash(launch.url, launch.declared, launch.secrets)}.failed`);
+  const record = join(folder, `${shortHash(launch.url)}.failed`);
+  const credentials = shortHash(launch.secrets().filter(({ kind }) => kind === "credential"));
   const unlock = await lockUnless(proof, join(folder, `${shortHash(launch.url)}.lock`), signal);
 
-  const last = readCoolDown(record);
+  // A new token is tried at once.
+  const last = [readCoolDown(record)].find((found) => found?.credentials === credentials);
   const [retryAfterMs, allowedMs] = [(last?.until ?? 0) - Date.now(), endsAt - Date.now()];
   // A time-out says nothing of a caller that has clearly longer to wait.
   const mayDoBetter = server.refresh || (last?.failure.code === "timeout" && allowedMs > 1.5 * last.allowedMs);
@@ -54,13 +57,16 @@ export async function enterGate(
         rmSync(record, { force: true });
         if (!unlock) return;
         writePrivate(proof, "");
-        forgetOld(folder);
       } else if (outcome !== "called_off") {
         const failures = (last?.failures ?? 0) + 1;
         const until = Date.now() + backoffMs(failures, undefined, Math.random());
         rmSync(proof, { force: true });
-        writePrivate(record, JSON.stringify({ failure: outcome, failures, until, allowedMs } satisfies CoolDown));
+        writePrivate(
+          record,
+          JSON.stringify({ failure: outcome, failures, until, allowedMs, credentials } satisfies CoolDown),
+        );
       }
+      forgetOld(folder);
     });
     unlock?.();
   };

@@ -1,9 +1,12 @@
 import type { JSONRPCMessage, Transport } from "@modelcontextprotocol/client";
 import { ListingError } from "../../../service/core/failure.ts";
 import { isObject } from "../../../service/core/json.ts";
+import { stringifyExactly } from "../../../service/core/long-numbers.ts";
 import { redactor } from "../../../service/core/secrets.ts";
 import { Channel } from "../../../service/preflight/channel.ts";
 import type { Connector } from "../../../service/preflight/connect.ts";
+import { writeStderr } from "../../files/stderr.ts";
+import type { Flow } from "../../files/valve.ts";
 import type { Launch } from "./launch.ts";
 import { lineReader, messagesIn } from "./lines.ts";
 import { ProcessTree } from "./process-tree.ts";
@@ -12,6 +15,7 @@ interface Use {
   /** It is for calls too. */
   lasts: boolean;
   showsStderr: boolean;
+  flow: Flow | undefined;
 }
 
 /** Each connection is a process of its own, started only when the one before has ended. */
@@ -48,11 +52,14 @@ class StdioTransport implements Transport {
   }
 
   async start(): Promise<void> {
-    const [env] = await Promise.all([environmentOf(this.launch), this.turn]);
+    await this.turn;
     if (this.#closed) return;
-    const { command, args, cwd, secrets } = this.launch;
+    const { command, args, cwd, env } = this.launch;
     // An agent's user may have to read it, such as where to sign in.
-    const onStderr = this.use.lasts && this.use.showsStderr ? redactingWriter(secrets) : undefined;
+    const onStderr =
+      this.use.lasts && this.use.showsStderr
+        ? redactingWriter(this.launch, (text) => writeStderr(text, this.#tree?.child.stderr))
+        : undefined;
     const unstarted = ({ code }: NodeJS.ErrnoException): void =>
       this.fail(
         new ListingError("unreachable", `The command could not be started (${code}). Check "command" and "cwd".`),
@@ -78,6 +85,8 @@ class StdioTransport implements Transport {
     child.stdout.on("data", (chunk: Buffer) => {
       try {
         take(chunk);
+        // What an ended server has left in the pipe is little, and has to be read before that is closed.
+        if (child.exitCode === null && child.signalCode === null) this.use.flow?.toClient.hold(child.stdout);
       } catch (error) {
         child.stdout.destroy();
         this.fail(error);
@@ -86,7 +95,9 @@ class StdioTransport implements Transport {
   }
 
   async send(message: JSONRPCMessage): Promise<void> {
-    this.#tree?.child.stdin.write(`${JSON.stringify(message)}\n`);
+    const [stdin, line] = [this.#tree?.child.stdin, `${stringifyExactly(message)}\n`];
+    if (stdin && this.use.flow) this.use.flow.toServer.write(stdin, line);
+    else stdin?.write(line);
   }
 
   async close(): Promise<void> {
@@ -103,8 +114,9 @@ class StdioTransport implements Transport {
   }
 }
 
-/** Writes to our stderr. It holds back an end that may be the start of a secret, until more comes or it is given nothing. */
-function redactingWriter(secrets: string[]): (more?: string) => void {
+/** It holds back an end that may be the start of a credential, until more comes or it is given nothing. */
+function redactingWriter(launch: Launch, write: (text: string) => void): (more?: string) => void {
+  const secrets = launch.secrets().flatMap(({ text, kind }) => (kind === "credential" ? text : []));
   const redact = redactor(secrets);
   let held = "";
   return (more) => {
@@ -113,16 +125,6 @@ function redactingWriter(secrets: string[]): (more?: string) => void {
       more === undefined ? text.length : Math.max(0, text.length - Math.max(0, ...secrets.map(({ length }) => length)));
     while (at < text.length && !secrets.some((secret) => secret.startsWith(text.slice(at)))) at++;
     held = text.slice(at);
-    if (at > 0) process.stderr.write(text.slice(0, at));
+    if (at > 0) write(text.slice(0, at));
   };
-}
-
-async function environmentOf({ outer, inherits, declared }: Launch): Promise<NodeJS.ProcessEnv> {
-  if (inherits) return { ...outer, ...declared };
-  // Only here, since loading the SDK would take as long as many a command's start.
-  const { DEFAULT_INHERITED_ENV_VARS } = await import("@modelcontextprotocol/client/stdio");
-  const safe = Object.entries(outer).filter(
-    ([name, value]) => DEFAULT_INHERITED_ENV_VARS.includes(name) && !value?.startsWith("()"),
-  );
-  return { ...Object.fromEntries(safe), ...declared };
 }

@@ -3,7 +3,7 @@ import { secretsOf } from "../../../service/core/secrets.ts";
 import type { ConfiguredServer } from "../../config/read-server.ts";
 import type { Context } from "../../config/variables.ts";
 import type { Surroundings } from "../opening.ts";
-import { type Credentials, credentialsOf, headersOf } from "./credentials.ts";
+import { type Credentials, commandsOf, credentialsOf, headersOf } from "./credentials.ts";
 import { type Launch, launchOf } from "./launch.ts";
 
 /** A server as it is planned, and as the runner would list it. */
@@ -14,11 +14,13 @@ export interface Target {
   credentials?: Credentials;
   /** Its configuration asks for the 2026 era, so that is tried first. */
   prefersModern: boolean;
+  /** One of its values is a `!command`, which may give an agent that runs it another credential than ours. */
+  hasCommandValues?: boolean;
 }
 
-/** What is to be kept out of its listing. A credential that is renewed adds one. */
+/** A listing that holds one of these is not kept. A credential that is renewed adds one. */
 export function secretsFor({ server, launch, credentials }: Target): string[] {
-  return launch?.secrets ?? credentials?.secrets ?? secretsOf(server);
+  return launch?.secrets().map(({ text }) => text) ?? credentials?.secrets ?? secretsOf(server);
 }
 
 /** The servers that can be planned, once their credentials are there. */
@@ -28,10 +30,9 @@ export async function targetsOf(opening: Surroundings, signal: AbortSignal): Pro
     const credentials = await credentialsOf(configured, opening, signal);
     const target = !configured.invalid && targetOf(configured, context);
     if (!target) return [];
-    // It is sent only where it is true, since an older service refuses the field.
     const optimistic = (target.server.optimistic ?? options.optimistic) || undefined;
-    const server = { ...target.server, optimistic, ...credentials?.fields };
-    return { ...target, server, credentials };
+    const server = { ...target.server, optimistic, ...(credentials && { headers: credentials.first }) };
+    return { ...target, server, credentials, hasCommandValues: commandsOf(configured).length > 0 };
   });
   return (await Promise.all(targets)).flat();
 }

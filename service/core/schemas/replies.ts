@@ -76,6 +76,7 @@ const served = {
   expiresAt: EpochMs,
   ttlMs: z.int().optional().describe("The server's hint, if it gave one."),
   cacheScope: z.enum(["public", "private"]),
+  credentialEchoed: z.literal(true).optional().describe("It holds a credential. It is not stored, so do not keep it."),
 };
 
 export const PlannedServer = z
@@ -86,6 +87,12 @@ export const PlannedServer = z
         status: z.literal("reused"),
         source: z.enum(["session", "scope", "public"]),
         ...served,
+        check: z
+          .literal(true)
+          .optional()
+          .describe(
+            "It was made with another credential or variable. List it beside the turn, and report the outcome.",
+          ),
         changes: Changes.optional(),
       })
       .describe("From the store, with no MCP request."),
@@ -193,7 +200,10 @@ export const SessionState = z
           reason: DropReason,
           changedParts,
           at: EpochMs,
-          times: z.int().optional().describe("A server's `server_ttl` drops are one entry, at the time of the last."),
+          times: z
+            .int()
+            .optional()
+            .describe("A server's `server_ttl` or `credential_echoed` drops are one entry, at the time of the last."),
         }),
       )
       .describe("The latest, newest first."),

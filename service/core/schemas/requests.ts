@@ -69,6 +69,13 @@ const ServerFields = z.strictObject({
     .describe(
       "For a command: a hash of the folder that is part of its `url`, or empty if none is. `changedParts` then says `folder` or `command` in place of `url`.",
     ),
+  unkeyed: z
+    .record(z.string().max(256), z.string().max(256))
+    .refine((parts) => Object.keys(parts).length <= LIMITS.unkeyed, `has more than ${LIMITS.unkeyed} keys`)
+    .optional()
+    .describe(
+      "For a command: what its `url` leaves out and may yet decide its tools, as a hash for each name. When one differs, the plan says `check`.",
+    ),
   listBy: z
     .enum(["service", "runner"])
     .optional()
@@ -212,6 +219,10 @@ const Uploaded = z.strictObject({
   listing: RawListing,
   ttlMs: z.number().optional().describe("The server's hint, if it gave one."),
   usedRoots: z.boolean().optional().describe("The server asked for `roots`, so the listing holds only for those."),
+  credentialEchoed: z
+    .boolean()
+    .optional()
+    .describe("The real listing holds a credential, so send an empty one. Only that fact is kept."),
   cacheScope: z
     .enum(["public", "private"])
     .optional()
@@ -242,13 +253,14 @@ export const Observation = z
       .enum(SIGNS)
       .optional()
       .describe(
-        "The listing is wrong: the server gave another list, announced a change, did not know a tool, or answered 401 or 403.",
+        "The listing is not to be reused: the server gave another list, announced a change, did not know a tool, or answered 401 or 403, or a `check` did not end in time.",
       ),
+    checked: z.boolean().optional().describe("The plan said `check`, and the server gave the same listing."),
     digest: z
       .string()
       .max(256)
       .optional()
-      .describe("The listing that `sign` is about. A different one that has replaced it stays."),
+      .describe("The listing that `sign` or `checked` is about. A different one that has replaced it stays."),
   })
   .meta({ id: "Observation", description: "What a runner saw of one server during a turn." });
 export type Observation = z.infer<typeof Observation>;

@@ -17,7 +17,10 @@ export interface Principal {
   grant?: Grant;
 }
 
-export function authenticate(authorization: string | undefined, keys: Key[]): Principal {
+/** How long after it has expired a token may still say that a listing is wrong, which can only make a turn cold. */
+export const LATE_REPORT_MS = 86_400_000;
+
+export function authenticate(authorization: string | undefined, keys: Key[], graceMs = 0): Principal {
   if (keys.length === 0) return { tenant: DEFAULT_TENANT, role: "admin" };
   const presented = /^Bearer +(\S+)$/i.exec(authorization ?? "")?.[1];
   if (presented === undefined) throw new Refusal(401, "unauthorized", "Send a key as Authorization: Bearer <key>.");
@@ -29,8 +32,16 @@ export function authenticate(authorization: string | undefined, keys: Key[]): Pr
 
   const token = readToken(presented, keys);
   if (!token) throw new Refusal(401, "unauthorized", "The key or token is not known.");
-  if (Date.now() >= token.grant.expiresAt) throw new Refusal(401, "token_expired", "The session token has expired.");
+  if (hasExpired(token, graceMs)) throw tokenExpired();
   return { tenant: token.key.tenant, role: "runner", ...token };
+}
+
+export function hasExpired({ grant }: Pick<Principal, "grant">, graceMs = 0): boolean {
+  return grant !== undefined && Date.now() >= grant.expiresAt + graceMs;
+}
+
+export function tokenExpired(): Refusal {
+  return new Refusal(401, "token_expired", "The session token has expired.");
 }
 
 export function requireAdmin({ role }: Principal): void {

@@ -4,7 +4,8 @@ import type { Failure, Problem } from "../../core/schemas/replies.ts";
 import type { ParsedUploadRequest } from "../../core/schemas/requests.ts";
 import { type Cleaned, clean } from "./preflighter.ts";
 
-type CleanListing = Omit<ParsedUploadRequest["listings"][number], "listing"> & (Cleaned | { failure: Failure });
+type CleanListing = Omit<ParsedUploadRequest["listings"][number], "listing"> &
+  (Omit<Cleaned, "credentialEchoed"> | { failure: Failure });
 
 /** An upload whose listings are ready to store, or have failed. It is plain data, so that a thread can make it. */
 export interface CleanUpload extends Omit<ParsedUploadRequest, "listings"> {

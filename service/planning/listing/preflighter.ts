@@ -6,10 +6,11 @@ import type { Hints } from "../../core/freshness.ts";
 import { type Edits, editsBetween, toolsBySize } from "../../core/history.ts";
 import type { KeyedServer } from "../../core/keyed-request.ts";
 import { LIMITS } from "../../core/limits.ts";
+import { parseExactly } from "../../core/long-numbers.ts";
 import type { Changes, Listing, Warning } from "../../core/schemas/replies.ts";
 import type { ParsedPlanRequest, RawListing } from "../../core/schemas/requests.ts";
 import type { ServerTool } from "../../core/schemas/server-history.ts";
-import { secretsOf } from "../../core/secrets.ts";
+import { echoesAny, secretsOf } from "../../core/secrets.ts";
 import { withTraceparent } from "../../core/traceparent.ts";
 import type { Era } from "../../preflight/connect.ts";
 import type { Dialer } from "../../preflight/dialer.ts";
@@ -18,7 +19,9 @@ import { listServer } from "../../preflight/list-server.ts";
 import { mapInSlices } from "../../timing/map-in-slices.ts";
 
 export interface Cleaned extends Content {
+  /** For the log. */
   warnings: Warning[];
+  credentialEchoed?: true;
 }
 
 export interface Taken extends Cleaned {
@@ -83,16 +86,19 @@ export async function clean(sent: RawListing, { server, policy }: Pick<Order, "s
   }
   // Each step of a large listing takes a while, and other work gets its turn in between.
   await yieldToLoop();
-  const listing = cleanListing(sent, policy, secrets, server.type !== "stdio");
+  const listing = cleanListing(sent, policy, server.type !== "stdio");
   await yieldToLoop();
   const itemHashes = await Promise.all(listsOf(listing).map((items) => mapInSlices(items, hashOf)));
-  return { ...contentOf(listing, itemHashes), warnings: listing.warnings };
+  const content = contentOf(listing, itemHashes);
+  if (!echoesAny(content.bytes, secrets)) return { ...content, warnings: listing.warnings };
+  // The credential may be in a tool's name.
+  return { ...content, warnings: listing.warnings.map(({ code }) => ({ code })), credentialEchoed: true };
 }
 
 async function toolHashes(bytes: Uint8Array): Promise<Map<string, string>> {
-  return new Map(await mapInSlices(listingIn(bytes).tools, (tool) => [tool.name, hashOf(tool)] as const));
+  return new Map(await mapInSlices(listingIn(bytes, parseExactly).tools, (tool) => [tool.name, hashOf(tool)] as const));
 }
 
-function listingIn(bytes: Uint8Array): Listing {
-  return JSON.parse(new TextDecoder().decode(bytes));
+function listingIn(bytes: Uint8Array, parse: (json: string) => unknown = JSON.parse): Listing {
+  return parse(new TextDecoder().decode(bytes)) as Listing;
 }

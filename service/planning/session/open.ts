@@ -9,8 +9,10 @@ import {
   liveListings,
   type PendingListing,
   type Session,
+  withListings,
   withPending,
 } from "../../core/session.ts";
+import { afterReuse } from "../../core/unkeyed.ts";
 import type { SessionRead } from "../../store/store.ts";
 import type { PlanContext } from "../context.ts";
 import { change, type Fence } from "./commit.ts";
@@ -80,7 +82,8 @@ export async function decideOn(
   const content = new Map(needed.map((held, i) => [held, found[i]]));
   const hasContent = (held: HeldListing): boolean => content.get(held) !== undefined;
   const { decisions, drops } = found.includes(undefined) ? decide(request, { ...facts, hasContent }) : hoped;
-  const next = afterDrops(session, request, drops, now, newGeneration);
+  const left = afterDrops(session, request, drops, now, newGeneration);
+  const next = left && withListings(left, request, (held, { unkeyed }) => afterReuse(held, unkeyed));
   return { decisions, drops: [...lost, ...drops], content, next };
 }
 

@@ -49,14 +49,14 @@ export async function list(
     tenant.emit({ ...event, error: taken.failure.code, warnings: [] });
     return { status: "failed", failure: taken.failure, gaveWay: taken instanceof GaveWayError };
   }
-  const { digest, bytes, warnings, hints, era } = taken;
+  const { digest, bytes, warnings, hints, era, credentialEchoed } = taken;
   tenant.emit({ ...event, warnings });
   const listed: ListingInfo = {
     digest,
     begunAt,
     tookMs: Math.round(ms),
     confined: request.confined,
-    ...storedHints(hints, keyed),
+    ...storedHints({ ...hints, credentialEchoed }, keyed),
   };
   return { status: "listed", listed, bytes, warnings, era };
 }

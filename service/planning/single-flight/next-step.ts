@@ -3,7 +3,7 @@ import { expiryOf } from "../../core/freshness.ts";
 import type { KeyedServer } from "../../core/keyed-request.ts";
 import { msOf, type Stamp } from "../../core/marks.ts";
 import type { Failure } from "../../core/schemas/replies.ts";
-import { type HeldListing, isOf, type ListingInfo } from "../../core/session.ts";
+import { type HeldListing, isOf, type ListingInfo, suits } from "../../core/session.ts";
 import type { ShareGroup } from "../../core/sharing.ts";
 import type { BoardSnapshot, LeaseKey, Outcome } from "./board.ts";
 import { rememberedEra } from "./record.ts";
@@ -55,7 +55,7 @@ function isForRunner({ keyed: { server }, runnerOffers }: Search, board: BoardSn
 
 function shared({ keyed, tried, previous, reason, maxAgeMs }: Search, board: BoardSnapshot): Step | undefined {
   const [latest] = board.sharedListings({ withUploads: false });
-  if (!latest || tried.includes(latest.listed.begunAt)) return undefined;
+  if (!latest || tried.includes(latest.listed.begunAt) || !suits(latest.listed, keyed)) return undefined;
   const { listed, source, uploader } = latest;
   if (previous && isOf(previous, keyed)) {
     // A session never goes back to a listing older than one it has had, nor to one that it has found wrong.

@@ -1,5 +1,5 @@
 import { failureOf, isAuthFailure } from "../../core/failure.ts";
-import { type ListingInfo, suitsRoots } from "../../core/session.ts";
+import { type ListingInfo, suits } from "../../core/session.ts";
 import { admits, type ShareGroup } from "../../core/sharing.ts";
 import type { PlanContext } from "../context.ts";
 import { takeShared } from "../session/content.ts";
@@ -110,7 +110,9 @@ function judge(
     if (!isOthers) return { status: "failed", failure: end.failure };
     return retryUnder(search.leases.filter(({ waiters }) => waiters === "same_credential"));
   }
-  if (!suitsRoots(end.listed, search.keyed)) return retryUnder(search.leases);
+  // Such a listing goes to no other plan, and the next one would be no different.
+  if (end.listed.credentialEchoed) return retryUnder([]);
+  if (!suits(end.listed, search.keyed)) return retryUnder(search.leases);
   if (lease.waiters === "share_group" && !admits(lease.group, end.listed)) {
     return retryUnder(search.leases.filter((other) => other !== lease));
   }

@@ -21,7 +21,9 @@ type HeldRow = [
   droppedAt: number | null,
   keyParts?: string | null,
   flags?: number,
-  moreFlags?: number,
+  // Version 0.1.0 has more flags here.
+  unkeyed?: string | number | null,
+  rotating?: string,
 ];
 type SessionRow = [
   generation: string,
@@ -35,11 +37,8 @@ type SessionRow = [
   pending?: [name: string, reason: Reason, listBy: PendingListing["listBy"], at: number, warmUntil?: number][],
 ];
 
-/**
- * A listing's `flags`. They share one number, so that a session is no larger for them. The last release reads only a 1
- * there as `uploaded`, so beside that flag the others go into `moreFlags`.
- */
-const FLAGS = { uploaded: 1, wasReady: 2, optimistic: 4, token: 8 };
+/** A listing's `flags`. They share one number, so that a session is no larger for them. */
+const FLAGS = { uploaded: 1, wasReady: 2, optimistic: 4, token: 8, credentialEchoed: 16 };
 
 /** A new revision, a space, and the session as JSON. */
 export function encodeSession({
@@ -119,8 +118,8 @@ function rowOf(held: HeldListing): HeldRow {
     minTtlMs,
     reason,
   } = held;
-  const others = (held.habits ?? []).reduce((sum, use) => sum + FLAGS[use], held.wasReady ? FLAGS.wasReady : 0);
-  const flags: [number, number?] = !held.uploaded ? [others] : others ? [FLAGS.uploaded, others] : [FLAGS.uploaded];
+  const own = (["uploaded", "wasReady", "credentialEchoed"] as const).filter((flag) => held[flag]);
+  const flags = [...own, ...(held.habits ?? [])];
   const [isPublic, confined] = [Number(held.cacheScope === "public"), Number(held.confined)];
   return [
     name,
@@ -138,7 +137,9 @@ function rowOf(held: HeldListing): HeldRow {
     reason,
     held.droppedAt ?? null,
     held.keyParts,
-    ...flags,
+    flags.reduce((sum, flag) => sum + FLAGS[flag], 0),
+    held.unkeyed,
+    ...((held.rotating ? [held.rotating] : []) as [string?]),
   ];
 }
 
@@ -160,9 +161,10 @@ function heldOf(row: HeldRow): HeldListing {
     droppedAt,
     keyParts,
     firstFlags = 0,
-    moreFlags = 0,
+    unkeyed,
+    rotating,
   ] = row;
-  const flags = firstFlags + moreFlags;
+  const flags = firstFlags + (typeof unkeyed === "number" ? unkeyed : 0);
   return {
     name,
     key,
@@ -181,6 +183,9 @@ function heldOf(row: HeldRow): HeldListing {
     keyParts: keyParts ?? undefined,
     uploaded: (flags & FLAGS.uploaded) > 0 || undefined,
     wasReady: (flags & FLAGS.wasReady) > 0 || undefined,
+    credentialEchoed: (flags & FLAGS.credentialEchoed) > 0 || undefined,
+    unkeyed: typeof unkeyed === "string" ? unkeyed : undefined,
+    rotating,
     habits: flags < FLAGS.optimistic ? undefined : USES.filter((use) => flags & FLAGS[use]),
   };
 }
