@@ -651,7 +651,8 @@ components:
           schema:
             $ref: "#/components/schemas/Problem"
     Problem403:
-      description: The key's role, or the token's session or scope, does not cover this.
+      description: The key's role, or the token's session or scope, does not cover this, or a web page of another origin has
+        sent it.
       content:
         application/problem+json:
           schema:
@@ -1819,7 +1820,8 @@ components:
             type: string
             pattern: ^[\t\x20-\x7e\x80-\xff]*$
         volatileHeaders:
-          description: "Headers that may change without a relist. Replaces the default: credentials and trace headers."
+          description: "Headers that may change without a relist. Replaces the default: trace headers, and those whose name and
+            value are a credential's."
           maxItems: 256
           type: array
           items:

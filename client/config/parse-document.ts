@@ -13,6 +13,7 @@ const STRAY_SPACE = /[\u00a0\u2000-\u200b\u202f\u3000\ufeff]/g;
 
 /** A line that gives away another format, in a file that does not begin as JSON does. */
 const OTHER_FORMATS = {
+  Markdown: /^```/m,
   // A table's header, such as Codex's `[mcp_servers.crm]`, or an assignment.
   TOML: /^[ \t]*(\[[A-Za-z_][\w."' -]*\][ \t]*(#|$)|[\w.-]+[ \t]*=)/m,
   YAML: /^(---|[ \t]*(- )?[\w.-]+:([ \t]|$))/m,

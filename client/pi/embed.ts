@@ -8,8 +8,8 @@ import { COMMON_OPTIONS, type CommonOptions, type CredentialOptions, checkOption
 import { type Credentials, credentialsOf, fixCommands } from "../turn/reach/credentials.ts";
 import { BUILTIN_DIALECT, LEAST_PI, memoryBackend, runtimeOf, withFetch } from "./builtin/internals.ts";
 import { builtinSeeder } from "./builtin/seeder.ts";
-import { runBuiltinMcp } from "./extension/builtin.ts";
-import type { CreateTransport, ExtensionApi, Pi, Transport } from "./extension/pi-types.ts";
+import { type Running, runBuiltinMcp } from "./extension/builtin.ts";
+import type { CreateTransport, ExtensionApi, Pi } from "./extension/pi-types.ts";
 import { isAtLeast } from "./find/find-pi.ts";
 import type { StartedTurn } from "./launch.ts";
 import { filledIn, type Seed, type TurnLink } from "./protocol.ts";
@@ -64,7 +64,7 @@ export async function embedTurn(options: EmbedOptions): Promise<EmbeddedTurn> {
   const ready = turn.plan();
   ready.catch(() => {});
 
-  const transports: Transport[] = [];
+  const sessions: Running[] = [];
   return {
     ready,
     storeErrors: turn.turn.storeErrors,
@@ -76,15 +76,16 @@ export async function embedTurn(options: EmbedOptions): Promise<EmbeddedTurn> {
       const create: CreateTransport = (entry, cwd, signIn) => {
         const [filled, ours] = [withValues(entry.config, turn.env, context.env), credentials.get(entry.name)];
         const plain = runtime.createDefaultTransport({ ...entry, config: filled }, cwd, ours ? undefined : signIn);
-        const transport = ours ? withFetch(plain, authorizedFetch(ours)) : plain;
-        transports.push(transport);
-        return transport;
+        return ours ? withFetch(plain, authorizedFetch(ours)) : plain;
       };
       // Pi's own log and sign-ins are files that all the sessions of a process would share.
       const unshared = { logPath: devNull, credentials: new runtime.McpOAuthCredentialStore(memoryBackend()) };
-      await runBuiltinMcp(api as ExtensionApi, pi, link, create, unshared);
+      sessions.push(await runBuiltinMcp(api as ExtensionApi, pi, link, create, unshared));
     },
-    finish: () => turn.finish(() => Promise.allSettled(transports.map((transport) => transport.close()))),
+    async finish() {
+      await Promise.all(sessions.map(({ linger }) => linger()));
+      return turn.finish(() => Promise.all(sessions.map(({ disconnect }) => disconnect())));
+    },
   };
 }
 

@@ -192,7 +192,7 @@ export class TurnServer {
 
   /** Whether the runner's listing is made over a connection that the agent will take over. */
   get #listsForAgent(): boolean {
-    return this.#state.traits.isHandedOver && this.#state.status !== "seeded";
+    return this.#state.traits.isHandedOver && (this.#state.status !== "seeded" || this.turn.mode === "beside");
   }
 
   async #list(): Promise<void> {

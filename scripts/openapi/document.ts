@@ -10,7 +10,7 @@ import { EXAMPLES } from "./examples.ts";
 const PROBLEMS: Record<number, string> = {
   400: "The request is malformed, and nothing was changed. `path` names the field.",
   401: "No key, an unknown one, or an expired token.",
-  403: "The key's role, or the token's session or scope, does not cover this.",
+  403: "The key's role, or the token's session or scope, does not cover this, or a web page of another origin has sent it.",
   404: "No such session or server.",
   408: "The body did not arrive in time.",
   409: "`stale_ticket`: the scope changed or an invalidation came since the plan. Nothing was kept. Do not resend.",

@@ -68,7 +68,7 @@ export const CAUSES: Record<Cause, Explanation> = {
       [["folder"], "If the tools do not depend on the folder, set `volatileCwd: true` under its `toolStore`."],
       [
         ["command"],
-        "Keep its command and arguments the same. Name every variable that changes, credentials too, in `volatileEnv`.",
+        "Keep its command, arguments and scripts the same. Name every variable that changes, credentials too, in `volatileEnv`.",
       ],
     ],
   },

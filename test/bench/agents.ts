@@ -108,23 +108,32 @@ export async function firstResult({ lists, rounds }) {
 }
 
 /** Calls over a connection that is open, with no delay at the server, which is a process of its own. */
-export async function calls({ rounds }) {
+export async function calls({ rounds, beside }) {
   const [ours, { output }] = [await stage(), launch(process.execPath, [join(ROOT, "test/bench/sized-server.js")])];
   const origin = await until(() => output.stdout.trim());
   const { optionsOf } = runner(ours.url, KEYS.runner);
   for (const [path, label] of Object.entries({ legacy: "a legacy server", modern: "a 2026 server" })) {
     const url = `${origin}/${path}`;
-    const turn = await openTools(optionsOf({ crm: { url, headers: bearer(randomUUID()) } }, { sessionId: path }));
-    const clients = [await listedAt(direct(url), path), await listedAt(turn.transport("crm"), path)];
+    const openers = [
+      openTools,
+      ...(beside ? [(await import(join(beside, "dist/client/agent/index.js"))).openTools] : []),
+    ];
+    const turns = await Promise.all(
+      openers.map((open) => open(optionsOf({ crm: { url, headers: bearer(randomUUID()) } }, { sessionId: path }))),
+    );
+    const transports = [direct(url), ...turns.map((turn) => turn.transport("crm"))];
+    const clients = await Promise.all(transports.map((transport) => listedAt(transport, path)));
     const callOf = (client, bytes) => () => timed(() => client.callTool({ name: "sized", arguments: { bytes } }));
     for (const [size, bytes, count] of [
       ["1 KiB", 1024, 200],
       ["10 MiB", 10 * 2 ** 20, 6],
     ]) {
-      const [plain, through] = clients.map((client) => callOf(client, bytes));
-      await interleaved(count * 2, { plain, through });
-      const ms = await interleaved(count * rounds, { plain, through });
+      const [plain, through, other] = clients.map((client) => callOf(client, bytes));
+      const sides = { plain, through, ...(other && { other }) };
+      await interleaved(count * 2, sides);
+      const ms = await interleaved(count * rounds, sides);
       showRatio(`${label}, ${size}: beside a direct call`, ms.through, ms.plain);
+      if (other) showRatio("  beside the other version", ms.through, ms.other);
     }
     const heaps = [];
     for (let i = 0; i <= 10_000; i++) {
@@ -132,7 +141,7 @@ export async function calls({ rounds }) {
       if (i % 5000 === 0) heaps.push(await heapInUse());
     }
     console.log(`  the heap after 0, 5,000 and 10,000 more calls: ${heaps.join(", ")} MiB`);
-    await Promise.all([turn, ...clients].map((each) => each.close()));
+    await Promise.all([...turns, ...clients].map((each) => each.close()));
   }
 }
 

@@ -11,7 +11,7 @@ import { fairness } from "./fairness.ts";
 import { latency } from "./latency.ts";
 import { flood, freeze, stampede } from "./overload.ts";
 import { pi } from "./pi.ts";
-import { requests, requestsInConversations } from "./requests.ts";
+import { newTokens, requests, requestsInConversations } from "./requests.ts";
 import { run } from "./runner.ts";
 import { memory, sessions } from "./sessions.ts";
 import { growth, intake } from "./size.ts";
@@ -39,6 +39,7 @@ const USUAL = {
   "first-result": firstResult,
   calls,
   requests,
+  "new-tokens": newTokens,
   "requests-in-conversations": requestsInConversations,
 };
 const ALL = { ...USUAL, soak };

@@ -1,4 +1,5 @@
 // What an MCP server receives through us, beside what it receives from the official client alone.
+import { randomUUID } from "node:crypto";
 import { setTimeout as pause } from "node:timers/promises";
 import { directTurn, KINDS, ourTurn, requestsFor } from "../support/counted-turns.ts";
 import { until } from "../support/net.ts";
@@ -47,6 +48,22 @@ export async function requests({ only = "" }) {
       }
     }
   }
+}
+
+/** Sessions whose token is new on every turn, on a server that is never called and whose listing stays fresh. */
+export async function newTokens() {
+  const [{ caller }, turns] = [await staged(), 8];
+  const laterListings = async (i) => {
+    const server = await KINDS["a legacy server"]();
+    for (let turn = 0; turn < turns; turn++) {
+      if (turn === 1) server.listings = 0;
+      const headers = { Authorization: `Bearer ${randomUUID()}` };
+      await ourTurn(caller, server, { sessionId: `s${i}`, headers }, () => pause(THINK_MS, false));
+    }
+    return server.listings;
+  };
+  const counts = await Promise.all(Array.from({ length: 20 }, (_, i) => laterListings(i)));
+  console.log(`  listings in a session's ${turns - 1} later turns: ${Math.min(...counts)} to ${Math.max(...counts)}`);
 }
 
 /** The same over whole conversations, where every turn calls the server. That is the worst case, since it must connect. */

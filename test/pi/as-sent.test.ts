@@ -45,6 +45,6 @@ describe.each(Object.keys(WAYS))("with %s", { timeout: 120_000 }, (way) => {
       if (model.prompts.length === 2) for (const id of crm.sessions.keys()) forgotten.add(id);
     };
     const { results } = (await viaRun({ crm: { url: crm.url } }, Array(3).fill(nameOf("crm", "alpha")))).at(-1);
-    expect(results.map((result) => result.includes("was called"))).toEqual([true, false, true]);
+    expect(results.map((result) => result.includes("was called"))).toEqual([true, way === "builtin", true]);
   });
 });

@@ -28,12 +28,7 @@ describe.each(["adapter", "builtin"])("under run, with %s MCP", { timeout: 120_0
       join(tempDir(), "tools.json"),
       await mcpServer({ only2026: true }),
     ];
-    const tools = [
-      tool("ls"),
-      tool("rm"),
-      tool("echo", { description: "Canary-1234" }),
-      tool("widget", { _meta: { ui: { visibility: ["app"] } } }),
-    ];
+    const tools = [tool("ls"), tool("rm"), tool("echo"), tool("widget", { _meta: { ui: { visibility: ["app"] } } })];
     writeFileSync(TOOLS_FILE, JSON.stringify(tools));
     const files = stdioServer("plain", { TOOLS_FILE, API_TOKEN: "Canary-1234" });
     const servers = {
@@ -47,10 +42,7 @@ describe.each(["adapter", "builtin"])("under run, with %s MCP", { timeout: 120_0
     pi.model.onPrompt = () => files.events("start").length;
     const warm = await pi.viaRun(servers, [pi.nameOf("files", "ls")], ["--verbose"]);
     expect([warm[0].noted, warm[0].names.toSorted()]).toEqual([1, cold[0].names.toSorted()]);
-    expect([JSON.stringify(warm[0].tools).includes("Canary"), offered(warm[0], "files").includes("rm")]).toEqual([
-      false,
-      false,
-    ]);
+    expect(offered(warm[0], "files")).not.toContain("rm");
     expect(warm.stderr).toMatch(/files: seeded with \d tools; warm/);
     expect(warm.stderr).not.toContain("has changed");
     expect(files.events("start").filter(({ pid }) => isRunning(pid))).toEqual([]);

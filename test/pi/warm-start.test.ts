@@ -1,5 +1,5 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: these are an mcp.json's placeholders
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { U2 } from "../support/api.ts";
@@ -33,7 +33,8 @@ describe.each(["adapter", "builtin"])("with %s MCP", { timeout: 120_000 }, (way)
       TOKEN: "token-zero",
       PI_CODING_AGENT_DIR: pi.agentDir(forPiAlone),
     });
-    await pi.turn(servers, { env: { TOKEN: "token-one" } });
+    // The second of these checks that the tools do not depend on the token.
+    for (const TOKEN of ["token-one", "token-other"]) await pi.turn(servers, { env: { TOKEN } });
 
     const activity = () => old.requests.length + modern.requests.length + all.requests.length + files.events().length;
     const before = activity();
@@ -58,7 +59,7 @@ describe.each(["adapter", "builtin"])("with %s MCP", { timeout: 120_000 }, (way)
     const declared = old.requests
       .filter(({ method }) => method === "initialize")
       .map(({ body }) => body.params.capabilities);
-    expect(declared).toEqual(Array(3).fill(declared[0]));
+    expect(declared).toEqual(Array(4).fill(declared[0]));
   });
 
   test("after the speaker changes in one agent directory, none of the last one's tools is offered", async () => {
@@ -152,7 +153,7 @@ describe.each(["adapter", "builtin"])("with %s MCP", { timeout: 120_000 }, (way)
     expect(hung.requests.filter(({ headers }) => !headers["user-agent"]?.startsWith("mcp-tool-store"))).toEqual([]);
   });
 
-  test("secrets written out in mcp.json reach the server, and none of our files", async () => {
+  test("secrets written out in mcp.json reach the server, and no file that outlasts the turn", async () => {
     const [pi, server, files] = [
       await setUp(way),
       await legacyServer(),
@@ -173,8 +174,9 @@ describe.each(["adapter", "builtin"])("with %s MCP", { timeout: 120_000 }, (way)
     expect([pis.env.API_TOKEN, pis.cwd, pis.args]).toEqual(["Canary-$in-env", ours.cwd, ours.args]);
     expect(pis.env).toMatchObject(ours.env);
     expect(JSON.stringify(pis.env)).not.toMatch(/Canary-(literal|in-url)/);
-    const written = way === "adapter" ? [turn.args[1], join(agentDir, "mcp-cache.json")] : [turn.env.TOOL_STORE_SEED];
-    for (const file of written) expect(readFileSync(file, "utf8")).not.toContain("Canary");
+    await turn.finish();
+    const left = readdirSync(agentDir, { recursive: true, withFileTypes: true }).filter((each) => each.isFile());
+    expect(left.map((each) => readFileSync(join(each.parentPath, each.name), "utf8")).join()).not.toContain("Canary");
   });
 });
 

@@ -27,8 +27,8 @@ export function directTurn(server, work) {
   return turnOver(new StreamableHTTPClientTransport(new URL(server.url)), server, work);
 }
 
-export async function ourTurn({ open }, server, options, work) {
-  const turn = await open({ crm: { url: server.url } }, options);
+export async function ourTurn({ open }, server, { headers, ...options }, work) {
+  const turn = await open({ crm: { url: server.url, headers } }, options);
   await turnOver(turn.transport("crm"), server, work);
   await turn.close();
 }

@@ -48,6 +48,7 @@ const WINDOWS_1252 = Buffer.from([...Buffer.from("Bob"), 0x92, 0x73, 0x20, 0x80]
 
 test.each([
   ["YAML", "mcpServers:\n  crm:\n    url: https://h/\n", "is YAML, which is not read"],
+  ["Markdown", "```json\n{}\n```\n", "is Markdown, which is not read"],
   ["Windows-1252", Buffer.concat([Buffer.from('{"a": "'), WINDOWS_1252, Buffer.from('"}')]), "encoding"],
   ["UTF-16 with no mark", Buffer.from("{}", "utf16le"), "encoding"],
   ["an unclosed string of escapes", `{"a": "${'\\"'.repeat(80_000)}`, "line 1, column 7"],

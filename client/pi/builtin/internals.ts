@@ -45,7 +45,7 @@ export async function runtimeOf<CreateTransport>(packageDir: string): Promise<Ru
   return import(pathToFileURL(bundled ?? join(packageDir, "dist", "extensions", "mcp", "runtime.js")).href);
 }
 
-/** One of Pi's HTTP transports again, over another `fetch`. It is of the same class, since Pi goes by that. */
+/** Clones Pi's HTTP transport with another `fetch`, because Pi checks its class. */
 export function withFetch<Transport extends object>(transport: Transport, fetch: typeof globalThis.fetch): Transport {
   return Reflect.construct(transport.constructor, [{ ...Reflect.get(transport, "options"), fetch }]);
 }
@@ -90,9 +90,15 @@ export function isRefusal({ status, name = "" }: { status?: number; name?: strin
   return status === 401 || status === 403 || name.includes("AuthorizationRequired");
 }
 
-/** The SDK's examples answer a session that they do not know with a 400. */
-export function isForgottenSession({ status, body = "" }: Error & { status?: number; body?: string }): boolean {
-  return status === 400 && /session/i.test(body);
+/** Pi opens a new session only after a 404, and the SDK's examples answer one that they do not know with a 400. */
+export function renewingSessions<Transport extends object>(transport: Transport): Transport {
+  const send = (transport as { options?: { fetch?: typeof fetch } }).options?.fetch ?? fetch;
+  return withFetch(transport, async (url, init) => {
+    const answer = await send(url, init);
+    if (answer.status !== 400 || !new Headers(init?.headers).has("mcp-session-id")) return answer;
+    const body = await answer.text();
+    return new Response(body, { status: /session/i.test(body) ? 404 : 400, headers: answer.headers });
+  });
 }
 
 /** Why `registerMcpServer` has refused an entry. A name that another extension has taken is no fault of the entry's. */

@@ -1,5 +1,5 @@
 import type { JsonObject } from "../../../service/core/json.ts";
-import { faultOf, holdsPrompt, STARTUP_WAIT_MS } from "../builtin/internals.ts";
+import { faultOf, holdsPrompt, renewingSessions, STARTUP_WAIT_MS } from "../builtin/internals.ts";
 import { filledIn, type Seed, type SeededServer, type TurnLink } from "../protocol.ts";
 import { needsGuard } from "./guard.ts";
 import { BuiltinGuard } from "./guard-builtin.ts";
@@ -14,6 +14,9 @@ const SOURCE = "mcp-tool-store";
 /** Puts the policy on a real connection. A seed has had it applied. */
 type Screen = (server: string, transport: Transport) => Transport;
 
+/** The two steps of a session's end, for a caller whose Pi does not announce that. */
+export type Running = Record<"linger" | "disconnect", () => Promise<void>>;
+
 /** Runs Pi's built-in MCP on the turn's servers, with those that have a listing answered from it. */
 export async function runBuiltinMcp(
   api: ExtensionApi,
@@ -21,7 +24,7 @@ export async function runBuiltinMcp(
   link: TurnLink,
   createDefault: CreateTransport,
   more: object = {},
-): Promise<void> {
+): Promise<Running> {
   // Pi holds the prompt for all such servers or for none, so it must be known by now which of them hang.
   await link.until(({ isPlanned, servers }) => isPlanned || !servers.some(({ config }) => holdsPrompt(config)));
   const { servers: all, rest, holdUntil = Number.POSITIVE_INFINITY } = link.seed;
@@ -34,7 +37,15 @@ export async function runBuiltinMcp(
   const prompted = afterFirstPrompt(api);
   const guard = needsGuard(link.seed) ? new BuiltinGuard(api, link) : undefined;
   const screen: Screen = (name, transport) => guard?.screen(name, transport) ?? transport;
-  const create = transportFactory(createDefault, screen, link, new SuppliedListings(api, link), prompted);
+  const supplied = new SuppliedListings(api, link);
+  const opened: Transport[] = [];
+  const open: CreateTransport = (entry, ...more) => {
+    const plain = createDefault(entry, ...more);
+    const transport = "url" in entry.config ? renewingSessions(plain) : plain;
+    opened.push(transport);
+    return transport;
+  };
+  const create = transportFactory(open, screen, link, supplied, prompted);
 
   await pi.createMcpExtension?.({
     loadConfig() {
@@ -64,6 +75,10 @@ export async function runBuiltinMcp(
       for (const { name, config } of late) api.registerMcpServer(name, expanded(config, link.env));
     })
     .catch(() => {});
+  // Pi leaves the connection of an expired session open, and its stream would keep Pi from ending.
+  const disconnect = async (): Promise<void> => void (await Promise.allSettled(opened.map((each) => each.close())));
+  api.on("session_shutdown", disconnect);
+  return { linger: () => supplied.linger(), disconnect };
 }
 
 function transportFactory(

@@ -46,7 +46,8 @@ async function setUp(api: ExtensionApi, pi: Pi, link: TurnLink | undefined): Pro
   const isReachable = isSupported && pi.createMcpExtension;
   const runtime = isReachable ? await runtimeOf<CreateTransport>(pi.getPackageDir()).catch(() => undefined) : undefined;
   const create = runtime?.createDefaultTransport;
-  return create ? runBuiltinMcp(api, pi, link, create) : runUnseeded(api, pi, link);
+  if (create) await runBuiltinMcp(api, pi, link, create);
+  else runUnseeded(api, pi, link);
 }
 
 /** For a Pi whose MCP support cannot be reached from an extension: an old one, a standalone one, or one that has moved it. */

@@ -23,7 +23,7 @@ export class SuppliedListings {
     api: ExtensionApi,
     private readonly link: TurnLink,
   ) {
-    api.on("session_shutdown", () => this.#linger());
+    api.on("session_shutdown", () => this.linger());
   }
 
   begin({ name, supplies, hung }: SeededServer, holdsPrompt: boolean): void {
@@ -43,7 +43,7 @@ export class SuppliedListings {
   }
 
   /** A short turn would otherwise end them every time, and the server would never be warm. */
-  async #linger(): Promise<void> {
+  async linger(): Promise<void> {
     if (this.#underWay.size === 0) return;
     const begun = Date.now();
     await settleWithin(Promise.all([...this.#underWay.values()].map(({ ended }) => ended)), END_WAIT_MS.listings);

@@ -4,7 +4,7 @@ import type { RawListing } from "../../../service/core/schemas/requests.ts";
 import { MODERN_VERSION } from "../../../service/core/version.ts";
 import { driftOf, isUnknownTool } from "../../turn/drift.ts";
 import { PolicyCheck } from "../../turn/policy-check.ts";
-import { isForgottenSession, isRefusal } from "../builtin/internals.ts";
+import { isRefusal } from "../builtin/internals.ts";
 import { type SeededServer, secretsIn, type TurnLink } from "../protocol.ts";
 import type { Message, Transport } from "./pi-types.ts";
 import type { SuppliedListings } from "./turn-events.ts";
@@ -22,7 +22,7 @@ export function watchConnection(
   let greeting: Omit<RawListing, "tools"> | undefined;
   let tools: PagedList = { items: [], pages: [] };
   let usedRoots: true | undefined;
-  let [isClosing, isForgotten] = [false, false];
+  let isClosing = false;
 
   const onList = (): void => {
     const { listing: seeded, config, policy, supplies, pins } = latest();
@@ -85,9 +85,6 @@ export function watchConnection(
     return send(message, options).catch((error: Error) => {
       requests.delete(message.id);
       if (isRefusal(error)) link.note({ type: "checked", server, sign: "refused" });
-      // Pi opens a new session only after a 404, but it also connects again once a transport has closed.
-      isForgotten ||= isForgottenSession(error);
-      if (isForgotten && requests.size === 0) setImmediate(() => void transport.close().catch(() => {}));
       throw error;
     });
   };

@@ -60,7 +60,9 @@ const ServerFields = z.strictObject({
     .array(HeaderName)
     .max(256)
     .optional()
-    .describe("Headers that may change without a relist. Replaces the default: credentials and trace headers."),
+    .describe(
+      "Headers that may change without a relist. Replaces the default: trace headers, and those whose name and value are a credential's.",
+    ),
   connectUrl: Url.optional().describe("List here instead, such as at a credential proxy."),
   cwdHash: z
     .string()
