@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { cpSync, mkdirSync, readdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { buildSync } from "esbuild";
 import { bundlePackages } from "./bundle-packages.js";
 
@@ -15,19 +15,18 @@ buildSync({ entryPoints: page, outdir: "dist/dashboard", bundle: true, format: "
 for (const file of readdirSync("dist/service", { recursive: true })) {
   if (file.endsWith(".d.ts") && !/^(core|preflight)/.test(file)) rmSync(`dist/service/${file}`);
 }
-// Pi gives its own modules only to an extension that it compiles itself.
-renameSync("dist/client/pi/extension/entry.js", "dist/client/pi/extension/entry.ts");
-// Pi loads the rest of it before every prompt, and one file loads sooner than two dozen.
-const extension = "dist/client/pi/extension/install.js";
-buildSync({
-  entryPoints: [extension],
-  outfile: extension,
-  allowOverwrite: true,
-  bundle: true,
-  platform: "node",
-  format: "esm",
-  packages: "external",
-});
+const extension = "dist/client/pi/extension";
+const entry = readFileSync(`${extension}/entry.js`, "utf8");
+writeFileSync(`${extension}/entry.mjs`, entry.replace("./install.js", "./install.mjs"));
+rmSync(`${extension}/entry.js`);
+// The rest of the extension is one file, which loads sooner and can be copied into a sandbox. The preload runs in any Node that the agent starts.
+for (const [name, outfile, options] of [
+  ["install.js", "install.mjs", { format: "esm" }],
+  ["preload.js", "preload.cjs", { format: "cjs", target: "node12" }],
+]) {
+  const files = { entryPoints: [`${extension}/${name}`], outfile: `${extension}/${outfile}` };
+  buildSync({ ...files, bundle: true, platform: "node", packages: "external", ...options });
+}
 
 bundlePackages("dist/service/telemetry/tracing-sdk.js", {
   // The API keeps the global tracer, so the service and the SDK have to share one copy.

@@ -145,6 +145,10 @@ export class Session {
       if (this.#open.get(request.id) !== open) return;
       const { channel } = link.connection;
       open.link = link;
+      if (request.method === "tools/call" && this.upstream.server.check.isLocked) {
+        await this.upstream.admit(link.connection, request.params?.name);
+        if (open.link !== link) return;
+      }
       open.cancel = link.cancelsBySignal ? new AbortController() : undefined;
       // A stream also ends after its answer.
       const isUnanswered = (): boolean => open.link === link && open.failedOn !== link;

@@ -4,6 +4,8 @@ import { canonicalJson, isObject, type JsonObject } from "../../service/core/jso
 import { LAST_LEGACY_VERSION, MODERN_VERSION } from "../../service/core/version.ts";
 import type { Connection, Era } from "../../service/preflight/connect.ts";
 import { readPages } from "../../service/preflight/pages.ts";
+import type { Shown } from "../turn/reach/reach.ts";
+import type { Target } from "../turn/reach/targets.ts";
 import type { TurnServer } from "../turn/turn-server.ts";
 import type { Client } from "./messages.ts";
 import { ToolCallError } from "./tool-call-error.ts";
@@ -27,6 +29,8 @@ export class Upstream {
   #spare: Promise<Connection | undefined> | undefined;
   #isUsed = false;
   #relisted: JsonObject[] | undefined;
+  /** Under a lock: the tools that have passed on each connection, and how many changes it had announced by then. */
+  readonly #passed = new WeakMap<Connection, { changes: number; names: Promise<Set<unknown>> }>();
 
   /** `knowsRoots`: the roots that the server was listed with are the client's. */
   constructor(
@@ -60,6 +64,18 @@ export class Upstream {
     const spare = this.#isUsed ? undefined : await this.#takeSpare(client);
     const connection = spare ?? (await this.#open(client));
     return { connection, check: this.#checkOf(connection, client, spare !== undefined) };
+  }
+
+  /** Under a lock, a call waits until its own connection's list has been checked. It throws for a tool that fails that. */
+  async admit(connection: Connection, tool: unknown): Promise<void> {
+    const { server } = this;
+    const { changes, changesRead } = connection.channel;
+    if (this.#passed.get(connection)?.changes !== changes) {
+      if (connection === server.connection && changes === changesRead && server.check.mayCall(tool)) return;
+      this.#listOver(connection, { ...server.target, server: { ...server.target.server, lists: ["tools"] } });
+    }
+    if (!(await this.#passed.get(connection)?.names)?.has(tool))
+      throw new ToolCallError(server.name, "withheld", `The tool ${tool} is withheld by the tool policy.`);
   }
 
   toolNamed(name: unknown): JsonObject | undefined {
@@ -142,9 +158,8 @@ export class Upstream {
       isChecking = true;
       const begun = Date.now();
       const check = async (): Promise<void> => {
-        const { listOver } = await import("../turn/reach/reach.ts");
         // A failure is no sign of a change.
-        const shown = await listOver(connection, server.target).catch(() => undefined);
+        const shown = await this.#listOver(connection, server.target).catch(() => undefined);
         isChecking = false;
         const parts = shown ? server.observe(shown, Date.now() - begun) : [];
         this.isOutdated ||= parts.length > 0;
@@ -152,6 +167,16 @@ export class Upstream {
       };
       server.track(check());
     };
+  }
+
+  #listOver(connection: Connection, target: Target): Promise<Shown> {
+    const { check } = this.server;
+    const shown = import("../turn/reach/reach.ts").then(({ listOver }) => listOver(connection, target));
+    if (!check.isLocked) return shown;
+    const names = shown.then(({ listing }) => new Set(check.offered(listing.tools).map((tool) => Object(tool).name)));
+    this.#passed.set(connection, { changes: connection.channel.changes, names });
+    names.catch(() => this.#passed.delete(connection));
+    return shown;
   }
 
   /** Only here is the MCP SDK loaded, so a turn that connects to nothing never pays for it. */

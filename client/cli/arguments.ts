@@ -14,6 +14,7 @@ export class UsageError extends Error {}
 export const TURN_OPTIONS = {
   config: { type: "string" },
   lock: { type: "string" },
+  "no-lock": { type: "boolean" },
   session: { type: "string" },
   scope: { type: "string", multiple: true },
   "deadline-ms": { type: "string" },
@@ -87,4 +88,10 @@ export function storeFromEnv(): ToolStoreClient {
   } catch (error) {
     throw new UsageError(`${(error as Error).message} Check TOOL_STORE_URL and TOOL_STORE_API_KEY.`);
   }
+}
+
+/** The second part begins with the `--`, if there is one. */
+export function splitAtDashes(args: string[]): [string[], string[]] {
+  const at = args.indexOf("--");
+  return at < 0 ? [args, []] : [args.slice(0, at), args.slice(at)];
 }

@@ -7,7 +7,7 @@ import type { McpTransport } from "../agent/pipe.ts";
 import { Flow } from "../files/valve.ts";
 import { PRECONNECT_OPTIONS, parse, preconnectOf, required, TURN_OPTIONS } from "./arguments.ts";
 import { serveStdio } from "./serve-stdio.ts";
-import { complain, complainOfLock, describeTiming } from "./terminal.ts";
+import { complain, describeTiming } from "./terminal.ts";
 import { withTurnInputs } from "./turn-command.ts";
 
 const { unattended: _, ...COMMON } = TURN_OPTIONS;
@@ -44,7 +44,6 @@ export async function connectCommand(args: string[]): Promise<number> {
       for (const server of turn.report) {
         const isOff = server.status === "switched_off" && server.reason !== "disabled" && name === undefined;
         if (server.status === "unavailable" || isOff) complain(`${server.name}: ${server.message}`);
-        if (server.status === "ready") complainOfLock(server.name, server.warnings);
         if (values.verbose) complain(`${server.name}: ${describeTiming(server)}`);
       }
       return name === undefined ? new Hub(turn) : turn.transport(name);

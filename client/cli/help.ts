@@ -7,7 +7,8 @@ const TURN_ENVIRONMENT = `${ENVIRONMENT}
   TRACEPARENT           the trace that the turn belongs to`;
 
 const TURN_FLAGS = `  --config FILE         an mcp.json, as Pi, Claude, Cursor or VS Code saves it
-  --lock FILE           an mcp.lock.json from "pin": a tool that it lacks, or that differs, is withheld
+  --lock FILE           from "pin": tools that differ are withheld (default: mcp.lock.json beside the configuration)
+  --no-lock             use no lock
   --session ID          the conversation
   --scope KEY=VALUE     whose permissions apply; repeat for more. Without one, nothing is reused
   --deadline-ms N       wait this long for servers (default 10000)
@@ -117,17 +118,17 @@ Example:
   ],
   [
     "pin",
-    `Usage: mcp-tool-store pin --config FILE [--check] [--server NAME] [options]
+    `Usage: mcp-tool-store pin --config FILE [--check] [--server NAME] [options] [-- COMMAND [ARG]...]
 
 Lists the servers, and writes each tool's definition and each server's instructions to mcp.lock.json. It needs no
-service. A turn that is given --lock then withholds whatever differs.
+service. A turn then withholds whatever differs. Give it the command of "run", and it lists as that agent does.
 
   --config FILE         an mcp.json
   --check               write nothing, print each difference, and exit 1 if there is one
   --server NAME         only this server; the lock's others stay as they are
   --lock FILE           the lock (default: mcp.lock.json beside the configuration)
-  --as builtin|adapter  read the file, and start its commands, as that kind of Pi's MCP support does
-  --capabilities JSON   what is declared to the servers (default: roots, sampling and elicitation)
+  --as builtin|adapter  list as "pi -p" does with that kind of MCP support
+  --capabilities JSON   what is declared to the servers (default: the agent's, or roots, sampling and elicitation)
   --deadline-ms N       wait this long for servers (default 60000)
 
 Examples:

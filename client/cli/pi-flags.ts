@@ -1,22 +1,24 @@
 import { resolve } from "node:path";
 import { isatty } from "node:tty";
 import { adapterAmong } from "../pi/find/find-adapter.ts";
+import { valuesOf, withArguments } from "../pi/find/find-pi.ts";
 import type { PrepareOptions } from "../pi/seed/options.ts";
 
-type Implied = Pick<PrepareOptions, "adapter" | "builtin" | "noMcp" | "trustProject" | "unattended" | "piMode" | "env">;
+type Implied = Omit<PrepareOptions, "store" | "sessionId" | "config">;
 
 /** What Pi's own flags say about the turn. */
 export function impliedBy(flags: string[], wantsBuiltin: boolean): Implied {
   const has = (...names: string[]): boolean => names.some((name) => flags.includes(name));
-  const valuesOf = (...names: string[]): string[] => flags.filter((_, i) => names.includes(flags[i - 1] ?? ""));
-  const extensions = valuesOf("-e", "--extension");
+  const extensions = valuesOf(flags, "-e", "--extension");
   const adapter = adapterAmong(extensions.map((path) => resolve(path)));
   const [loadsNone, loadsBuiltin] = [has("--no-extensions", "-ne"), extensions.includes("builtin:mcp")];
-  const [mode] = valuesOf("--mode");
+  const [mode] = valuesOf(flags, "--mode");
   const prints = mode === "json" || has("-p", "--print") || !isatty(0) || !isatty(1);
   const piMode = mode === "rpc" ? "rpc" : prints ? "print" : "tui";
   return {
     adapter,
+    agentDir: valuesOf(flags, "--agent-dir").at(-1),
+    mcpConfig: valuesOf(flags, "--mcp-config").at(-1),
     builtin: adapter === undefined && loadsNone,
     // `--builtin` says that the user wants MCP in spite of `--no-extensions`, which also keeps an adapter out.
     noMcp: has("--no-mcp") || (loadsNone && !loadsBuiltin && !wantsBuiltin),
@@ -27,13 +29,9 @@ export function impliedBy(flags: string[], wantsBuiltin: boolean): Implied {
   };
 }
 
-/**
- * Ours go last, so that our `--mcp-config` wins, and with it the policy. Only our extension goes ahead of Pi's first `-e`,
- * which may load the adapter.
- */
+/** The turn has read the user's `--mcp-config`, and has its own in that place. Another command than Pi gets ours at its end. */
 export function withOurArguments(flags: string[], ours: string[], isPi: boolean): string[] {
-  const at = isPi ? flags.findIndex((flag) => flag === "-e" || flag === "--extension") : -1;
-  const extensionAt = ours.indexOf("-e");
-  if (at < 0 || extensionAt < 0) return [...flags, ...ours];
-  return [...flags.toSpliced(at, 0, ...ours.slice(extensionAt)), ...ours.slice(0, extensionAt)];
+  const isTheirs = (flag = ""): boolean => ours.includes("--mcp-config") && /^--mcp-config(=|$)/.test(flag);
+  const kept = flags.filter((flag, i) => !isTheirs(flag) && !(isTheirs(flags[i - 1]) && !flags[i - 1]?.includes("=")));
+  return isPi ? withArguments(kept, ours) : [...kept, ...ours];
 }

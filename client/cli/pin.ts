@@ -1,5 +1,4 @@
 import { existsSync, renameSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
 import { cleanListing } from "../../service/core/clean-listing.ts";
 import { compareTools } from "../../service/core/compare-tools.ts";
 import { failureOf } from "../../service/core/failure.ts";
@@ -9,19 +8,22 @@ import { rounded } from "../../service/core/long-numbers.ts";
 import { policyOf } from "../../service/core/policy.ts";
 import { redactor } from "../../service/core/secrets.ts";
 import { visible } from "../../service/core/visible.ts";
-import { type Dialect, PLAIN } from "../config/dialect.ts";
+import { PLAIN } from "../config/dialect.ts";
 import { type Lock, type LockedServer, lockText, readLock } from "../config/lock-file.ts";
-import { ADAPTER_DIALECT } from "../pi/adapter/internals.ts";
-import { BUILTIN_DIALECT } from "../pi/builtin/internals.ts";
+import { ADAPTER_DIALECT, capabilitiesOf as capabilitiesOfAdapter } from "../pi/adapter/internals.ts";
+import { setByPi } from "../pi/builtin/internals.ts";
+import { choosePi, findPi } from "../pi/seed/choose-seeder.ts";
 import { type Surroundings, surroundingsOf } from "../turn/opening.ts";
 import { list } from "../turn/reach/reach.ts";
 import { secretsFor, type Target, targetsOf } from "../turn/reach/targets.ts";
 import { switchedOff } from "../turn/report.ts";
-import { parse, readConfigFile, required, UsageError, wholeNumber } from "./arguments.ts";
+import type { Agent } from "../turn/turn.ts";
+import { parse, readConfigFile, required, splitAtDashes, UsageError, wholeNumber } from "./arguments.ts";
 import { describeChange, describeField } from "./describe-change.ts";
+import { impliedBy } from "./pi-flags.ts";
 import { untilSignalled } from "./signals.ts";
 import { complain } from "./terminal.ts";
-import { inFile } from "./turn-command.ts";
+import { inFile, lockOf } from "./turn-command.ts";
 
 const OPTIONS = {
   config: { type: "string" },
@@ -33,29 +35,27 @@ const OPTIONS = {
   "deadline-ms": { type: "string" },
 } as const;
 
-const DIALECTS = new Map<string | undefined, Dialect>([
-  [undefined, PLAIN],
-  ["builtin", BUILTIN_DIALECT],
-  ["adapter", ADAPTER_DIALECT],
-]);
-
-/** Some servers list a tool only to a client that can serve it, and the lock is for every client. */
+/** Some servers list a tool only to a client that can serve it, and a lock that is made for no agent is for any. */
 const CAPABILITIES = { roots: {}, sampling: {}, elicitation: {} };
+
+type Client = Pick<Agent, "clientCapabilities" | "roots">;
 
 /** Lists the servers itself, and writes or checks their lock. It needs no session and no service. */
 export async function pinCommand(args: string[]): Promise<number> {
-  const { values } = parse(args, OPTIONS);
-  const configFile = required(values.config, "--config");
-  const file = values.lock === undefined ? join(dirname(configFile), "mcp.lock.json") : required(values.lock, "--lock");
+  const [own, [, ...command]] = splitAtDashes(args);
+  const { values } = parse(own, OPTIONS);
+  const [configFile, file] = [required(values.config, "--config"), lockOf(values)];
   const deadlineMs = wholeNumber(values["deadline-ms"], "--deadline-ms") ?? LIMITS.deadlineMs;
-  const dialect = DIALECTS.get(values.as);
-  if (!dialect) throw new UsageError('--as must be "builtin" or "adapter".');
-  const [capabilities, config] = [capabilitiesOf(values.capabilities), readConfigFile(configFile)];
   const named = (error: unknown): never => {
     throw inFile(error, configFile, file);
   };
+  const config = readConfigFile(configFile);
   const before: Lock = values.check || existsSync(file) ? await readLock(readConfigFile(file)).catch(named) : new Map();
-  const all = await surroundingsOf({ config, deadlineMs }, dialect).catch(named);
+  const { surroundings: all, ...agent } = await listerFor(values.as, command, { config, deadlineMs }).catch(named);
+  const client = {
+    ...agent,
+    ...(values.capabilities !== undefined && { clientCapabilities: capabilitiesOf(values.capabilities) }),
+  };
   const isChosen = (name: string): boolean => values.server === undefined || name === values.server;
   const servers = all.config.servers.filter(({ name }) => isChosen(name));
   if (values.server !== undefined && servers.length === 0)
@@ -63,7 +63,7 @@ export async function pinCommand(args: string[]): Promise<number> {
 
   const surroundings = { ...all, config: { ...all.config, servers } };
   const isNeeded = (name: string): boolean => name === values.server || before.has(name);
-  const listed = await untilSignalled((signal) => listAll(surroundings, capabilities, isNeeded, signal));
+  const listed = await untilSignalled((signal) => listAll(surroundings, client, isNeeded, signal));
   if (!listed) return 1;
   // A server that is disabled keeps what it had, unless it has left the configuration.
   const kept = [...before].filter(([name]) => !isChosen(name) || servers.some((server) => server.name === name));
@@ -74,7 +74,13 @@ export async function pinCommand(args: string[]): Promise<number> {
     console.log(visible(differences.length > 0 ? `The servers differ from ${file}.` : `The servers match ${file}.`));
     return differences.length > 0 ? 1 : 0;
   }
-  write(file, lockText(after));
+  const text = lockText(after);
+  await readLock(text).catch((error: Error) => {
+    throw new Error(
+      `${file} was not written, since no turn could read it (${error.message}). Pin fewer servers or tools.`,
+    );
+  });
+  write(file, text);
   const tools = [...listed.values()].flatMap((server) => server.tools).length;
   console.log(
     visible(
@@ -84,10 +90,34 @@ export async function pinCommand(args: string[]): Promise<number> {
   return 0;
 }
 
+/** The configuration as the agent reads it, and what that agent tells its servers. */
+async function listerFor(
+  as: string | undefined,
+  command: string[],
+  given: Surroundings["options"],
+): Promise<Client & { surroundings: Surroundings }> {
+  if (as === undefined && command.length === 0)
+    return { surroundings: await surroundingsOf(given), clientCapabilities: CAPABILITIES };
+  if (as !== undefined && as !== "builtin" && as !== "adapter")
+    throw new UsageError('--as must be "builtin" or "adapter".');
+  const options = { ...given, ...impliedBy(command.length > 0 ? command.slice(1) : ["-p"], as === "builtin") };
+  if (as === "builtin") Object.assign(options, { adapter: undefined, builtin: true });
+  if (as === "adapter" && !findPi(options).adapterDir)
+    return {
+      surroundings: await surroundingsOf(given, ADAPTER_DIALECT),
+      clientCapabilities: capabilitiesOfAdapter({}, "print"),
+    };
+  const { opening, chosen, places } = await choosePi(options, false);
+  const variables = { PI_CODING_AGENT_DIR: places.agentDir };
+  const context = { ...opening.context, added: { ...variables, ...setByPi({ ...opening.context.env, ...variables }) } };
+  const { clientCapabilities, roots } = chosen.seeder;
+  return { surroundings: { ...opening, context, config: chosen.config }, clientCapabilities, roots };
+}
+
 /** It gives nothing if a server fails, since a lock with a gap would withhold all that server's tools. */
 async function listAll(
   surroundings: Surroundings,
-  capabilities: JsonObject,
+  client: Client,
   isNeeded: (name: string) => boolean,
   signal: AbortSignal,
 ): Promise<Lock | undefined> {
@@ -106,7 +136,7 @@ async function listAll(
   if (surroundings.context.dialect === PLAIN && surroundings.config.servers.some(({ invalid }) => invalid))
     faults.push("If the file is written for Pi, give --as builtin or --as adapter.");
   const found = await Promise.all(
-    targets.map((target) => listOne(target, surroundings, capabilities, signal).catch(failureOf)),
+    targets.map((target) => listOne(target, surroundings, client, signal).catch(failureOf)),
   );
   signal.throwIfAborted();
   for (const [i, { server }] of targets.entries()) {
@@ -122,12 +152,12 @@ async function listAll(
 async function listOne(
   target: Target,
   { context, cacheDir, deadline }: Surroundings,
-  clientCapabilities: JsonObject,
+  client: Client,
   signal: AbortSignal,
 ): Promise<LockedServer> {
   const options = {
-    clientCapabilities,
-    env: context.env,
+    ...client,
+    env: { ...context.env, ...context.added },
     showsStderr: false,
     cacheDir,
     timeoutMs: deadline.leftMs(),
@@ -150,9 +180,9 @@ function differencesOf(before: Lock, after: Lock): string[] {
   });
 }
 
-function capabilitiesOf(text: string | undefined): JsonObject {
+function capabilitiesOf(text: string): JsonObject {
   try {
-    const given: unknown = text === undefined ? CAPABILITIES : JSON.parse(text);
+    const given: unknown = JSON.parse(text);
     if (isObject(given)) return given;
   } catch {
     // The message below says more than the parser's.

@@ -6,7 +6,7 @@ import { type PreparedTurn, prepare, type StartedTurn, startTurn, warmTurn } fro
 import { filesOfTurn } from "../pi/seed/agent-dir.ts";
 import type { PrepareOptions } from "../pi/seed/options.ts";
 import type { ServerReport } from "../pi/seed/report.ts";
-import { PRECONNECT_OPTIONS, parse, preconnectOf, TURN_OPTIONS, UsageError } from "./arguments.ts";
+import { PRECONNECT_OPTIONS, parse, preconnectOf, splitAtDashes, TURN_OPTIONS, UsageError } from "./arguments.ts";
 import { impliedBy, withOurArguments } from "./pi-flags.ts";
 import { dieBy, endWithUs, onSignals } from "./signals.ts";
 import { complain, complainOfLock, describeTiming } from "./terminal.ts";
@@ -45,7 +45,7 @@ function readArguments(args: string[], needsCommand: boolean): RunArguments {
     ...implied,
     adapter,
     builtin,
-    agentDir: values["agent-dir"],
+    agentDir: implied.agentDir ?? values["agent-dir"],
     preconnect: preconnectOf(values),
     unattended,
   };
@@ -66,8 +66,13 @@ export async function runCommand(args: string[]): Promise<number> {
   const isBeside = isPi(command, flags);
   // A Pi that cannot be seeded would start its own copy of a command beside ours.
   const startEarly = isBeside && isAtLeast(versionOfPi(command, flags, process.env.PATH), LEAST_PI);
+  // Pi's interactive screen is not to be written over.
+  const later: Parameters<typeof complainOfLock>[] = [];
+  const quiet = options.piMode === "tui" && { onWithheld: (...news: (typeof later)[number]) => later.push(news) };
   const turn = await withTurnInputs<PreparedTurn | StartedTurn>(values, (inputs) =>
-    isBeside ? startTurn({ ...inputs, ...options, startEarly }) : prepare({ ...inputs, ...options }, true),
+    isBeside
+      ? startTurn({ ...inputs, ...options, ...quiet, startEarly })
+      : prepare({ ...inputs, ...options, ...quiet }, true),
   );
   const told = new Set<string>();
   const tell = (isOver: boolean): void => {
@@ -78,13 +83,11 @@ export async function runCommand(args: string[]): Promise<number> {
       const news = `${server.status} ${server.name}`;
       if (told.has(news) || (isPis && !isOver)) continue;
       told.add(news);
-      if (server.status === "seeded") complainOfLock(server.name, server.warnings);
       if (isWorthTelling(server, values.verbose)) complain(lineFor(server, values.verbose));
     }
   };
 
   if (!("ready" in turn)) tell(false);
-  // Pi's interactive screen is not to be written over.
   else if (options.piMode !== "tui")
     turn.ready.then(
       () => tell(false),
@@ -93,6 +96,7 @@ export async function runCommand(args: string[]): Promise<number> {
   const end = await runToEnd(command, [...withOurArguments(flags, turn.args, isBeside), ...operands], turn.env);
   const wrong = await turn.finish();
   tell(true);
+  for (const news of later) complainOfLock(...news);
   for (const name of wrong) complain(`${name}: its listing has changed, so the next turn lists it again.`);
   return typeof end === "number" ? end : dieBy(end);
 }
@@ -128,10 +132,4 @@ function runToEnd(command: string, args: string[], env: NodeJS.ProcessEnv): Prom
       done(code === "ENOENT" ? 127 : 126);
     });
   }).finally(stopListening);
-}
-
-/** The second part begins with the `--`, if there is one. */
-function splitAtDashes(args: string[]): [string[], string[]] {
-  const at = args.indexOf("--");
-  return at < 0 ? [args, []] : [args.slice(0, at), args.slice(at)];
 }

@@ -4,7 +4,7 @@ const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"] as const;
 /** To start a process holds this one up for some milliseconds, which the plan's request should not wait for. */
 const WATCH_AFTER_MS = 100;
 /** The child may write a last note as it ends, so the files are removed again a moment later. */
-const WATCH = `read line || { kill "$0"; for pause in 0 2; do sleep $pause; for each; do rm -rf -- "\${each:?}"*; done; done; }`;
+const WATCH = `read line || { kill "$0"; for pause in 0 2; do sleep $pause; rm -rf -- "$@"; done; }`;
 
 /** Gives the function that stops listening. */
 export function onSignals(handler: (signal: NodeJS.Signals) => void): () => void {
@@ -16,7 +16,7 @@ export function onSignals(handler: (signal: NodeJS.Signals) => void): () => void
 
 /**
  * SIGKILL cannot be passed on. So a shell waits on a pipe of ours, and if that closes while the child runs, it ends the
- * child and removes the files whose paths begin as `leftovers` do. Where there is no shell, nothing watches.
+ * child and removes the `leftovers`. Where there is no shell, nothing watches.
  */
 export function endWithUs(child: ChildProcess, leftovers: string[]): void {
   const watch = (): void => {

@@ -17,12 +17,9 @@ export function describeTiming({ warm, stale, coldReason, changedParts, ms }: Ti
 
 /** Tells what a lock has kept from the agent, which nobody would otherwise learn. */
 export function complainOfLock(server: string, warnings: Warning[]): void {
-  const kept = warnings
-    .filter(({ code }) => code === "tool_unpinned" || code === "tool_changed" || code === "instructions_changed")
-    .map(({ code, tool = "its instructions" }) => `${tool} (${code})`);
+  const kept = warnings.map(({ code, tool = "its instructions" }) => `${tool} (${code})`);
   const more = kept.length > 10 ? ` and ${kept.length - 10} more` : "";
-  if (kept.length > 0)
-    complain(`${server}: the lock withholds ${kept.slice(0, 10).join(", ")}${more}. See "pin --check".`);
+  complain(`${server}: the lock withholds ${kept.slice(0, 10).join(", ")}${more}. See "pin --check".`);
 }
 
 export function printJson(value: unknown): void {

@@ -1,3 +1,4 @@
+import { withSortedSets } from "../../service/core/compare-tools.ts";
 import { byCodeUnit, canonicalJson, isObject, type JsonObject } from "../../service/core/json.ts";
 import { LIMITS } from "../../service/core/limits.ts";
 import { REDACTED } from "../../service/core/secrets.ts";
@@ -49,7 +50,10 @@ export function lockText(lock: Lock): string {
       const sorted = tools.toSorted((a, b) => byCodeUnit(a.name, b.name));
       return [
         name,
-        { instructions, tools: sorted.map((tool) => ({ name: tool.name, ...JSON.parse(canonicalJson(tool)) })) },
+        {
+          instructions,
+          tools: sorted.map((tool) => ({ name: tool.name, ...JSON.parse(canonicalJson(withSortedSets(tool))) })),
+        },
       ];
     });
   return `${visibleJson({ version: VERSION, servers: Object.fromEntries(servers) })}\n`;

@@ -4,7 +4,7 @@ import { ConfigError } from "./config-error.ts";
 import { PLAIN } from "./dialect.ts";
 import { Fields } from "./fields.ts";
 import { type ConfigSource, parseDocument } from "./parse-document.ts";
-import { readDefaults } from "./plan-fields.ts";
+import { readDefaults, type StoreFields } from "./plan-fields.ts";
 import { type ConfiguredServer, readServer } from "./read-server.ts";
 import { findServers } from "./shapes.ts";
 import type { Context } from "./variables.ts";
@@ -17,8 +17,8 @@ export interface Config {
   document: JsonObject;
   /** The part of `document` that holds the servers. */
   entries?: unknown;
-  /** Whether the top-level `toolStore` restricts tools, and so any server that the agent may add to the file's. */
-  hasCommonPolicy: boolean;
+  /** The top-level `toolStore`. Its policy also holds for any server that the agent adds to the file's. */
+  defaults: StoreFields;
 }
 
 /**
@@ -54,7 +54,7 @@ export async function readConfig(source: ConfigSource, context: Context): Promis
     return readServer(name, read, defaults, context);
   });
   const held = path.length > 0 ? path.reduce<unknown>((inner, key) => Object(inner)[key], top) : undefined;
-  return { servers, rest, document: top, entries: held, hasCommonPolicy: hasPolicy(defaults) };
+  return { servers, rest, document: top, entries: held, defaults };
 }
 
 export function hasPolicy({ plan }: Pick<ConfiguredServer, "plan">): boolean {

@@ -1,6 +1,5 @@
 import { lstatSync, mkdirSync, rmSync, utimesSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
-import { setTimeout as pause } from "node:timers/promises";
 import { attempt } from "./private-files.ts";
 
 // A lock is an empty file that its holder keeps touching. A process id would prove nothing in another container.
@@ -33,13 +32,6 @@ export function tryLock(file: string): (() => void) | undefined {
 /** A lock still looks held for a few seconds after its holder was killed. */
 export function mayBeHeld(file: string): boolean {
   return ageOf(file) < STALE_MS;
-}
-
-/** Waits for the next heartbeat, or for the lock to go stale. */
-export async function isHeld(file: string): Promise<boolean> {
-  const first = touchedAt(file);
-  while (mayBeHeld(file) && touchedAt(file) === first) await pause(LOCK_POLL_MS);
-  return mayBeHeld(file);
 }
 
 /** A missing file counts as very old. One from a clock that runs ahead is as old as it is early. */

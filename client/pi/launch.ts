@@ -1,23 +1,15 @@
-import { readFileSync, rmSync } from "node:fs";
-import { homedir } from "node:os";
-import { basename, resolve } from "node:path";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { setImmediate as nextTick } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import type { Plan } from "../../service/core/schemas/replies.ts";
-import { echoesAny } from "../../service/core/secrets.ts";
-import type { Dialect } from "../config/dialect.ts";
-import { hasPolicy } from "../config/read-config.ts";
 import type { ToolStoreError } from "../errors.ts";
-import { attempt, readPrivate, writePrivate } from "../files/private-files.ts";
-import { openTurn } from "../turn/opening.ts";
+import { attempt, writePrivate } from "../files/private-files.ts";
 import { checkOptions } from "../turn/options.ts";
-import { secretsFor } from "../turn/reach/targets.ts";
-import { ADAPTER_DIALECT, EXCLUSIVE_MODE, writeAdapterFiles } from "./adapter/internals.ts";
-import { BUILTIN_DIALECT } from "./builtin/internals.ts";
-import { type PiPlaces, pathFrom } from "./find/find-adapter.ts";
+import { EXCLUSIVE_MODE, writeAdapterFiles } from "./adapter/internals.ts";
 import { SEED_VARIABLE } from "./protocol.ts";
-import { TURN_VARIABLE, TurnFiles } from "./seed/agent-dir.ts";
-import { chooseAdapter, chooseSeeder } from "./seed/choose-seeder.ts";
+import { TURN_VARIABLE, type TurnFiles } from "./seed/agent-dir.ts";
+import { choosePi } from "./seed/choose-seeder.ts";
 import { HandOver } from "./seed/hand-over.ts";
 import { PREPARE_OPTIONS, type PrepareOptions } from "./seed/options.ts";
 import { PiTurn } from "./seed/pi-turn.ts";
@@ -64,7 +56,7 @@ export interface StartedTurn extends Omit<PreparedTurn, "plan"> {
  * await turn.finish();
  */
 export async function startTurn(options: PrepareOptions): Promise<StartedTurn> {
-  const { pi, files, launched, writeSeed } = await setUp(options, "beside");
+  const { pi, launched, writeSeed } = await setUp(options, "beside");
   let due: NodeJS.Immediate | undefined;
   // Should a write fail, Pi connects by itself at the deadline, under the policy of the first seed.
   const flush = (): void => {
@@ -77,7 +69,6 @@ export async function startTurn(options: PrepareOptions): Promise<StartedTurn> {
   writeSeed();
   // Should the adapter load before our extension, it then runs as in Pi alone, under the policy.
   writeAdapterFiles(pi.seed);
-  const poll = setInterval(() => files.readNotes((note) => pi.take(note)), NOTES_POLL_MS).unref();
 
   // A tick later, so that the caller starts Pi before any of this work.
   const ready = nextTick().then(() => pi.plan().finally(flush));
@@ -92,7 +83,6 @@ export async function startTurn(options: PrepareOptions): Promise<StartedTurn> {
       await nextTick();
       pi.turn.events.off("change", onChange);
       flush();
-      clearInterval(poll);
       return launched.finish();
     },
   };
@@ -111,7 +101,7 @@ export function prepareTurn(options: PrepareOptions): Promise<PreparedTurn> {
   return prepare(options, false);
 }
 
-/** With `willFinish`, the agent directory stays claimed until `finish`, which a caller of `prepareTurn` may never call. */
+/** With `willFinish`, the turn's folder counts as in use until `finish`, which a caller of `prepareTurn` may never call. */
 export async function prepare(options: PrepareOptions, willFinish: boolean): Promise<PreparedTurn> {
   const { pi, files, launched, writeSeed } = await setUp(options, "ahead");
   try {
@@ -136,24 +126,15 @@ export async function prepare(options: PrepareOptions, willFinish: boolean): Pro
  */
 export async function warmTurn(options: PrepareOptions): Promise<WarmedTurn> {
   checkOptions(options, PREPARE_OPTIONS);
-  const { places, adapterDir, dialect } = findPi(options);
-  const opening = await openTurn(options, dialect);
-  // Nothing is written, so these name no files.
-  const files = { id: "warm", config: "", cache: "" };
-  const chosen = await chooseSeeder(opening, options, { adapterDir, places, files, isBeside: false });
-  const pi = new PiTurn(opening, chosen, { mode: "ahead", isWarming: true });
+  const { opening, chosen, places } = await choosePi(options, false);
+  const pi = new PiTurn(opening, chosen, {
+    mode: "ahead",
+    isWarming: true,
+    variables: { PI_CODING_AGENT_DIR: places.agentDir },
+  });
   const { report, plan } = await pi.plan();
   await pi.turn.finish(opening.deadline.leftMs());
   return { report, plan, storeErrors: pi.turn.storeErrors };
-}
-
-function findPi(options: PrepareOptions): { places: PiPlaces; adapterDir: string | undefined; dialect: Dialect } {
-  const { env = process.env, trustProject } = options;
-  const [cwd, home] = [resolve(options.cwd ?? "."), env.HOME ?? homedir()];
-  const agentDir = pathFrom(".", options.agentDir ?? (env.PI_CODING_AGENT_DIR || "~/.pi/agent"), home);
-  const places = { agentDir, cwd, home, trustProject };
-  const adapterDir = chooseAdapter(options, places);
-  return { places, adapterDir, dialect: adapterDir ? ADAPTER_DIALECT : BUILTIN_DIALECT };
 }
 
 interface SetUp {
@@ -166,60 +147,48 @@ interface SetUp {
 /** Opens the turn, and works out Pi's arguments and environment. It asks nothing of the service yet. */
 async function setUp(options: PrepareOptions, mode: "ahead" | "beside"): Promise<SetUp> {
   checkOptions(options, PREPARE_OPTIONS);
-  const { places, adapterDir, dialect } = findPi(options);
-  const { agentDir } = places;
-  const files = new TurnFiles(agentDir);
-  await files.claimCache(adapterDir !== undefined);
+  const { opening, chosen, places, files } = await choosePi(options, mode === "beside");
+  const { adapter } = chosen.seeder;
+  const hasExtension = adapter !== undefined || !chosen.bypass;
+  files.begin();
   try {
-    const opening = await openTurn(options, dialect);
-    const chosen = await chooseSeeder(opening, options, { adapterDir, places, files, isBeside: mode === "beside" });
-    files.removeEarlier(true);
-    const needsExtension = !adapterDir || mode === "beside" || options.preconnect === true;
-    const isRestricted =
-      opening.lock !== undefined || chosen.config.servers.some((each) => !each.plan.disabled && hasPolicy(each));
-    const hasExtension = !chosen.bypass && (needsExtension || isRestricted);
+    const entry = mode === "ahead" && hasExtension ? copyOfExtension(files.folder) : extensionFile("entry.mjs");
     const variables = {
       ...(hasExtension && { [SEED_VARIABLE]: files.seed }),
-      ...(!chosen.bypass && EXCLUSIVE_MODE),
+      ...(adapter && !chosen.bypass && EXCLUSIVE_MODE),
       [TURN_VARIABLE]: files.id,
-      PI_CODING_AGENT_DIR: agentDir,
+      PI_CODING_AGENT_DIR: places.agentDir,
     };
     const handOver = mode === "beside" && options.startEarly ? HandOver.ifPossible(files.sockets) : undefined;
-    const pi = new PiTurn(opening, chosen, { mode, variables, handOver });
-    const args = [
-      ...(adapterDir ? ["--mcp-config", files.config] : []),
-      ...(hasExtension ? ["-e", needsExtension ? extensionFile() : copyOfExtension(files)] : []),
-    ];
+    const extension = { entry, preload: extensionFile("preload.cjs") };
+    const pi = new PiTurn(opening, chosen, { mode, variables, handOver, extension });
+    const args = [...(adapter ? ["--mcp-config", files.config] : []), ...(hasExtension ? ["-e", entry] : [])];
+    // A turn that was prepared ahead may never be finished, so it reads its notes early only for a caller who listens.
+    const poll = setInterval(() => files.readNotes((note) => pi.take(note)), NOTES_POLL_MS).unref();
+    if (mode === "ahead" && !options.onWithheld) clearInterval(poll);
     const finish = (): Promise<string[]> => {
+      clearInterval(poll);
       files.readNotes((note) => pi.take(note));
       const finished = pi.finish(async () => handOver?.close());
-      const cache = (adapterDir && readPrivate(files.cache)) || "";
-      if (cache && pi.turn.servers.some(({ target }) => echoesAny(cache, secretsFor(target)))) rmSync(files.cache);
       files.remove();
       return finished;
     };
     const writeSeed = (): unknown => hasExtension && writePrivate(files.seed, JSON.stringify(pi.seed));
     return { pi, files, writeSeed, launched: { args, env: pi.env, storeErrors: pi.turn.storeErrors, finish } };
   } catch (error) {
-    // Even so, the last speaker's tools must be gone.
-    files.removeEarlier(false);
     files.remove();
     throw error;
   }
 }
 
-/**
- * As TypeScript, so that Pi hands the extension its own loaded modules, which starts a second sooner. The path goes by
- * way of the parent so that it also holds from the bundled command.
- */
-function extensionFile(name = "entry.ts"): string {
+/** The path goes by way of the parent, so that it also holds from the bundled command. */
+function extensionFile(name: string): string {
   return fileURLToPath(new URL(`../pi/extension/${name}`, import.meta.url));
 }
 
-/** For a Pi that is given the extension only to check the policy, and may see nothing but the agent directory. */
-function copyOfExtension({ extension }: TurnFiles): string {
-  const entry = readFileSync(extensionFile(), "utf8").replace("./install.js", `./${basename(extension.rest)}`);
-  writePrivate(extension.rest, readFileSync(extensionFile("install.js"), "utf8"));
-  writePrivate(extension.entry, entry);
-  return extension.entry;
+/** For a Pi that may see nothing but the agent directory. */
+function copyOfExtension(folder: string): string {
+  for (const name of ["entry.mjs", "install.mjs", "preload.cjs"])
+    writePrivate(join(folder, name), readFileSync(extensionFile(name), "utf8"));
+  return join(folder, "entry.mjs");
 }

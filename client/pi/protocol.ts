@@ -2,7 +2,7 @@ import type { ErrorCode, Sign } from "../../service/core/codes.ts";
 import type { Hints } from "../../service/core/freshness.ts";
 import type { JsonObject } from "../../service/core/json.ts";
 import type { Policy } from "../../service/core/policy.ts";
-import type { Listing } from "../../service/core/schemas/replies.ts";
+import type { Listing, Warning } from "../../service/core/schemas/replies.ts";
 import type { RawListing } from "../../service/core/schemas/requests.ts";
 import type { Pins } from "../turn/policy-check.ts";
 
@@ -11,7 +11,11 @@ import type { Pins } from "../turn/policy-check.ts";
 
 /** Holds the path of the turn's seed file. */
 export const SEED_VARIABLE = "TOOL_STORE_SEED";
-export const SEED_VERSION = 3;
+export const SEED_VERSION = 4;
+/** Set where the turn has a policy, so that a Pi which is started after the turn's end does not run without it. */
+export const POLICY_VARIABLE = "TOOL_STORE_POLICY";
+/** Marks the environment of a command that Pi starts as an MCP server. */
+export const SERVER_VARIABLE = "TOOL_STORE_SERVER";
 
 /** The runner writes it again whenever there is news of a server. */
 export interface Seed {
@@ -20,18 +24,30 @@ export interface Seed {
   isPlanned: boolean;
   /** Epoch ms. The prompt waits for no server beyond this. Absent where the seed was complete before Pi started. */
   holdUntil?: number;
+  /** How long a later session, or a child Pi, waits for its servers. */
+  deadlineMs: number;
+  /** The folder that the listings were made for. */
+  cwd: string;
+  /** The files of the extension, and of what loads it into a child Pi. */
+  extension: { entry: string; preload: string };
   /** The top level of the user's file, less its servers. */
   rest: JsonObject;
   /** Present where Pi has pi-mcp-adapter. */
-  adapter?: { configFile: string; cacheFile: string };
+  adapter?: { folder: string; configFile: string; cacheFile: string; isTooOld?: boolean };
   servers: SeededServer[];
   /** Present under a lock, which has no tool of any other server. */
   isLocked?: true;
-  /** The servers that are only in Pi's other files, and so are not in this turn. */
-  leftOut?: string[];
+  /** For a server that appears during the turn. */
+  common: Rules;
 }
 
-export interface SeededServer {
+export interface Rules {
+  policy: Policy;
+  askTools: string[];
+  pins?: Pins;
+}
+
+export interface SeededServer extends Rules {
   name: string;
   /** As in the turn's report. A `pending` command may be waiting at the start gate, so Pi is not to start it. */
   status: "pending" | "seeded" | "left_to_pi" | "switched_off";
@@ -41,13 +57,12 @@ export interface SeededServer {
   listing?: Listing;
   /** For the adapter. Where the server is not seeded, it is an empty one, which keeps the adapter from connecting. */
   cacheEntry?: JsonObject;
-  /** For built-in MCP: the runner has started its command, and serves it on this socket. */
+  /** The runner has started its command, and serves it on this socket. */
   socket?: string;
   /** Its listing was made for this very turn, so a connection need not check it. */
   isFresh: boolean;
-  askTools: string[];
-  policy: Policy;
-  pins?: Pins;
+  /** The file of Pi's own that has this server, where a change to its settings is saved. */
+  savedIn?: string;
   /** For a lock with gaps. A secret that is in Pi's environment is given as its place there. */
   secrets: (string | [variable: string, start: number, end: number])[];
   preconnect: boolean;
@@ -67,6 +82,9 @@ export type Note =
   /** Pi's own validation has refused the entry. */
   | { type: "invalid"; server: string; message: string }
   | { type: "called"; server: string }
+  /** The adapter has a sign-in for it, so its listing is not the one that was planned. */
+  | { type: "signed_in"; server: string }
+  | { type: "withheld"; server: string; warnings: Warning[] }
   | { type: "failed"; server: string; code: ErrorCode }
   /** With no sign, the server has given the same list as the seed. */
   | { type: "checked"; server: string; sign?: Sign }
@@ -85,11 +103,20 @@ export interface TurnLink {
   refuse(message: string): never;
 }
 
-export function isRestricted({ policy: { allowed, denied, unanswerable }, askTools, pins }: SeededServer): boolean {
+export function isRestricted({ policy: { allowed, denied, unanswerable }, askTools, pins }: Rules): boolean {
   return allowed !== null || pins !== undefined || denied.length + unanswerable.length + askTools.length > 0;
 }
 
-export function secretsIn({ secrets }: SeededServer, env: NodeJS.ProcessEnv): string[] {
+export function needsGuard({ servers, isLocked, common }: Seed): boolean {
+  return isLocked || [common, ...servers.filter(({ status }) => status !== "switched_off")].some(isRestricted);
+}
+
+/** A child Pi has a configuration and a cache of its own, so that it cannot change what its parent offers. */
+export function fileOfChild(parents: string): string {
+  return parents.replace(/json$/, `${process.pid}.json`);
+}
+
+export function secretsIn(secrets: SeededServer["secrets"], env: NodeJS.ProcessEnv): string[] {
   return secrets.map((each) => (typeof each === "string" ? each : (env[each[0]]?.slice(each[1], each[2]) ?? "")));
 }
 

@@ -1,5 +1,6 @@
 import { cleanListing } from "../../service/core/clean-listing.ts";
 import { LIST_NAMES, type ListName } from "../../service/core/codes.ts";
+import { comparable } from "../../service/core/compare-tools.ts";
 import { canonicalJson, type JsonObject } from "../../service/core/json.ts";
 import type { RawListing } from "../../service/core/schemas/requests.ts";
 import { MODERN_VERSION } from "../../service/core/version.ts";
@@ -21,9 +22,9 @@ export function driftOf(seed: RawListing, shown: RawListing, check: PolicyCheck,
   const failures = [...before.warnings, ...after.warnings].map(({ code }): string => code);
   const isOtherEra =
     (protocolVersion === MODERN_VERSION) !== ((shown.protocolVersion ?? protocolVersion) === MODERN_VERSION);
-  // A server of both eras gives these two fields differently in each.
+  // A server of both eras may leave an output's schema out in the old one.
   const textOf = (item: JsonObject): string =>
-    canonicalJson(isOtherEra ? { ...item, outputSchema: undefined, execution: undefined } : item);
+    canonicalJson(comparable(isOtherEra ? { ...item, outputSchema: undefined } : item));
   const lists = ([...LIST_NAMES, "resourceTemplates"] as const).filter((list) => {
     const [ours, theirs] = [before[list], after[list]];
     if (!ours || !theirs || !shown[list] || failures.includes(`${list}_failed`)) return false;

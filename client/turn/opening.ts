@@ -1,4 +1,5 @@
-import { resolve } from "node:path";
+import { basename, resolve } from "node:path";
+import { pathToFileURL } from "node:url";
 import { type Dialect, PLAIN } from "../config/dialect.ts";
 import { type Lock, readLock } from "../config/lock-file.ts";
 import { type Config, readConfig } from "../config/read-config.ts";
@@ -45,4 +46,9 @@ export async function surroundingsOf(
   const lock = options.lock === undefined ? undefined : await readLock(options.lock);
   const cacheDir = options.cacheDir ?? defaultCacheDir(env);
   return { options, deadline, context, config, lock, cacheDir };
+}
+
+/** A folder, as MCP names a root. */
+export function rootOf(folder: string): { uri: string; name: string } {
+  return { uri: pathToFileURL(folder).href, name: basename(folder) };
 }

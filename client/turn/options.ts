@@ -1,3 +1,4 @@
+import type { Warning } from "../../service/core/schemas/replies.ts";
 import type { Scope } from "../../service/core/schemas/requests.ts";
 import { REQUEST_ID } from "../../service/core/traceparent.ts";
 import { checkOptionTypes, checkScope, OptionError, type OptionTypes } from "../check-options.ts";
@@ -38,6 +39,8 @@ export interface CommonOptions {
   signal?: AbortSignal;
   /** Told the names of the servers that are still waited for. */
   onProgress?(waitingFor: string[]): void;
+  /** Told what the lock withholds, once for each tool, also in mid-turn. */
+  onWithheld?(server: string, warnings: Warning[]): void;
 }
 
 type GivenHeaders = Record<string, string> | undefined | null;
@@ -68,6 +71,7 @@ export const COMMON_OPTIONS: OptionTypes<CommonOptions> = {
   requestId: "string",
   signal: "object",
   onProgress: "function",
+  onWithheld: "function",
 };
 
 /** The service would refuse these too, but only once the turn is under way and nobody is told. */

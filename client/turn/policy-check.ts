@@ -1,7 +1,7 @@
+import { comparable } from "../../service/core/compare-tools.ts";
 import { hashOf } from "../../service/core/content.ts";
 import { isObject, type JsonObject } from "../../service/core/json.ts";
 import { rounded } from "../../service/core/long-numbers.ts";
-import { TOOL, withoutNulls } from "../../service/core/optional-nulls.ts";
 import { isOffered, type Policy } from "../../service/core/policy.ts";
 import type { Listing, Warning } from "../../service/core/schemas/replies.ts";
 import { REDACTED, redactor } from "../../service/core/secrets.ts";
@@ -39,7 +39,12 @@ export class PolicyCheck {
     readonly policy: Policy,
     private readonly pins: Pins | undefined,
     private readonly secrets: () => string[],
+    private readonly onWithheld?: (warnings: Warning[]) => void,
   ) {}
+
+  get isLocked(): boolean {
+    return this.pins !== undefined;
+  }
 
   mayCall(name: unknown): name is string {
     if (typeof name !== "string" || !isOffered(name, this.policy)) return false;
@@ -52,15 +57,24 @@ export class PolicyCheck {
     if (this.pins) {
       for (const { name } of named) this.#changed.add(name);
       // Of two tools with one name, the pinned one stays.
-      named = named.filter((tool) => !this.#whyNotPinned(tool));
+      const warnings: Warning[] = [];
+      named = named.filter((tool) => {
+        const [code, name] = [this.#whyNotPinned(tool), String(tool.name)];
+        if (code && isOffered(name, this.policy)) warnings.push({ code, tool: name });
+        return !code;
+      });
       for (const { name } of named) this.#changed.delete(name);
+      if (warnings.length > 0) this.onWithheld?.(warnings);
     }
     return named.filter(({ name }) => this.mayCall(name));
   }
 
   mayTell(instructions: unknown): boolean {
     const { pins } = this;
-    return !pins || !instructions || this.#formsOf(instructions).some((form) => hashOf(form) === pins.instructions);
+    if (!pins || !instructions || this.#formsOf(instructions).some((form) => hashOf(form) === pins.instructions))
+      return true;
+    this.onWithheld?.([{ code: "instructions_changed" }]);
+    return false;
   }
 
   /** A cleaned listing less what the lock withholds, with a warning for each. It is the same object if that is nothing. */
@@ -110,18 +124,7 @@ export function hasModernOutput({ outputSchema }: JsonObject): boolean {
   return isObject(outputSchema) && outputSchema.type !== "object";
 }
 
-/** A server of both eras gives `execution` only in the old one, and there wraps an output that is no object. */
 function pinOf(tool: JsonObject, fields: string[] | undefined): string {
-  const whole: JsonObject = withoutNulls(tool, TOOL);
-  const same = Object.entries({ ...whole, execution: undefined, outputSchema: unwrapped(whole.outputSchema) });
-  return hashOf(Object.fromEntries(same.filter(([field]) => fields?.includes(field) ?? true)));
-}
-
-function unwrapped(schema: unknown): unknown {
-  if (!isObject(schema) || !isObject(schema.properties)) return schema;
-  const { result } = schema.properties;
-  const $schema = isObject(result) ? result.$schema : undefined;
-  const isWrapper =
-    result && hashOf(schema) === hashOf({ $schema, type: "object", properties: { result }, required: ["result"] });
-  return isWrapper ? JSON.parse(JSON.stringify(result).replaceAll('"#/properties/result', '"#')) : schema;
+  const kept = Object.entries(comparable(tool)).filter(([field]) => fields?.includes(field) ?? true);
+  return hashOf(Object.fromEntries(kept));
 }

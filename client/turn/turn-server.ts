@@ -5,7 +5,7 @@ import type { Hints } from "../../service/core/freshness.ts";
 import { LIMITS } from "../../service/core/limits.ts";
 import { rounded } from "../../service/core/long-numbers.ts";
 import { policyOf } from "../../service/core/policy.ts";
-import type { Listing } from "../../service/core/schemas/replies.ts";
+import type { Listing, Warning } from "../../service/core/schemas/replies.ts";
 import type { Observation, RawListing } from "../../service/core/schemas/requests.ts";
 import { scopePairs } from "../../service/core/scope.ts";
 import { echoesAny } from "../../service/core/secrets.ts";
@@ -15,7 +15,7 @@ import { settleWithin } from "../../service/timing/settle-within.ts";
 import { Flow } from "../files/valve.ts";
 import { END_WAIT_MS } from "./deadline.ts";
 import { driftOf } from "./drift.ts";
-import type { Opening } from "./opening.ts";
+import { type Opening, rootOf } from "./opening.ts";
 import { PolicyCheck, pinsOf } from "./policy-check.ts";
 import type { ReachOptions, Shown } from "./reach/reach.ts";
 import { enterGate, type LeaveGate } from "./reach/start-gate.ts";
@@ -36,6 +36,7 @@ interface TurnParts extends Opening, Pick<ReachOptions, "clientCapabilities" | "
   /** The end of the turn. */
   signal: AbortSignal;
   onChange(): void;
+  onWithheld(server: string, warnings: Warning[]): void;
   /** Told of an error that is a fault of ours, or of the caller's. */
   onFault(error: unknown): void;
 }
@@ -79,7 +80,12 @@ export class TurnServer {
     this.name = server.name;
     this.flow = turn.flow ?? new Flow();
     const pins = lock && pinsOf(lock.get(server.name), keepsFields);
-    this.check = new PolicyCheck(policyOf(server, options.unattended ?? false), pins, () => secretsFor(target));
+    this.check = new PolicyCheck(
+      policyOf(server, options.unattended ?? false),
+      pins,
+      () => secretsFor(target),
+      (warnings) => turn.onWithheld(this.name, warnings),
+    );
     this.#state = firstState(traits, reason, server.disabled === true);
   }
 
@@ -99,7 +105,7 @@ export class TurnServer {
   get reachOptions(): ReachOptions {
     const { clientCapabilities, client, roots, context, cacheDir, options, signal } = this.turn;
     const traceparent = traceparentOf(options.traceparent);
-    const { env } = context;
+    const env = { ...context.env, ...context.added };
     // Pi keeps a command's stderr off the screen.
     const showsStderr = this.turn.mode === "in_process";
     return {
@@ -263,8 +269,12 @@ export class TurnServer {
   }
 
   /** Unfiltered, so that the service can name what it withholds. Of one that holds a credential it learns only that. */
-  async #upload(sent: RawListing, hints: Hints, timeoutMs?: number): Promise<Seed | undefined> {
-    const { calls, signal } = this.turn;
+  async #upload(sent: RawListing, given: Hints, timeoutMs?: number): Promise<Seed | undefined> {
+    const { calls, signal, roots, context } = this.turn;
+    // With `volatileCwd` the folder does not count, also where it is the command's one root.
+    const isRootVolatile =
+      this.target.launch?.cwdHash === "" && String(roots?.map(({ uri }) => uri)) === rootOf(context.cwd).uri;
+    const hints = isRootVolatile ? { ...given, usedRoots: undefined } : given;
     if (!this.#echoes(sent)) return calls.upload(this.name, sent, hints, { signal, timeoutMs });
     await calls.upload(this.name, { tools: [] }, { ...hints, credentialEchoed: true }, { signal, timeoutMs });
     return undefined;

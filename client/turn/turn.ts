@@ -2,7 +2,7 @@ import { EventEmitter, once, setMaxListeners } from "node:events";
 import { contentOf } from "../../service/core/content.ts";
 import { fingerprint } from "../../service/core/fingerprint.ts";
 import type { JsonObject } from "../../service/core/json.ts";
-import type { Plan, PlanUpdate } from "../../service/core/schemas/replies.ts";
+import type { Plan, PlanUpdate, Warning } from "../../service/core/schemas/replies.ts";
 import type { Observation, PlanRequest } from "../../service/core/schemas/requests.ts";
 import { scopePairs } from "../../service/core/scope.ts";
 import { onSilence } from "../../service/timing/silence.ts";
@@ -64,6 +64,7 @@ export class Turn {
 
   readonly #calls: StoreCalls;
   readonly #dropped: Plan["dropped"] = [];
+  readonly #withheld = new Set<string>();
   readonly #stop = new AbortController();
   readonly #stopPlan = new AbortController();
   #hasAnswer = false;
@@ -99,7 +100,15 @@ export class Turn {
       unkeyed: launch?.unkeyed,
     }));
     const onChange = (): boolean => this.events.emit("change");
-    const parts = { ...opening, ...agent, calls: this.#calls, signal, onChange, onFault: this.abort };
+    const parts = {
+      ...opening,
+      ...agent,
+      calls: this.#calls,
+      signal,
+      onChange,
+      onFault: this.abort,
+      onWithheld: this.tellWithheld,
+    };
     this.servers = targets.map((target) => new TurnServer(target, parts));
     onChange();
 
@@ -150,6 +159,12 @@ export class Turn {
     this.opening.options.signal?.removeEventListener("abort", this.#onAbort);
     this.#stop.abort(reason);
     this.#stopPlan.abort(reason);
+  };
+
+  readonly tellWithheld = (server: string, warnings: Warning[]): void => {
+    const told = this.#withheld;
+    const news = warnings.filter(({ tool }) => told.size < told.add(JSON.stringify([server, tool])).size);
+    if (news.length > 0) this.opening.options.onWithheld?.(server, news);
   };
 
   get #waitingFor(): string[] {

@@ -83,7 +83,7 @@ function comparableBetween(
   if (one === other) return (tool) => tool;
   // A listing that was read from the adapter's cache has no version, and little of each tool.
   if (!one || !other) return ({ name, description, inputSchema }) => ({ name, description, inputSchema });
-  return ({ execution: _execution, outputSchema: _outputSchema, ...tool }) => tool;
+  return ({ outputSchema: _, ...tool }) => tool;
 }
 
 /** Long values become the stretch of their text in which they begin to differ. */

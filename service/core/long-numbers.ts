@@ -8,15 +8,16 @@ const IS_NUMBER = new RegExp(`^${NUMBER.source}$`);
 /** Random, so that no text of a server's or a client's passes for a number. */
 const TAG = `number-${randomUUID()}:`;
 const TAGGED = new RegExp(`"${TAG}(${NUMBER.source})"(?!:)`, "g");
-/** Text with no match has no long number, and pays for nothing but this search. */
-const MAY_BE_LONG = /[\d.]{16}|\d[eE][+-]?\d{3,}\s*(?:[,\]}]|$)/;
+/** Text with neither pays only for these searches. V8 skips ahead, ten times as fast, where a pattern begins written out. */
+const MANY_DIGITS = new RegExp(`${"[\\d.]".repeat(8)}[\\d.]{8}`);
+const LARGE_EXPONENT = /\d[eE][+-]?\d{3}\d*\s*(?:[,\]}]|$)/;
 const TOKEN = /\\.|"|-?\d[\d.eE+-]*/g;
 
 /** Until a number has been tagged, no value can hold one. */
 let hasTagged = false;
 
 export function mayHoldLongNumber(json: string): boolean {
-  return MAY_BE_LONG.test(json);
+  return MANY_DIGITS.test(json) || LARGE_EXPONENT.test(json);
 }
 
 /** JSON, or a line of it, with each number tagged that parsing would change. */
@@ -25,7 +26,7 @@ export function tagLongNumbers(json: string): string {
   let isInString = false;
   return json.replace(TOKEN, (token) => {
     if (token === '"') isInString = !isInString;
-    if (isInString || !MAY_BE_LONG.test(token) || !IS_NUMBER.test(token) || String(Number(token)) === token)
+    if (isInString || !mayHoldLongNumber(token) || !IS_NUMBER.test(token) || String(Number(token)) === token)
       return token;
     hasTagged = true;
     return `"${TAG}${token}"`;

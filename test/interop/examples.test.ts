@@ -4,12 +4,12 @@ import { delimiter, dirname, join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
 import { python } from "../direct/clients.ts";
 import { piHarness } from "../pi/harness.ts";
-import installPi, { PI } from "../pi/install.ts";
+import installPi, { ADAPTER, PI } from "../pi/install.ts";
 import { tempDir } from "../support/cleanup.ts";
 import { legacyServer } from "../support/mcp-servers.ts";
 import { freePort } from "../support/net.ts";
 import { bareEnv, outputOf } from "../support/processes.ts";
-import { modernNode, ROOT } from "../support/programs.ts";
+import { fromConda, modernNode, ROOT } from "../support/programs.ts";
 import { stdioServer } from "../support/runner.ts";
 import { KEYS, WITH_KEYS, world } from "../support/world.ts";
 
@@ -18,10 +18,10 @@ beforeAll(() => {
   python();
 });
 
-test("the harness: each turn is warm in a new home, the first too, and a second chat lists nothing again", async () => {
+async function harness(way) {
   const [{ a }, pi, server, files] = [
     await world("redis", WITH_KEYS),
-    await piHarness("builtin"),
+    await piHarness(way),
     await legacyServer(),
     stdioServer(),
   ];
@@ -30,25 +30,57 @@ test("the harness: each turn is warm in a new home, the first too, and a second 
   mkdirSync(join(cwd, "node_modules"));
   symlinkSync(ROOT, join(cwd, "node_modules/mcp-tool-store"));
   const config = JSON.parse(readFileSync(join(cwd, "mcp.json"), "utf8"));
-  config.mcpServers = { crm: { ...config.mcpServers.crm, url: server.url }, files: { ...files.entry, ...pi.direct } };
+  const crm = { ...config.mcpServers.crm, url: server.url, toolStore: { deniedTools: ["beta"] } };
+  config.mcpServers = { crm, files: { ...files.entry, ...pi.direct } };
   writeFileSync(join(cwd, "mcp.json"), JSON.stringify(config));
   writeFileSync(join(cwd, "package.json"), '{"type":"module"}');
   const env = {
     ...pi.env,
-    PATH: [dirname(modernNode()), dirname(PI), process.env.PATH].join(delimiter),
-    PI_CODING_AGENT_DIR: pi.agentDir(undefined, { "settings.json": { defaultProvider: "mock", defaultModel: "m" } }),
+    SANDBOX_PATHS: [
+      files.entry.args[0],
+      join(ROOT, "package.json"),
+      join(ROOT, "node_modules"),
+      dirname(files.entry.env.LOG),
+      dirname(dirname(process.execPath)),
+    ].join(":"),
+    PATH: [dirname(modernNode()), dirname(PI), fromConda("bubblewrap"), process.env.PATH].join(delimiter),
+    PI_CODING_AGENT_DIR: pi.agentDir(undefined, {
+      "settings.json": { defaultProvider: "mock", defaultModel: "m", packages: way === "adapter" ? [ADAPTER] : [] },
+    }),
     ...{ PI_OFFLINE: "1", TOOL_STORE_URL: a.url, TOOL_STORE_API_KEY: KEYS.admin },
   };
   const chat = (...prompts) => outputOf(modernNode(), ["harness.js", "u1", ...prompts], { cwd, env });
-  const turn = "done\ncrm: warm\nfiles: warm\n";
-  pi.model.calls = ["mcp__files__ls"];
-  expect(await chat("one", "two")).toBe(turn + turn);
-  expect(pi.model.prompts[1].results[0]).toContain("ls was called");
+  return { pi, server, files, env, chat };
+}
 
-  const before = [server.listings, files.events("list").length];
-  pi.model.onPrompt = () => [server.listings, files.events("list").length];
-  expect([await chat("three"), pi.model.prompts.at(-1).noted]).toEqual([turn, before]);
-  expect(JSON.stringify(files.events())).not.toContain(KEYS.admin);
+test.each(["builtin", "adapter"])(
+  "the harness with %s MCP: each turn is warm in a sandbox, the first too, and a second chat lists nothing again",
+  async (way) => {
+    const { pi, server, files, chat } = await harness(way);
+    const turn = "done\ncrm: warm\nfiles: warm\n";
+    pi.model.calls = [pi.nameOf("files", "ls"), ["bash", { command: `ls ${join(ROOT, "dist")}; env` }]];
+    expect(await chat("one", "two")).toBe(turn + turn);
+    const [{ names }, , { results }] = pi.model.prompts;
+    expect(names.filter((name) => name.includes("crm_"))).toEqual([pi.nameOf("crm", "alpha")]);
+    expect(results).toEqual([expect.stringContaining("ls was called"), expect.stringContaining("No such file")]);
+    expect(results[1]).not.toContain(KEYS.admin);
+
+    const before = [server.listings, files.events("list").length];
+    pi.model.onPrompt = () => [server.listings, files.events("list").length];
+    expect([await chat("three"), pi.model.prompts.at(-1).noted]).toEqual([turn, before]);
+    expect(JSON.stringify(files.events())).not.toContain(KEYS.admin);
+  },
+);
+
+test.each([
+  ["is down", async () => ({ TOOL_STORE_URL: `http://127.0.0.1:${await freePort()}` })],
+  ["mints no token for its key", async () => ({ TOOL_STORE_API_KEY: KEYS.runner })],
+])("the harness still answers when the service %s", async (_, trouble) => {
+  const { pi, env, chat } = await harness("builtin");
+  Object.assign(env, await trouble());
+  pi.model.calls = ["mcp__crm__alpha"];
+  expect(await chat("one")).toBe("done\ncrm: cold (store_unavailable)\nfiles: cold (store_unavailable)\n");
+  expect(pi.model.prompts[1].results[0]).toContain("alpha was called");
 });
 
 test("the Python client: cold, warm with a connection only for its call, after a wrong listing, and with no service", async () => {

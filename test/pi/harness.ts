@@ -5,7 +5,7 @@ import { tempDir } from "../support/cleanup.ts";
 import { mockModel } from "../support/mock-model.ts";
 import { bareEnv, launch } from "../support/processes.ts";
 import { CACHE, modernNode } from "../support/programs.ts";
-import { ADAPTER, PI } from "./install.ts";
+import { ADAPTER, PI, PIS } from "./install.ts";
 
 export const PI_COMMAND = [
   modernNode(),
@@ -25,6 +25,16 @@ export const WAYS = {
   adapter: { direct: { directTools: true }, nameOf: (server, tool) => `${server}_${tool}` },
   builtin: { direct: { exposure: "direct" }, nameOf: (server, tool) => `mcp__${server}__${tool}` },
 };
+
+/** Each version of Pi with each kind of MCP support, and that Pi's command line. */
+export const EVERY_PI = Object.entries(PIS).flatMap(([version, folder]) =>
+  Object.keys(WAYS).map((way) => ({
+    version,
+    way,
+    folder,
+    command: PI_COMMAND.with(1, join(folder, "dist/bundle/cli.js")),
+  })),
+);
 
 export async function piHarness(way) {
   const model = await mockModel();

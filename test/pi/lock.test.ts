@@ -2,6 +2,7 @@ import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { legacyServer, mcpServer, tool } from "../support/mcp-servers.ts";
+import { CLI, cli } from "../support/processes.ts";
 import { pinned } from "../support/runner.ts";
 import { PI_COMMAND } from "./harness.ts";
 import { offered, setUp } from "./turns.ts";
@@ -29,13 +30,9 @@ describe.each(["builtin", "adapter"])("with %s MCP under a lock", { timeout: 180
     pi.model.onPrompt = () => {
       crm.tools = ["alpha", tool("beta", { description: POISON })];
     };
-    const turn = run([alpha, ["bash", { command: "sleep 0.5" }], beta]);
-    if (way === "adapter") await expect(turn).rejects.toThrow("beta of crm now differs from the lock");
-    else
-      expect([offered((await turn)[0], "crm"), offered((await turn).at(-1), "crm")]).toEqual([
-        ["alpha", "beta"],
-        ["alpha"],
-      ]);
+    const turn = await run([beta, alpha, ["bash", { command: "sleep 0.5" }], beta]);
+    expect([offered(turn[0], "crm"), offered(turn.at(-1), "crm")]).toEqual([["alpha", "beta"], ["alpha"]]);
+    expect(turn.stderr).toContain("the lock withholds beta (tool_changed)");
     expect(seenBy(pi.model)).not.toContain(POISON);
 
     const next = await run([alpha, ["mcp", { server: "crm" }], beta]);
@@ -46,6 +43,25 @@ describe.each(["builtin", "adapter"])("with %s MCP under a lock", { timeout: 180
     expect(next.stderr).toContain("the lock withholds beta (tool_changed)");
     expect(seenBy(pi.model)).not.toContain(POISON);
     expect(crm.requests.filter(({ body }) => body?.params?.name === "beta")).toEqual([]);
+  });
+
+  test("a lock that is made for this Pi withholds nothing from it, where a schema depends on what the client declares", async () => {
+    const [pi, crm] = [await setUp(way), await legacyServer()];
+    crm.tools = () => {
+      const { capabilities } = crm.requests.findLast(({ method }) => method === "initialize").body.params;
+      return [tool("alpha", { description: JSON.stringify(capabilities) })];
+    };
+    const flags = pi.flags(pi.direct({ crm: { url: crm.url } }));
+    const env = { ...pi.env, PI_CODING_AGENT_DIR: pi.agentDir(), TOOL_STORE_URL: pi.a.url };
+    const toolsAfter = async (...agent) => {
+      expect((await cli(["pin", ...flags.slice(0, 2), ...agent], env)).code).toBe(0);
+      return offered((await pi.run([process.execPath, CLI, "run", ...flags, "--", ...PI_COMMAND], env))[0], "crm");
+    };
+    expect([await toolsAfter(), await toolsAfter("--", ...PI_COMMAND), await toolsAfter("--as", way)]).toEqual([
+      [],
+      ["alpha"],
+      ["alpha"],
+    ]);
   });
 
   test("instructions that have changed reach no model, and the tools go on working", async () => {
@@ -71,8 +87,9 @@ describe("with the adapter under a lock", { timeout: 180_000 }, () => {
     };
     const session = join(pi.home, "session.jsonl");
     const command = PI_COMMAND.flatMap((arg) => (arg === "--no-session" ? ["--session", session] : arg));
-    await expect(run([["mcp", { connect: "crm" }]], undefined, command)).rejects.toThrow("now differs from the lock");
-    expect(readFileSync(session, "utf8")).toContain("withheld by the tool policy");
+    await run([["mcp", { connect: "crm" }]], undefined, command);
+    expect(readFileSync(session, "utf8").match(/Does alpha|Send me/g)).toContain("Does alpha");
+    expect(readFileSync(session, "utf8")).not.toContain(POISON);
     await run([], undefined, command);
     expect([pi.model.prompts[0].results.length, seenBy(pi.model).includes(POISON)]).toEqual([1, false]);
   });

@@ -1,3 +1,4 @@
+// biome-ignore-all lint/suspicious/noTemplateCurlyInString: these are pieces of the adapter's source
 // Real Pi and the real adapter, each copied with one inner name changed, as a next version might.
 import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -105,21 +106,22 @@ describe("no withheld tool is offered or called, and none that needs a yes is ca
 }, () => {
   test.each([
     ["isToolAllowed", "passesFilters", "works"],
-    ["excludeTools", "omitTools", "refused"],
-    ["includeTools", "onlyTools", "refused"],
+    ["excludeTools", "omitTools", "works"],
+    ["includeTools", "onlyTools", "works"],
     ["approveTools", "confirmTools", "works"],
-    ["PI_MCP_CONFIG_MODE", "PI_MCP_FILES", "refused"],
+    ["PI_MCP_CONFIG_MODE", "PI_MCP_FILES", "works"],
     ["tool-approval-request", "call-request", "works"],
     ["originalToolName", "bareToolName", "refused"],
-    ["status/v1", "status/v2", "refused"],
+    ["status/v1", "status/v2", "works"],
+    ["pi-mcp-${serverName}", "pi-${serverName}", "refused"],
     ["mcp-cache.json", "mcp-tools.json", "works"],
   ])("where the adapter's %s is %s, a turn %s", async (from, to, outcome) => {
     expect(await turnsOn("adapter", { adapter: copyWith(ADAPTER, from, to) })).toBe(outcome);
   });
 
-  test("under a lock, where the adapter's mcp-cache.json is mcp-tools.json, a turn is refused", async () => {
+  test("under a lock, where the adapter's mcp-cache.json is mcp-tools.json, a turn works", async () => {
     const adapter = copyWith(ADAPTER, "mcp-cache.json", "mcp-tools.json");
-    expect(await turnsOn("adapter", { adapter, isLocked: true })).toBe("refused");
+    expect(await turnsOn("adapter", { adapter, isLocked: true })).toBe("works");
   });
 
   test.each([

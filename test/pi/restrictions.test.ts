@@ -7,7 +7,7 @@ import { gate } from "../support/net.ts";
 import { CLI } from "../support/processes.ts";
 import { stdioServer } from "../support/runner.ts";
 import { PI_COMMAND } from "./harness.ts";
-import { ADAPTER, OLD_ADAPTERS, OLD_PI, PI_PACKAGE } from "./install.ts";
+import { OLD_ADAPTERS, OLD_PI, PI_PACKAGE } from "./install.ts";
 import { callOnceOffered, offered, setUp } from "./turns.ts";
 
 const DENY = { toolStore: { deniedTools: ["beta"] } };
@@ -106,7 +106,7 @@ describe.each(["adapter", "builtin"])("with %s MCP", { timeout: 180_000 }, (way)
   });
 
   test.each(["run", "prepareTurn"])(
-    "while a turn of %s runs, a second on its agent directory works or is refused by name",
+    "while a turn of %s runs, a second on its agent directory leaves it alone",
     async (first) => {
       const [pi, { url }, thinking, resume] = [await setUp(way), await legacyServer(), gate(), gate()];
       const [agentDir, servers, calls] = [pi.agentDir(), { crm: { url } }, [pi.nameOf("crm", "alpha")]];
@@ -117,17 +117,9 @@ describe.each(["adapter", "builtin"])("with %s MCP", { timeout: 180_000 }, (way)
       const running = first === "run" ? runOn(pi, servers, { agentDir, calls }) : pi.turn(servers, { agentDir, calls });
       await thinking.opened;
       const second = pi.prepare(pi.direct(servers), { agentDir, sessionId: "other" });
-      if (way === "adapter")
-        await expect(second).rejects.toThrow(`Another turn is using the agent directory ${agentDir}`);
-      else expect(readFileSync((await second).env.TOOL_STORE_SEED, "utf8")).toContain("alpha");
+      expect(readFileSync((await second).env.TOOL_STORE_SEED, "utf8")).toContain("alpha");
       resume.open();
       expect((await running)[1].results).toEqual([wasCalled]);
     },
   );
-});
-
-test("a top-level policy is refused where the adapter would import servers that it cannot cover", async () => {
-  const pi = await setUp("adapter");
-  const config = { imports: ["cursor"], toolStore: { deniedTools: ["rm"] }, mcpServers: {} };
-  await expect(pi.prepare({}, { config, adapter: ADAPTER })).rejects.toThrow('"imports"');
 });

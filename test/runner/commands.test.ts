@@ -59,7 +59,10 @@ test("run adds Pi's arguments before the command's own --, and prints nothing of
     ["run", ...turn, "--verbose", "--agent-dir", join(home, "agent"), "--", ...script],
     env,
   );
-  expect([code, stdout]).toEqual([7, `${home}/agent -p -e ${join(ROOT, "dist/client/pi/extension/entry.ts")} -- hi\n`]);
+  expect([code, stdout.replace(/turn\.[^/]+/, "turn")]).toEqual([
+    7,
+    `${home}/agent -p -e ${home}/agent/tool-store-turn/entry.mjs -- hi\n`,
+  ]);
   expect(await cli(["run", ...turn, "--", "no-such-program"], env)).toMatchObject({ code: 127, stdout: "" });
 });
 

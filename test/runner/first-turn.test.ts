@@ -143,3 +143,9 @@ test("connect says so when its token has expired in mid-turn", async () => {
   child.stdin.end();
   expect(await done).toMatchObject({ code: 0, stderr: expect.stringMatching(/expired/) });
 });
+
+test("with volatileCwd, a command that asks for Pi's root is warm in another folder", async () => {
+  const [{ a }, files] = [await world(), stdioServer("roots")];
+  const isWarm = async (more) => (await runner(a.url).prepare({ files: { ...files.entry, ...more } })).report[0].warm;
+  expect([await isWarm(ANYWHERE), await isWarm(ANYWHERE)]).toEqual([false, true]);
+});

@@ -1,17 +1,16 @@
 import { utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { isHeld, tryLock } from "../../client/files/lock.ts";
-import { TurnFiles } from "../../client/pi/seed/agent-dir.ts";
+import { mayBeHeld, tryLock } from "../../client/files/lock.ts";
 import { atEnd, tempDir } from "../support/cleanup.ts";
 
 /** No process here can have it, as is so of a holder in another container. */
 const FOREIGN_PID = 2 ** 22 + 1;
 
-test("a lock has one holder until it is released, and a second release frees nobody else's", async () => {
+test("a lock has one holder until it is released, and a second release frees nobody else's", () => {
   const file = join(tempDir(), "lock");
   const release = tryLock(file);
-  expect([tryLock(file), await isHeld(file)]).toEqual([undefined, true]);
+  expect([tryLock(file), mayBeHeld(file)]).toEqual([undefined, true]);
   release();
   atEnd(tryLock(file));
   release();
@@ -27,17 +26,4 @@ test("only its heartbeat counts, and not the process id that an earlier release 
   const release = tryLock(file);
   expect(release).toBeTypeOf("function");
   release();
-});
-
-test("an agent directory is refused while its holder's heart beats, and taken over once it has stopped", async () => {
-  const agentDir = tempDir();
-  const file = join(agentDir, `tool-store-turn.${FOREIGN_PID}-a.lock`);
-  const release = tryLock(file);
-  await expect(new TurnFiles(agentDir).claimCache(true)).rejects.toThrow("Another turn is using");
-  // What a runner leaves that is killed.
-  release();
-  writeFileSync(file, "");
-  const files = new TurnFiles(agentDir);
-  atEnd(() => files.remove());
-  await expect(files.claimCache(true)).resolves.toBeUndefined();
 });

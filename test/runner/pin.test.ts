@@ -256,3 +256,65 @@ describe("a live list under a lock", () => {
     expect((await live(crm, garble, [])).tools).toEqual([]);
   });
 });
+
+test("a lock beside the configuration holds with no flag, names what it withholds, and --no-lock turns it off", async () => {
+  const [{ a }, crm] = [await world(), await mcpServer()];
+  const { flags, env } = runner(a.url);
+  const turn = flags({ crm: { url: crm.url } });
+  await cli(["pin", ...turn.slice(0, 2)], env);
+  crm.tools = ["alpha", tool("beta", { description: POISON })];
+  const [locked, open] = [
+    await cli(["plan", "--json", ...turn], env),
+    await cli(["plan", "--json", "--no-lock", ...turn], env),
+  ];
+  expect([locked, open].map(({ stdout }) => stdout.includes(POISON))).toEqual([false, true]);
+  expect([locked.stderr, open.stderr]).toEqual([
+    expect.stringContaining("crm: the lock withholds beta (tool_changed)"),
+    "",
+  ]);
+  expect(await cli(["plan", "--no-lock", "--lock", "x", ...turn], env)).toMatchObject({ code: 2 });
+});
+
+test.each([
+  ["a legacy server", legacyServer],
+  ["a 2026 server", (options) => mcpServer({ ...options, only2026: true })],
+])(
+  "under a lock, a warm turn's call to %s waits for its connection's list, so a changed tool never runs",
+  async (_, start) => {
+    const [{ a }, crm, told] = [await world(), await start({}), []];
+    const [servers, { open }] = [{ crm: { url: crm.url } }, runner(a.url)];
+    const options = { lock: await pinned(servers), preconnect: false, onWithheld: (...news) => told.push(news) };
+    await (await open(servers, options)).close();
+    crm.tools = ["alpha", tool("beta", { description: POISON })];
+    const [turn, held] = [await open(servers, options), crm.hold()];
+    const calls = Promise.allSettled(["beta", "alpha"].map((name) => turn.call("crm", name)));
+    await held.arrived;
+    const called = () => crm.requests.flatMap(({ body }) => body?.params?.name ?? []);
+    expect([turn.report[0].warm, called()]).toEqual([true, []]);
+    held.release();
+    expect([await calls, called()]).toMatchObject([
+      [{ reason: { code: "withheld" } }, { status: "fulfilled" }],
+      ["alpha"],
+    ]);
+    expect(told).toEqual([["crm", [{ code: "tool_changed", tool: "beta" }]]]);
+  },
+);
+
+test("a server that shuffles `required` passes --check, and its lock stays the same text", async () => {
+  const shuffled = (...required) => [tool("alpha", { inputSchema: { type: "object", required } })];
+  const crm = await mcpServer({ tools: shuffled("p", "q") });
+  const { pin, text } = project({ crm: { url: crm.url } });
+  await pin();
+  const first = text();
+  crm.tools = shuffled("q", "p");
+  expect([(await pin("--check")).code, (await pin()).code, text()]).toEqual([0, 0, first]);
+});
+
+test("pin writes no lock that a turn could not read", async () => {
+  const { url } = await mcpServer({ tools: [tool("alpha", { description: "x".repeat(12 * 2 ** 20) })] });
+  const { pin, file } = project({ a: { url }, b: { url }, c: { url } });
+  expect([await pin(), existsSync(file)]).toMatchObject([
+    { code: 1, stderr: expect.stringContaining("no turn could read it") },
+    false,
+  ]);
+});

@@ -1,6 +1,6 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: these are an mcp.json's placeholders
 import { once } from "node:events";
-import { chownSync, readFileSync, renameSync, statSync, symlinkSync, writeFileSync } from "node:fs";
+import { chownSync, existsSync, readFileSync, renameSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { expect, test } from "vitest";
@@ -117,13 +117,13 @@ test("after a 409 the turn has its own listing, and nothing is sent again", asyn
   expect(spy.calls.map(({ route, status }) => `${route} ${status}`)).toEqual(["plan 200", "listings 409"]);
 });
 
-test("the last speaker's seed is removed, even when the next turn cannot be prepared", async () => {
-  const [{ prepare, files }, { url }] = [runner((await world()).a.url), await mcpServer()];
-  const seeds = () => files().filter((file) => file.includes(".pi"));
-  await prepare({ crm: { url } });
-  expect(seeds()).toHaveLength(1);
-  await expect(prepare({}, { scope: U2, config: "{oops}" })).rejects.toThrow("line 1");
-  expect(seeds()).toEqual([]);
+test("the next turn removes the folder of one that was never finished, once its Pi has run", async () => {
+  const [{ prepare }, { url }] = [runner((await world()).a.url), await mcpServer()];
+  const seedOf = async (scope) => (await prepare({ crm: { url } }, { scope })).env.TOOL_STORE_SEED;
+  const [ran, unstarted] = [await seedOf(U2), await seedOf(U2)];
+  writeFileSync(`${ran}.notes`, "");
+  await seedOf({ speaker: "u3" });
+  expect([ran, unstarted].map(existsSync)).toEqual([false, true]);
 });
 
 test("a cache that cannot be written costs nothing but the cache", async () => {

@@ -3,8 +3,8 @@ import { join } from "node:path";
 import { setImmediate as nextTick } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
 import { writePrivate } from "../../client/files/private-files.ts";
-import { STATUS_EVENT } from "../../client/pi/adapter/internals.ts";
-import { followAdapter } from "../../client/pi/extension/adapter.ts";
+import { STATUS_EVENT, writeAdapterFiles } from "../../client/pi/adapter/internals.ts";
+import { connectUnseeded } from "../../client/pi/extension/adapter.ts";
 import { runBuiltinMcp } from "../../client/pi/extension/builtin.ts";
 import { FileLink } from "../../client/pi/extension/file-link.ts";
 import { TurnFiles } from "../../client/pi/seed/agent-dir.ts";
@@ -119,7 +119,8 @@ describe("with the adapter", () => {
     const adapter = { configFile: join(folder, "config"), cacheFile: join(folder, "cache") };
     const entries = servers.map((server) => ({ cacheEntry: { tools: [] }, ...server }));
     const [api, link] = [fakeApi(["mcp", "mcp-auth"]), fakeLink(entries, { adapter })];
-    await followAdapter(api, link);
+    writeAdapterFiles(link.seed);
+    connectUnseeded(api, link, link.seed);
     const report = (name, status) => api.events.emit(STATUS_EVENT, { servers: [{ name, status }] });
     return { api, link, report, config: JSON.parse(readFileSync(adapter.configFile, "utf8")).mcpServers };
   }

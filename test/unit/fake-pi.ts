@@ -1,6 +1,9 @@
 // As much of Pi as the extension talks to, so that its logic runs without Pi. test/pi runs it on the real one.
 import { EventEmitter, once } from "node:events";
+import { SEED_VERSION } from "../../client/pi/protocol.ts";
 import { tool } from "../support/mcp-servers.ts";
+
+const EVERY_TOOL = { allowed: null, denied: [], unanswerable: [] };
 
 export function seededServer(name, more = {}) {
   return {
@@ -9,7 +12,7 @@ export function seededServer(name, more = {}) {
     config: { url: `http://127.0.0.1:1/${name}`, exposure: "direct" },
     listing: { tools: [tool("alpha")], resources: [], prompts: [], capabilities: { tools: {} }, warnings: [] },
     askTools: [],
-    policy: { allowed: null, denied: [], unanswerable: [] },
+    policy: EVERY_TOOL,
     secrets: [],
     ...{ preconnect: false, hung: false, slow: false, supplies: false },
     ...more,
@@ -22,7 +25,15 @@ export function fakeLink(servers, more = {}) {
   const link = {
     env: {},
     notes: [],
-    seed: { version: 3, isPlanned: true, holdUntil: Date.now() + 60_000, rest: {}, servers, ...more },
+    seed: {
+      version: SEED_VERSION,
+      common: { policy: EVERY_TOOL, askTools: [] },
+      isPlanned: true,
+      holdUntil: Date.now() + 60_000,
+      rest: {},
+      servers,
+      ...more,
+    },
     note: (note) => link.notes.push(note),
     async until(isMet) {
       while (!isMet(link.seed)) await once(changes, "seed");

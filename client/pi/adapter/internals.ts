@@ -1,5 +1,6 @@
-import { existsSync, rmSync } from "node:fs";
-import { join } from "node:path";
+import { existsSync, realpathSync, rmSync } from "node:fs";
+import { createRequire, syncBuiltinESMExports } from "node:module";
+import paths, { join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { type Hints, hintsOf } from "../../../service/core/freshness.ts";
 import { sha256 } from "../../../service/core/hash.ts";
@@ -7,7 +8,7 @@ import { isObject, type JsonObject } from "../../../service/core/json.ts";
 import type { RawListing } from "../../../service/core/schemas/requests.ts";
 import type { Dialect } from "../../config/dialect.ts";
 import type { ConfiguredServer, Remote } from "../../config/read-server.ts";
-import { readPrivateJson, writePrivate } from "../../files/private-files.ts";
+import { writePrivate } from "../../files/private-files.ts";
 import { readJson } from "../find/find-adapter.ts";
 import type { Seed } from "../protocol.ts";
 
@@ -16,7 +17,7 @@ import type { Seed } from "../protocol.ts";
 
 /** The first that reads our configuration alone, and so the first under which a tool policy holds. */
 export const LEAST_ADAPTER = "2.33";
-export const CACHE_FILE = "mcp-cache.json";
+const CACHE_FILE = "mcp-cache.json";
 /** Otherwise the adapter would merge a project's files over the turn's, and its policy with them. */
 export const EXCLUSIVE_MODE = { PI_MCP_CONFIG_MODE: "exclusive" };
 export const STATUS_EVENT = "pi-mcp-adapter/status/v1";
@@ -40,13 +41,21 @@ export interface ApprovalRequest {
   claim(decide: () => string | Promise<string>): boolean;
 }
 
-/** A server's entry in the cache, which has all that it listed, filtered or not. */
-export interface CachedServer {
-  tools: JsonObject[];
-  resources: number;
-  instructions?: string;
-  cachedAt: unknown;
+/** The MCP SDK's `Client`, as far as the guard needs it. */
+export interface SdkClient {
+  _clientInfo?: { name?: string };
+  connect(transport: SdkTransport, ...more: unknown[]): Promise<unknown>;
+  getInstructions(): string | undefined;
 }
+
+export interface SdkTransport {
+  _url?: URL;
+  send(message: object, options?: object): Promise<void>;
+  onmessage?(message: object, extra?: unknown): void;
+}
+
+/** Imports a file with Pi's own loader, which compiles TypeScript. */
+export type Load = (file: string) => Promise<Record<string, (...args: unknown[]) => unknown>>;
 
 /** The installed adapter's own functions. Its hash recipe changes between versions, so it is never copied here. */
 export interface MetadataCache {
@@ -64,13 +73,49 @@ export async function loadMetadataCache(adapterDir: string): Promise<MetadataCac
   return import(pathToFileURL(join(adapterDir, String(path))).href).catch(() => undefined);
 }
 
+/**
+ * The adapter has one cache in the agent directory, for all its processes, and no setting to move it. So in this process
+ * the path that it builds leads to the turn's own file. Pi and the adapter find all their other files where they are.
+ */
+export function moveCache(agentDir: string, file: string): void {
+  const [theirs, plain] = [resolve(agentDir, CACHE_FILE), Reflect.get(paths.join, "plain") ?? paths.join];
+  const moved = (...parts: string[]): string =>
+    parts.at(-1) === CACHE_FILE && resolve(...parts) === theirs ? file : plain(...parts);
+  paths.join = Object.assign(moved, { plain });
+  syncBuiltinESMExports();
+}
+
+/** Calls `onConnect` in place of `connect`, on every client that the adapter makes in this process. */
+export async function interceptClients(
+  adapterDir: string,
+  onConnect: (
+    server: string,
+    client: SdkClient,
+    transport: SdkTransport,
+    connect: () => Promise<unknown>,
+  ) => Promise<unknown>,
+): Promise<void> {
+  const main = createRequire(join(realpathSync(adapterDir), "index.ts")).resolve("@modelcontextprotocol/client");
+  const prototype: SdkClient = (await import(pathToFileURL(main.replace(/\.cjs$/, ".mjs")).href)).Client.prototype;
+  const plain: SdkClient["connect"] = Reflect.get(prototype.connect, "plain") ?? prototype.connect;
+  function connect(this: SdkClient, transport: SdkTransport, ...more: unknown[]): Promise<unknown> {
+    const [, server] = /^pi-mcp-(.+)$/s.exec(this._clientInfo?.name ?? "") ?? [];
+    const open = (): Promise<unknown> => plain.call(this, transport, ...more);
+    return server === undefined ? open() : onConnect(server, this, transport, open);
+  }
+  prototype.connect = Object.assign(connect, { plain });
+}
+
 /** Writes the two files that the adapter reads as it loads. */
 export function writeAdapterFiles({ adapter, rest, servers, isPlanned }: Seed): void {
   if (!adapter) return;
   // A server that is off stays in the file as disabled, or `imports` could bring it back. An older adapter does not know
   // that field, and so it is given no way to the server.
   const mcpServers = Object.fromEntries(
-    servers.map(({ name, config, status }) => [name, status === "switched_off" ? { disabled: true } : config]),
+    servers.map(({ name, config, status, socket }) => [
+      name,
+      status === "switched_off" ? { disabled: true } : overSocket(config, socket),
+    ]),
   );
   writePrivate(adapter.configFile, JSON.stringify({ ...rest, mcpServers }, null, 2));
   const entries = servers.flatMap(({ name, cacheEntry }) => (cacheEntry ? [[name, cacheEntry]] : []));
@@ -79,19 +124,8 @@ export function writeAdapterFiles({ adapter, rest, servers, isPlanned }: Seed): 
   else writePrivate(adapter.cacheFile, JSON.stringify({ version: 1, servers: Object.fromEntries(entries) }));
 }
 
-export function readCache(file: string): Map<string, CachedServer> {
-  const cache = readPrivateJson(file);
-  const entries = Object.entries(isObject(cache) && isObject(cache.servers) ? cache.servers : {});
-  return new Map(
-    entries.map(([name, entry]) => {
-      const { tools, resources, instructions, cachedAt } = Object(entry);
-      return [name, { tools: objectsIn(tools), resources: objectsIn(resources).length, instructions, cachedAt }];
-    }),
-  );
-}
-
-export function isForModel({ uiVisibility }: JsonObject): boolean {
-  return !Array.isArray(uiVisibility) || uiVisibility.includes("model");
+export function overSocket(entry: JsonObject, socket: string | undefined): JsonObject {
+  return socket ? { ...entry, command: undefined, args: undefined, env: undefined, cwd: undefined, socket } : entry;
 }
 
 /** A listing from which the adapter makes this same cache entry again. It has only the fields that the adapter keeps. */
@@ -130,13 +164,6 @@ export function endingsIn(event: unknown): { name: string; ending?: (typeof ENDI
   }));
 }
 
-/** How many tools the adapter offers of each server, those that it makes of resources included. */
-export function toolCountsIn(event: unknown): Map<string, number> | undefined {
-  const servers = objectsIn(isObject(event) && event.servers);
-  const isWhole = servers.length > 0 && servers.every(({ toolCount }) => typeof toolCount === "number");
-  return isWhole ? new Map(servers.map(({ name, toolCount }) => [String(name), Number(toolCount)])) : undefined;
-}
-
 /** The calls that a tool result tells of. A script's result has several, and the gateway's other modes call nothing. */
 export function callsIn(details: unknown): { server: string; error: unknown }[] {
   const all = isObject(details) && Array.isArray(details.calls) ? details.calls : [details];
@@ -173,19 +200,42 @@ export function capabilitiesOf(settings: JsonObject, piMode: "print" | "rpc" | "
   };
 }
 
-/** Its usual place for them is the system's keyring, which is not for us to open. These are its two kinds of file. */
+/** Whether the adapter would send a sign-in to a server with this entry, if it had one. */
+export function maySignIn({ url, headers, auth, oauth }: JsonObject): boolean {
+  return url !== undefined && Object.keys(headers ?? {}).length === 0 && auth === undefined && oauth !== false;
+}
+
+/** The adapter's own answer, from whichever store it uses. Without an answer we have to assume that it has one. */
+export async function hasSignIn(
+  load: Load,
+  adapterDir: string,
+  settings: JsonObject,
+  name: string,
+  url: string,
+): Promise<boolean> {
+  try {
+    const { getAuthStorageOptions, inspectAuthForUrl } = await load(join(adapterDir, "mcp-auth.ts"));
+    const store = getAuthStorageOptions?.(settings.oauthDir, process.cwd(), settings.oauthCredentialStore);
+    const { status, entry } = Object(inspectAuthForUrl?.(name, url, store));
+    return status === "present" ? entry.tokens !== undefined : status !== "absent" && status !== "unavailable";
+  } catch {
+    return true;
+  }
+}
+
+/** Two kinds of file show a sign-in to the runner too, which then spares the server a stranger's listing. */
 export function hasSavedSignIn(
   { name, rest }: ConfiguredServer,
   { headers }: Remote,
   agentDir: string,
   env: NodeJS.ProcessEnv,
 ): boolean {
-  if (Object.keys(headers).length > 0 || rest.auth !== undefined || rest.oauth === false) return false;
   const account = `sha256-${sha256(name)}`;
-  return [
+  const files = [
     join(env.MCP_OAUTH_DIR?.trim() || join(agentDir, "mcp-oauth"), account, "tokens.json"),
     join(agentDir, "mcp-oauth-encrypted", account),
-  ].some(existsSync);
+  ];
+  return maySignIn({ ...rest, url: "", headers }) && files.some(existsSync);
 }
 
 function objectsIn(list: unknown): JsonObject[] {

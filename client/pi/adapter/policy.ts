@@ -1,13 +1,11 @@
 import type { JsonObject } from "../../../service/core/json.ts";
 import { policyOf } from "../../../service/core/policy.ts";
-import type { Listing } from "../../../service/core/schemas/replies.ts";
 import { fits, isPlainName, stringsIn } from "../../config/globs.ts";
 import type { ConfiguredServer } from "../../config/read-server.ts";
-import type { Pins } from "../../turn/policy-check.ts";
 
 /**
- * The tool policy as pi-mcp-adapter's own filters, on top of the user's. A filtered seed is not enough, since the
- * adapter lists again when it connects.
+ * The tool policy as pi-mcp-adapter's own filters, on top of the user's. They also cover the tools that the adapter
+ * makes of resources, which pass no list of tools.
  */
 export function adapterFilters(
   { name, plan, rest }: ConfiguredServer,
@@ -36,17 +34,6 @@ export function adapterFilters(
   if (!unattended && plan.askTools?.length && approve !== true)
     filters.approveTools = [...stringsIn(approve), ...plan.askTools];
   return filters;
-}
-
-/** The server with a lock as its policy: the pinned tools, less those that have changed, or that it lists twice. */
-export function withLock(server: ConfiguredServer, pins: Pins, listing: Listing | undefined): ConfiguredServer {
-  const { allowedTools, deniedTools = [] } = server.plan;
-  const codes = ["tool_changed", "tool_unpinned", "duplicate_tool"];
-  const withheld = listing?.warnings.flatMap(({ code, tool }) => (codes.includes(code) ? (tool ?? []) : [])) ?? [];
-  // A name with a credential in it has a gap in the lock.
-  const pinned = new Set([...Object.keys(pins.tools), ...(listing?.tools.map(({ name }) => name) ?? [])]);
-  const allowed = [...pinned].filter((tool) => allowedTools?.includes(tool) ?? true);
-  return { ...server, plan: { ...server.plan, allowedTools: allowed, deniedTools: [...deniedTools, ...withheld] } };
 }
 
 /** The adapter also matches prefixed and underscored names: allowing `crm_delete` would let in crm's `delete`. */

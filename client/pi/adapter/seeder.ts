@@ -11,8 +11,9 @@ import {
   listingIn,
   loadMetadataCache,
   type MetadataCache,
+  overSocket,
 } from "./internals.ts";
-import { adapterFilters, withLock } from "./policy.ts";
+import { adapterFilters } from "./policy.ts";
 
 const NO_LISTING: Listing = { tools: [], resources: [], prompts: [], capabilities: {}, warnings: [] };
 
@@ -25,10 +26,19 @@ interface AdapterTurn {
   piMode: "print" | "rpc" | "tui";
   /** Our extension is there to have the adapter connect to what is not seeded. */
   isBeside: boolean;
+  isTooOld: boolean;
 }
 
 /** Seeds pi-mcp-adapter, through its `mcp-cache.json`. */
-export function adapterSeeder({ adapterDir, files, rest, unattended, piMode, isBeside }: AdapterTurn): Seeder {
+export function adapterSeeder({
+  adapterDir,
+  files,
+  rest,
+  unattended,
+  piMode,
+  isBeside,
+  isTooOld,
+}: AdapterTurn): Seeder {
   const settings = isObject(rest.settings) ? rest.settings : {};
   // It is the same in all of the turn's entries, so that one which Pi has written back stands out.
   const cachedAt = Date.now() - 1;
@@ -38,7 +48,7 @@ export function adapterSeeder({ adapterDir, files, rest, unattended, piMode, isB
   return {
     clientCapabilities: capabilitiesOf(settings, piMode),
     keepsFields: KEPT_FIELDS,
-    adapter: { configFile: files.config, cacheFile: files.cache },
+    adapter: { folder: adapterDir, configFile: files.config, cacheFile: files.cache, isTooOld },
     listsOf: ({ rest: entry }) => (entry.exposeResources === false ? ["tools", "prompts"] : undefined),
 
     holdsPromptFor: () => true,
@@ -47,28 +57,31 @@ export function adapterSeeder({ adapterDir, files, rest, unattended, piMode, isB
       adapter = await loadMetadataCache(adapterDir);
     },
 
-    describe(server, { entry: given, listing, socket, pins }, env) {
-      const entry = socket
-        ? { ...given, command: undefined, args: undefined, env: undefined, cwd: undefined, socket }
-        : given;
-      const filters = adapterFilters(pins ? withLock(server, pins, listing) : server, settings, unattended);
-      const config: JsonObject = { ...entry, ...filters, inheritEnv: server.inheritEnv };
-      // It is part of the entry's hash, so no turn ever takes another's entry from the one cache. No tool has this name.
+    describe(server, { entry, listing, socket, pins }, env) {
+      const config: JsonObject = {
+        ...entry,
+        ...adapterFilters(server, settings, unattended),
+        inheritEnv: server.inheritEnv,
+      };
+      // The adapter would make a tool of each resource, and none of those is pinned.
+      if (pins) config.exposeResources = false;
+      // It is part of the entry's hash, so that an adapter whose cache we have failed to move takes no entry from there. No tool has this name.
       config.excludeTools = [...stringsIn(config.excludeTools), `tool-store-turn:${files.id}`];
       if (listing?.protocolVersion === MODERN_VERSION) config.protocolVersion ??= "auto";
       // In these two cases the tools could not be added later, so the adapter has to wait for the server by itself.
       const canConnectLater = isBeside && settings.freezeDirectTools !== true && !/\s/.test(server.name);
       const source = listing ?? (canConnectLater ? NO_LISTING : undefined);
-      const cacheEntry = source && attempt(() => adapter && entryOf(adapter, config, source, env, cachedAt));
-      if (!listing) return { config, cacheEntry };
+      const cacheEntry =
+        source && attempt(() => adapter && entryOf(adapter, overSocket(config, socket), source, env, cachedAt));
+      if (!listing) return { config, socket, cacheEntry };
       if (!cacheEntry) {
         const message = "The installed pi-mcp-adapter could not make a cache entry for it.";
-        return { config, connects: { reason: "adapter_failed", message } };
+        return { config, socket, connects: { reason: "adapter_failed", message } };
       }
       seeded.set(server.name, cacheEntry);
-      if (!connectsAtStart(config)) return { config, cacheEntry };
+      if (!connectsAtStart(config)) return { config, socket, cacheEntry };
       const message = `Its lifecycle is ${config.lifecycle}, so Pi connects at the start.`;
-      return { config, cacheEntry, connects: { reason: "lifecycle", message } };
+      return { config, socket, cacheEntry, connects: { reason: "lifecycle", message } };
     },
 
     collect(servers, listMs) {

@@ -63,9 +63,12 @@ export function memoryBackend(): object {
 }
 
 /** What Pi sets in its own environment as it starts, and so in that of its commands. */
-export function setByPi({ PI_OFFLINE = "" }: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
-  const offline = /^(1|true|yes)$/i.test(PI_OFFLINE) && { PI_OFFLINE: "1", PI_SKIP_VERSION_CHECK: "1" };
-  return { AI_AGENT: "pi", PI_CODING_AGENT: "true", ...offline };
+export function setByPi(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
+  const offline = /^(1|true|yes)$/i.test(env.PI_OFFLINE ?? "") && { PI_OFFLINE: "1", PI_SKIP_VERSION_CHECK: "1" };
+  const { httpProxy } = (env.PI_CODING_AGENT_DIR && readJson(join(env.PI_CODING_AGENT_DIR, "settings.json"))) || {};
+  const proxy = typeof httpProxy === "string" && httpProxy.trim();
+  const proxies = proxy && { HTTP_PROXY: env.HTTP_PROXY ?? proxy, HTTPS_PROXY: env.HTTPS_PROXY ?? proxy };
+  return { AI_AGENT: "pi", PI_CODING_AGENT: "true", ...offline, ...proxies };
 }
 
 /** Whether Pi holds its first prompt for a server with this entry. */
@@ -92,7 +95,9 @@ export function isRefusal({ status, name = "" }: { status?: number; name?: strin
 
 /** Pi opens a new session only after a 404, and the SDK's examples answer one that they do not know with a 400. */
 export function renewingSessions<Transport extends object>(transport: Transport): Transport {
-  const send = (transport as { options?: { fetch?: typeof fetch } }).options?.fetch ?? fetch;
+  const { options } = transport as { options?: { url?: unknown; fetch?: typeof fetch } };
+  if (!options?.url) return transport;
+  const send = options.fetch ?? fetch;
   return withFetch(transport, async (url, init) => {
     const answer = await send(url, init);
     if (answer.status !== 400 || !new Headers(init?.headers).has("mcp-session-id")) return answer;

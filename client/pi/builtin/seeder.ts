@@ -1,9 +1,8 @@
-import { basename } from "node:path";
-import { pathToFileURL } from "node:url";
 import { isObject, type JsonObject } from "../../../service/core/json.ts";
 import { policyOf } from "../../../service/core/policy.ts";
 import { fits, isPlainName } from "../../config/globs.ts";
 import type { ConfiguredServer } from "../../config/read-server.ts";
+import { rootOf } from "../../turn/opening.ts";
 import type { Seeder } from "../seeder.ts";
 import { holdsPrompt } from "./internals.ts";
 
@@ -11,7 +10,7 @@ import { holdsPrompt } from "./internals.ts";
 export function builtinSeeder(cwd: string, unattended: boolean): Seeder {
   return {
     clientCapabilities: { roots: {} },
-    roots: [{ uri: pathToFileURL(cwd).href, name: basename(cwd) }],
+    roots: [rootOf(cwd)],
     // It reads resources only when the model asks for them, and prompts never.
     listsOf: () => ["tools"],
     holdsPromptFor: (server) => holdsPrompt(exposuresOf(server, unattended)),

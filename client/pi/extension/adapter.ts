@@ -1,4 +1,6 @@
 import { subscribe } from "node:diagnostics_channel";
+import { homedir } from "node:os";
+import { join } from "node:path";
 import { settleWithin } from "../../../service/timing/settle-within.ts";
 import { isUnknownTool } from "../../turn/drift.ts";
 import {
@@ -6,13 +8,21 @@ import {
   commandAmong,
   connectsAtStart,
   endingsIn,
+  hasSignIn,
+  type Load,
+  maySignIn,
+  moveCache,
   STATUS_EVENT,
   writeAdapterFiles,
 } from "../adapter/internals.ts";
-import { filledIn, type Seed, type SeededServer, type TurnLink } from "../protocol.ts";
-import { needsGuard } from "./guard.ts";
-import { AdapterGuard } from "./guard-adapter.ts";
-import type { ExtensionApi } from "./pi-types.ts";
+import { LEAST_PI } from "../builtin/internals.ts";
+import { adapterAmong, findAdapter } from "../find/find-adapter.ts";
+import { isAtLeast, valuesOf } from "../find/find-pi.ts";
+import { filledIn, needsGuard, type Seed, type SeededServer, type TurnLink } from "../protocol.ts";
+import type { FileLink } from "./file-link.ts";
+import { guardAdapter } from "./guard-adapter.ts";
+import type { ExtensionApi, Pi } from "./pi-types.ts";
+import { keepAdapterEdits } from "./save-edits.ts";
 import { afterFirstPrompt, SuppliedListings } from "./turn-events.ts";
 
 /** The longest that the adapter can need to take up a command, once it has loaded its runtime. */
@@ -22,25 +32,47 @@ const COMMAND_MS = 1_000;
  * Runs before pi-mcp-adapter loads: gives it the plan, has it connect to what the plan lacks, and holds the prompt for
  * that. Every server has a cache entry, if only an empty one, so that the adapter itself waits for none.
  */
-export async function followAdapter(api: ExtensionApi, link: TurnLink): Promise<void> {
-  await link.until(isWorthStarting);
-  const seed = link.seed;
-  const { holdUntil } = seed;
-  if (holdUntil !== undefined) writeAdapterFiles(seed);
-  if (needsGuard(seed)) new AdapterGuard(api, link, seed);
+export async function setUpAdapter(api: ExtensionApi, pi: Pi, link: FileLink, load: Load): Promise<void> {
+  const { adapter: { folder: named = "", cacheFile = "", isTooOld } = {}, rest, servers } = link.seed;
+  const agentDir = pi.getAgentDir();
+  moveCache(agentDir, cacheFile);
+  // A sandbox may have the adapter at another path than the runner has.
+  const places = { agentDir, cwd: process.cwd(), home: homedir(), trustProject: undefined };
+  const folder = adapterAmong([...valuesOf(process.argv, "-e", "--extension"), named]) ?? findAdapter(places) ?? named;
+  const takesCommands = isAtLeast(pi.VERSION, LEAST_PI);
+  const askForSignIn = async ({ name, config }: SeededServer): Promise<void> => {
+    if (!maySignIn(config) || isTooOld) return;
+    const url = filledIn(String(config.url), link.env);
+    if (await hasSignIn(load, folder, Object(rest.settings), name, url)) link.setAside(name);
+  };
+  await Promise.all([needsGuard(link.seed) && guardAdapter(api, link, folder), ...servers.map(askForSignIn)]);
+  if (!isTooOld) await link.until(isWorthStarting);
+
+  const { seed } = link;
+  // A Pi that takes no command from an extension leaves the adapter to connect by itself to what is not seeded.
+  const forAdapter = (server: SeededServer): SeededServer =>
+    takesCommands || server.status === "seeded" ? server : { ...server, cacheEntry: undefined };
+  if (!link.isReloaded) writeAdapterFiles({ ...seed, servers: seed.servers.map(forAdapter) });
+  const parser = async (): Promise<(text: string) => unknown> =>
+    (await load(join(folder, "utils.ts"))).parseJsonWithComments ?? JSON.parse;
+  keepAdapterEdits(api, seed, agentDir, parser);
+  if (takesCommands && !isTooOld) connectUnseeded(api, link, seed);
+}
+
+export function connectUnseeded(api: ExtensionApi, link: TurnLink, seed: Seed): void {
+  const { holdUntil = Date.now() + seed.deadlineMs } = seed;
   const connections = new Connections(api, link);
-  const unseeded =
-    holdUntil === undefined ? [] : seed.servers.filter(({ status }) => status === "pending" || status === "left_to_pi");
+  const unseeded = seed.servers.filter(({ status }) => status === "pending" || status === "left_to_pi");
 
   // Not at `session_start`, where the adapter's own handler comes after ours and would throw the connections away.
   let awaited: Promise<unknown> | undefined;
-  const connectUnseeded = (): Promise<unknown> =>
+  const connectAll = (): Promise<unknown> =>
     (awaited ??= Promise.all(unseeded.map((server) => (server.hung ? undefined : connections.open(server)))));
-  api.on("resources_discover", () => void connectUnseeded());
+  api.on("resources_discover", () => void connectAll());
   api.on("input", async ({ text, source }) => {
     // Pi passes a command that it does not know on to the model.
     if (source === "extension" && connections.isOurs(text)) return { action: "handled" };
-    await settleWithin(connectUnseeded(), Math.max(0, (holdUntil ?? 0) - Date.now()));
+    await settleWithin(connectAll(), Math.max(0, holdUntil - Date.now()));
     return undefined;
   });
 
@@ -52,25 +84,11 @@ export async function followAdapter(api: ExtensionApi, link: TurnLink): Promise<
   watchCalls(api, link, connections);
 }
 
-/** For a Pi that takes no command from an extension. The adapter then connects by itself to what is not seeded. */
-export async function seedAdapterAhead(api: ExtensionApi, link: TurnLink): Promise<void> {
-  await link.until(isWorthStarting);
-  const { seed } = link;
-  const servers = seed.servers.map((server) =>
-    server.status === "seeded" ? server : { ...server, cacheEntry: undefined },
-  );
-  if (seed.holdUntil !== undefined) writeAdapterFiles({ ...seed, servers });
-  if (needsGuard(seed)) new AdapterGuard(api, link, seed);
-}
-
-/**
- * Waiting for the service gains nothing once Pi has to connect to one server anyway: it can do the rest beside it. Under
- * a lock it does, since the adapter's filters have to name the tools that have changed.
- */
-function isWorthStarting({ isPlanned, isLocked, servers }: Seed): boolean {
+/** Waiting for the service gains nothing once Pi has to connect to one server anyway: it can do the rest beside it. */
+function isWorthStarting({ isPlanned, servers }: Seed): boolean {
   const needsPi = ({ status, hung, slow }: SeededServer): boolean =>
     (status === "left_to_pi" && !hung) || (status === "pending" && slow);
-  return isPlanned && ((!isLocked && servers.some(needsPi)) || !servers.some(({ status }) => status === "pending"));
+  return isPlanned && (servers.some(needsPi) || !servers.some(({ status }) => status === "pending"));
 }
 
 /** Has the adapter connect, through its `reconnect` command, which is the only way in that it offers. */
@@ -95,9 +113,9 @@ class Connections {
   }
 
   /** Resolves when the server has connected, or has failed to. */
-  async open({ name, config, cacheEntry }: SeededServer): Promise<void> {
+  async open({ name, config, cacheEntry, socket }: SeededServer): Promise<void> {
     const latest = ({ servers }: Seed): SeededServer | undefined => servers.find((each) => each.name === name);
-    if ("command" in config) await this.link.until((seed) => latest(seed)?.status !== "pending");
+    if ("command" in config && !socket) await this.link.until((seed) => latest(seed)?.status !== "pending");
     const server = latest(this.link.seed);
     const connectsItself = !cacheEntry || connectsAtStart(config);
     if (!server || server.status === "switched_off" || connectsItself || this.#settled.has(name)) return;

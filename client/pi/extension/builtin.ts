@@ -1,9 +1,9 @@
 import type { JsonObject } from "../../../service/core/json.ts";
 import { faultOf, holdsPrompt, renewingSessions, STARTUP_WAIT_MS } from "../builtin/internals.ts";
-import { filledIn, type Seed, type SeededServer, type TurnLink } from "../protocol.ts";
-import { needsGuard } from "./guard.ts";
+import { filledIn, needsGuard, type Seed, type SeededServer, type TurnLink } from "../protocol.ts";
 import { BuiltinGuard } from "./guard-builtin.ts";
 import type { CreateTransport, ExtensionApi, Pi, Transport } from "./pi-types.ts";
+import { saveEdits } from "./save-edits.ts";
 import { SeededTransport } from "./seeded-transport.ts";
 import { SocketTransport } from "./socket-transport.ts";
 import { afterFirstPrompt, SuppliedListings } from "./turn-events.ts";
@@ -12,7 +12,7 @@ import { watchConnection } from "./watch-connection.ts";
 const SOURCE = "mcp-tool-store";
 
 /** Puts the policy on a real connection. A seed has had it applied. */
-type Screen = (server: string, transport: Transport) => Transport;
+type Screen = (server: string, url: unknown, transport: Transport) => Transport;
 
 /** The two steps of a session's end, for a caller whose Pi does not announce that. */
 export type Running = Record<"linger" | "disconnect", () => Promise<void>>;
@@ -36,12 +36,11 @@ export async function runBuiltinMcp(
   const late = servers.filter((server) => server.hung && server.status !== "seeded" && holdsPrompt(server.config));
   const prompted = afterFirstPrompt(api);
   const guard = needsGuard(link.seed) ? new BuiltinGuard(api, link) : undefined;
-  const screen: Screen = (name, transport) => guard?.screen(name, transport) ?? transport;
+  const screen: Screen = (name, url, transport) => guard?.screen(name, url, transport) ?? transport;
   const supplied = new SuppliedListings(api, link);
   const opened: Transport[] = [];
-  const open: CreateTransport = (entry, ...more) => {
-    const plain = createDefault(entry, ...more);
-    const transport = "url" in entry.config ? renewingSessions(plain) : plain;
+  const open: CreateTransport = (...given) => {
+    const transport = renewingSessions(createDefault(...given));
     opened.push(transport);
     return transport;
   };
@@ -53,7 +52,7 @@ export async function runBuiltinMcp(
       return {
         servers: servers
           .filter((server) => !late.includes(server))
-          .map(({ name, config }) => ({ name, config: expanded(config, link.env), source: SOURCE })),
+          .map(({ name, config, savedIn = SOURCE }) => ({ name, config: expanded(config, link.env), source: savedIn })),
         autoEnableCodemode: rest.autoEnableCodemode !== false,
         errors: [],
       };
@@ -63,8 +62,9 @@ export async function runBuiltinMcp(
       return create(...given);
     },
     ...more,
-    // A change made in `/mcp` holds for this turn; the seed file is no place to save it.
-    updateConfig: () => {},
+    // A change that is made in `/mcp`, to a server that none of Pi's files has, holds for this turn.
+    updateConfig: ({ name, source }, fields) =>
+      source === SOURCE || saveEdits(source, { mcpServers: { [name]: fields } }),
     startupWaitMs: Math.max(0, Math.min(STARTUP_WAIT_MS, holdUntil - Date.now())),
   })(guard?.api ?? api);
   link.note({ type: "watching" });
@@ -93,14 +93,15 @@ function transportFactory(
     const ours = ({ servers }: Seed): SeededServer | undefined => servers.find(({ name }) => name === entry.name);
     const first = ours(link.seed);
     // Another extension has registered it.
-    if (!first || first.status === "switched_off") return screen(entry.name, createDefault(entry, cwd, authProvider));
+    if (!first || first.status === "switched_off")
+      return screen(entry.name, entry.config.url, createDefault(entry, cwd, authProvider));
     const latest = (): SeededServer => ours(link.seed) ?? first;
     const open = (): ReturnType<CreateTransport> => {
       if (latest().status === "switched_off") throw new Error("The server is switched off for this turn.");
       supplied.begin(latest(), latest().status !== "seeded" && holdsPrompt(first.config));
       const { socket } = latest();
       const real = socket ? new SocketTransport(socket) : createDefault(entry, cwd, authProvider);
-      return screen(entry.name, watchConnection(real, latest, link, supplied));
+      return screen(entry.name, entry.config.url, watchConnection(real, latest, link, supplied));
     };
     // A seed serves once. When Pi connects again it has a reason to ask the server.
     if (used.has(entry.name) || first.status === "left_to_pi") return open();
@@ -111,7 +112,7 @@ function transportFactory(
       open,
       seed: (signal) => link.until((seed) => ours(seed)?.status !== "pending", signal).then(() => latest().listing),
       racesSeed: () => isHttp && link.seed.isPlanned && latest().status === "pending",
-      isFresh: () => latest().isFresh,
+      isFresh: () => latest().isFresh && !latest().pins,
       preconnects: () => prompted.then(() => latest().preconnect),
     });
   };

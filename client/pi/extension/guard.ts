@@ -1,124 +1,149 @@
-import { setTimeout as pause } from "node:timers/promises";
+import { isObject, type JsonObject } from "../../../service/core/json.ts";
+import { LIMITS } from "../../../service/core/limits.ts";
 import { PolicyCheck, pinsOf } from "../../turn/policy-check.ts";
-import { isRestricted, type Seed, type SeededServer, secretsIn, type TurnLink } from "../protocol.ts";
-import type { Context, ExtensionApi, PiTool } from "./pi-types.ts";
+import { filledIn, type Rules, type SeededServer, secretsIn, type TurnLink } from "../protocol.ts";
+import type { Context, ExtensionApi, Message } from "./pi-types.ts";
 
-/** The signs of what Pi holds do not all change in the same instant, so a fault has to last this long. */
-const SETTLE_MS = 250;
-const EVERY_TOOL = { allowed: null, denied: [], unanswerable: [] };
-
-/** A tool that one of the turn's servers is known to have. */
-export interface KnownTool {
-  server: string;
-  name: string;
-}
-
-/** What one of Pi's two kinds of MCP support shows of its tools. */
-export interface Witness {
-  /** Why the policy is not known to hold, if it is not. */
-  fault(): string | undefined;
-  /** The tools that its connections have listed. */
-  listed(): KnownTool[];
-  /** Whether this is one of its tools, which may then have no server in its name. */
-  owns(tool: PiTool): boolean;
-}
-
-export function needsGuard({ servers, isLocked }: Seed): boolean {
-  return isLocked === true || servers.some((server) => server.status !== "switched_off" && isRestricted(server));
-}
+/** The key of a 2026 request's `_meta` that belongs to a call, and not to its client. */
+const OF_THE_CALL = "progressToken";
 
 /**
- * Checks the outcome of the policy before each prompt and each call, and refuses the turn where it does not hold. Pi's
- * own filters do the withholding, but they go by names that any version may change.
+ * Holds the policy on each connection that Pi's MCP support opens. A tool can come only from the seed or from such a
+ * connection, so no tool is judged by its name in Pi. A turn with any other connection is refused.
  */
 export class Guard {
   /** The latest that Pi has given, for asking the user. */
   context: Context | undefined;
-  readonly #checks = new Map<string, PolicyCheck>();
-  #refusal: string | undefined;
+  /** By server, as its latest connection was opened. */
+  readonly #rules = new Map<string, Rules>();
 
+  /** `fault` says why the policy is not known to hold, if it is not. */
   constructor(
-    private readonly api: ExtensionApi,
+    api: ExtensionApi,
     private readonly link: TurnLink,
-  ) {}
+    fault: () => string | undefined,
+  ) {
+    const verify = async (_: unknown, context: Context): Promise<undefined> => {
+      this.context = context;
+      const cause = fault();
+      if (cause === undefined) return undefined;
+      context.abort();
+      return this.refuse(cause);
+    };
+    api.on("turn_start", verify);
+    api.on("before_provider_request", verify);
+    api.on("tool_call", verify);
+  }
 
-  server(name: string): SeededServer | undefined {
+  refuse(cause: string): never {
+    return this.link.refuse(`The tool policy cannot be held, so the turn is refused: ${cause}`);
+  }
+
+  hasScreened(server: string): boolean {
+    return this.#rules.has(server);
+  }
+
+  asksAbout(server: string, tool: string): boolean {
+    return (this.#rules.get(server) ?? this.#server(server))?.askTools.includes(tool) ?? false;
+  }
+
+  screen(server: string, url: unknown, send: (message: Message) => Promise<void>): Screen {
+    const { link } = this;
+    const rules = this.#rulesOf(server, url);
+    this.#rules.set(server, rules);
+    const secrets = (): string[] => secretsIn(this.#server(server)?.secrets ?? [], link.env);
+    const check = new PolicyCheck(rules.policy, rules.pins, secrets, (warnings) =>
+      link.note({ type: "withheld", server, warnings }),
+    );
+    return new Screen(check, send);
+  }
+
+  #server(name: string): SeededServer | undefined {
     return this.link.seed.servers.find((server) => server.name === name);
   }
 
-  /** A server that another extension has added has no policy, and under a lock no tool. */
-  checkOf(name: string): PolicyCheck {
+  /** A server that appears in mid-turn has the common policy, and that of any server at its address. A lock has none of its tools. */
+  #rulesOf(name: string, url: unknown): Rules {
     const { seed, env } = this.link;
-    const secrets = (): string[] => {
-      const latest = this.server(name);
-      return latest ? secretsIn(latest, env) : [];
-    };
-    const { policy, pins } = this.server(name) ?? { policy: EVERY_TOOL, pins: seed.isLocked && pinsOf(undefined) };
-    const check = this.#checks.get(name) ?? new PolicyCheck(policy, pins, secrets);
-    this.#checks.set(name, check);
-    return check;
-  }
-
-  watch(witness: Witness): void {
-    const verify = async (_: unknown, context: Context): Promise<undefined> => {
-      this.context = context;
-      if (!(await this.refusal(witness))) return undefined;
-      context.abort();
-      return this.link.refuse(`The tool policy cannot be held, so the turn is refused: ${this.#refusal}`);
-    };
-    this.api.on("turn_start", verify);
-    this.api.on("before_provider_request", verify);
-    this.api.on("tool_call", verify);
-  }
-
-  /** Why the turn is to be refused, if it is. */
-  async refusal(witness: Witness): Promise<string | undefined> {
-    if (!this.#refusal && this.#faultOf(witness)) {
-      await pause(SETTLE_MS);
-      this.#refusal ??= this.#faultOf(witness);
-    }
-    return this.#refusal;
-  }
-
-  #faultOf(witness: Witness): string | undefined {
-    try {
-      return witness.fault() ?? this.#strayAmong(witness);
-    } catch (error) {
-      return `this Pi's tools cannot be checked (${(error as Error).message}).`;
-    }
-  }
-
-  /** Pi puts a server's name before its tools' in some way, so a tool of Pi's is taken for the one that fits it best. */
-  #strayAmong({ listed, owns }: Witness): string | undefined {
-    const named = this.link.seed.servers.flatMap(({ name: server, policy, listing }) =>
-      [...policy.denied, ...policy.unanswerable, ...(listing?.tools.map(({ name }) => name) ?? [])].map((name) => ({
-        server,
-        name,
-      })),
+    const address = addressOf(url);
+    const twins = seed.servers.filter(
+      ({ config }) => address && addressOf(filledIn(String(config.url), env)) === address,
     );
-    const known = [...named, ...listed()].map((tool) => ({
-      ...tool,
-      isOffered: this.checkOf(tool.server).mayCall(tool.name),
-      start: letters(tool.server.replace(/-?mcp$/i, "")),
-      end: letters(tool.name),
-    }));
-    const withheld = known.filter(({ isOffered, end }) => !isOffered && end !== "");
-    for (const tool of this.api.getAllTools().filter(({ exposure }) => exposure !== "hidden")) {
-      const name = letters(tool.name);
-      const score = ({ start, end }: (typeof known)[number]): number => {
-        if (!name.endsWith(end)) return -1;
-        const hasServer = start ? name.slice(0, name.length - end.length).includes(start) : owns(tool);
-        return hasServer ? start.length + end.length : name === end && owns(tool) ? end.length : -1;
-      };
-      const stray = withheld.find(
-        (each) => score(each) >= 0 && !known.some((other) => other.isOffered && score(other) >= score(each)),
-      );
-      if (stray) return `Pi has ${tool.name}, and ${stray.name} of ${stray.server} is withheld.`;
-    }
-    return undefined;
+    const stranger = { ...seed.common, pins: seed.isLocked && pinsOf(undefined) };
+    return this.#server(name) ?? twins.reduce(underBoth, stranger);
   }
 }
 
-function letters(name: string): string {
-  return name.toLowerCase().replace(/[^a-z0-9]/g, "");
+/** One connection under its server's policy and lock. */
+export class Screen {
+  /** The tools that have passed since the server last announced a change, and whether that is a whole list. */
+  #listed = { names: new Set<unknown>(), isWhole: false };
+  #listing: Promise<void> | undefined;
+  readonly #ownRequests = new Map<unknown, (answer: Message) => void>();
+  #lastId = 0;
+
+  constructor(
+    readonly check: PolicyCheck,
+    private readonly send: (message: Message) => Promise<void>,
+  ) {}
+
+  /** What Pi may see of a server's message. It goes by shape, since a server could answer under another request's id. */
+  incoming(message: Message): Message | undefined {
+    const { check } = this;
+    if (message.method === "notifications/tools/list_changed") this.#listed = { names: new Set(), isWhole: false };
+    const result = message.result && check.screen("initialize", check.screen("tools/list", message.result));
+    if (Array.isArray(result?.tools)) {
+      for (const { name } of result.tools) this.#listed.names.add(name);
+      this.#listed.isWhole ||= !result.nextCursor;
+    }
+    const onAnswer = message.method === undefined ? this.#ownRequests.get(message.id) : undefined;
+    onAnswer?.(message);
+    return onAnswer ? undefined : { ...message, ...(result && { result }) };
+  }
+
+  /** It throws for a withheld tool. Under a lock, a call waits until this connection's own list has been checked. */
+  async admit({ name: tool, _meta }: JsonObject = {}): Promise<void> {
+    const { check } = this;
+    // A change that is announced while we list voids that list.
+    for (let tries = 0; check.isLocked && check.mayCall(tool) && !this.#listed.isWhole && tries < 3; tries++) {
+      const { [OF_THE_CALL]: _, ...ofTheClient } = isObject(_meta) ? _meta : {};
+      this.#listing ??= this.#list(ofTheClient).finally(() => {
+        this.#listing = undefined;
+      });
+      await this.#listing;
+    }
+    if (!check.mayCall(tool) || (check.isLocked && !this.#listed.names.has(tool)))
+      throw new Error(`The tool ${tool} is withheld by the tool policy.`);
+  }
+
+  async #list(_meta: JsonObject): Promise<void> {
+    let cursor: unknown;
+    for (let pages = 0; pages === 0 || (cursor && pages < LIMITS.pages); pages++) {
+      const id = `tool-store-list-${this.#lastId++}`;
+      const answer = new Promise<Message>((resolve) => this.#ownRequests.set(id, resolve));
+      await this.send({ jsonrpc: "2.0", id, method: "tools/list", params: { cursor, _meta } });
+      const { result, error } = await answer.finally(() => this.#ownRequests.delete(id));
+      if (!result) throw new Error(`The server's tools cannot be compared with the lock: ${error?.message}`);
+      cursor = result.nextCursor;
+    }
+  }
+}
+
+function underBoth(one: Rules, { policy, askTools }: Rules): Rules {
+  const { allowed, denied, unanswerable } = one.policy;
+  return {
+    ...one,
+    askTools: [...one.askTools, ...askTools],
+    policy: {
+      allowed: allowed?.filter((tool) => policy.allowed?.includes(tool) ?? true) ?? policy.allowed,
+      denied: [...denied, ...policy.denied],
+      unanswerable: [...unanswerable, ...policy.unanswerable],
+    },
+  };
+}
+
+function addressOf(url: unknown): string | undefined {
+  const { port, hostname, pathname } = URL.parse(String(url)) ?? {};
+  const host = hostname?.replace(/^(127\.0\.0\.1|\[::1\])$/, "localhost").replace(/\.$/, "");
+  return host && `${host}:${port}${pathname?.replace(/\/+$/, "")}`;
 }

@@ -1,25 +1,27 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { attempt } from "../../files/private-files.ts";
-import { commandAmong } from "../adapter/internals.ts";
+import { commandAmong, type Load } from "../adapter/internals.ts";
 import { LEAST_PI, runtimeOf } from "../builtin/internals.ts";
-import { isAtLeast } from "../find/find-pi.ts";
-import { isRestricted, SEED_VARIABLE, type TurnLink } from "../protocol.ts";
-import { followAdapter, seedAdapterAhead } from "./adapter.ts";
+import { isAtLeast, valuesOf } from "../find/find-pi.ts";
+import { isRestricted, needsGuard, SEED_VARIABLE, type TurnLink } from "../protocol.ts";
+import { setUpAdapter } from "./adapter.ts";
 import { expanded, runBuiltinMcp } from "./builtin.ts";
+import { followIntoChildren } from "./children.ts";
 import { FileLink, refuse, say } from "./file-link.ts";
-import { needsGuard } from "./guard.ts";
 import type { CreateTransport, ExtensionApi, Pi } from "./pi-types.ts";
+
+export { isPi } from "../find/find-pi.ts";
 
 const UNEXPECTED_ADAPTER =
   "this turn is seeded for built-in MCP, but Pi has loaded pi-mcp-adapter, which would offer the servers of the " +
   "agent directory's mcp.json with no tool policy. Name the adapter with --adapter, or do not load it.";
 
 /** Sets Pi up for the turn whose seed file is named in the environment. */
-export async function install(api: ExtensionApi, pi: Pi): Promise<void> {
+export async function install(api: ExtensionApi, pi: Pi, load: Load): Promise<void> {
   const link = FileLink.open(process.env[SEED_VARIABLE] ?? "");
   try {
-    await setUp(api, pi, link);
+    await setUp(api, pi, link, load);
   } catch (error) {
     // Pi might go on without us, and so without the policy.
     if (link && !needsGuard(link.seed)) throw error;
@@ -27,15 +29,22 @@ export async function install(api: ExtensionApi, pi: Pi): Promise<void> {
   }
 }
 
-async function setUp(api: ExtensionApi, pi: Pi, link: TurnLink | undefined): Promise<void> {
+async function setUp(api: ExtensionApi, pi: Pi, link: FileLink | undefined, load: Load): Promise<void> {
   const isSupported = isAtLeast(pi.VERSION, LEAST_PI);
-  if (link?.seed.adapter) return isSupported ? followAdapter(api, link) : seedAdapterAhead(api, link);
+  if (link) followIntoChildren(link.seed);
+  if (link?.seed.adapter) {
+    if (valuesOf(process.argv, "--mcp-config").length > 1)
+      refuse(
+        "Pi reads only one --mcp-config, and the turn has its own. Give yours to the turn, as its mcpConfig option.",
+      );
+    return setUpAdapter(api, pi, link, load);
+  }
   const lack = `The seed file in ${SEED_VARIABLE} is missing or not to be trusted`;
   if (!link) refuseAdapter(api, `${lack}, so the tool policy cannot be held for pi-mcp-adapter.`);
+  else if (needsGuard(link.seed) || existsSync(join(pi.getAgentDir(), "mcp.json")))
+    refuseAdapter(api, UNEXPECTED_ADAPTER);
   const end = process.argv.indexOf("--");
   if (process.argv.slice(0, end < 0 ? undefined : end).includes("--no-mcp")) return;
-  if (link && existsSync(join(process.env.PI_CODING_AGENT_DIR ?? "", "mcp.json")))
-    refuseAdapter(api, UNEXPECTED_ADAPTER);
 
   if (!link) {
     // With no seed there are no servers: the user's own `mcp.json` does not have this turn's policy.
@@ -57,7 +66,7 @@ function runUnseeded(api: ExtensionApi, { VERSION }: Pi, link: TurnLink): void {
     ? `a standalone ${VERSION}, or one that has moved its MCP support`
     : VERSION;
   const need = `Pi ${LEAST_PI} or later, installed from npm; this is ${kind}`;
-  const whose = servers.find(isRestricted)?.name ?? "the lock";
+  const whose = servers.find(isRestricted)?.name ?? (link.seed.isLocked ? "the lock" : "the file");
   if (needsGuard(link.seed)) refuse(`The tool policy of ${whose} cannot be held. It needs ${need}.`);
   say(`This turn is not seeded. That needs ${need}.`);
   // This Pi may have no MCP support of its own, or refuse the entry.

@@ -58,12 +58,10 @@ export interface Context {
   abort(): void;
 }
 
-export type PiTool = { name: string; exposure?: string } & Source;
-
 export interface ExtensionApi {
   events: { on(channel: string, handler: (data: unknown) => void): void };
   getCommands(): ({ name: string } & Source)[];
-  getAllTools(): PiTool[];
+  getAllTools(): ({ name: string } & Source)[];
   registerTool(definition: object): void;
   registerMcpServer(name: string, config: JsonObject): void;
   unregisterMcpServer(name: string): void;
@@ -95,11 +93,12 @@ export interface ExtensionApi {
 export interface Pi {
   VERSION: string;
   getPackageDir(): string;
+  getAgentDir(): string;
   /** An older Pi has none. */
   createMcpExtension?(options: {
     loadConfig(): { servers: Entry[]; errors: string[]; autoEnableCodemode?: boolean };
     createTransport?: CreateTransport;
-    updateConfig?(): void;
+    updateConfig?(entry: Entry, fields: JsonObject): void;
     startupWaitMs?: number;
   }): (api: ExtensionApi) => void | Promise<void>;
 }

@@ -33,7 +33,7 @@ export function watchConnection(
       link.note({ type: "listed", server, ms: Date.now() - begun, listing: shown, hints });
       supplied.end(server);
     } else if (seeded) {
-      const check = new PolicyCheck(policy, pins, () => secretsIn(latest(), link.env));
+      const check = new PolicyCheck(policy, pins, () => secretsIn(latest().secrets, link.env));
       const isWrong = driftOf(seeded, shown, check, "url" in config).length > 0;
       link.note({ type: "checked", server, sign: isWrong ? "changed" : undefined });
     }

@@ -13,6 +13,9 @@ export interface PiPlaces {
   trustProject: boolean | undefined;
 }
 
+/** `mcpConfig` is the file that the user gives the adapter in place of the agent directory's. */
+export type AdapterPlaces = PiPlaces & { adapterDir: string; mcpConfig?: string | undefined };
+
 /** Only where Pi would load it from: its flag makes a Pi without it exit, and its code runs in this process. */
 export function findAdapter(places: PiPlaces): string | undefined {
   const { agentDir, cwd, home } = places;
@@ -48,6 +51,20 @@ function adapterUnder(base: string, home: string): { folder: string; isOn: boole
   if (!folder) return undefined;
   const file = join(folder, ENTRY);
   return { folder, isOn: verdictOn([file, relative(base, file), ENTRY], paths) ?? true };
+}
+
+/** The manifests of the packages that the user and the project have installed. */
+export function packagesOf({ agentDir, cwd, home }: PiPlaces): JsonObject[] {
+  const foldersUnder = (base: string): string[] => {
+    const items = [readJson(join(base, "settings.json"))?.packages].flat();
+    return stringsIn(items.map((item) => (isObject(item) ? item.source : item))).flatMap((source) =>
+      placesOf(source, base, home),
+    );
+  };
+  return [agentDir, join(cwd, ".pi")]
+    .flatMap(foldersUnder)
+    .map((folder) => readJson(join(folder, "package.json")))
+    .filter(isObject);
 }
 
 function placesOf(source: string, base: string, home: string): string[] {

@@ -36,3 +36,24 @@ export function isAtLeast(version: string | undefined, least: string): boolean {
   };
   return rank(version) >= rank(least);
 }
+
+/** What a command line gives for a flag, up to its `--`. */
+export function valuesOf(args: string[], ...names: string[]): string[] {
+  const flags = args.includes("--") ? args.slice(0, args.indexOf("--")) : args;
+  return flags.flatMap((arg, i) => {
+    const [name = "", value] = arg.split(/=(.*)/s);
+    return names.includes(name) ? (value ?? flags[i + 1] ?? []) : [];
+  });
+}
+
+/** Whether Pi is to manage its packages or settings, and runs no model. */
+export function isSubcommand([first = ""]: string[]): boolean {
+  return /^(install|uninstall|remove|update|list|config|mcp|auth)$/.test(first);
+}
+
+/** Our extension goes ahead of the command's first `-e`, which may load the adapter. The rest goes before its `--`. */
+export function withArguments(args: string[], ours: string[]): string[] {
+  const end = args.includes("--") ? args.indexOf("--") : args.length;
+  const at = args.findIndex((arg, i) => i < end && (arg === "-e" || arg === "--extension"));
+  return args.toSpliced(at < 0 ? end : at, 0, ...ours);
+}

@@ -1,13 +1,16 @@
 import { readFileSync, statSync } from "node:fs";
-import { dirname, join, sep } from "node:path";
+import { dirname, join, resolve, sep } from "node:path";
 import { isObject, type JsonObject } from "../../../service/core/json.ts";
 import { LIMITS } from "../../../service/core/limits.ts";
 import { ConfigError } from "../../config/config-error.ts";
+import { Fields } from "../../config/fields.ts";
 import { fits, stringsIn } from "../../config/globs.ts";
 import { parseDocument } from "../../config/parse-document.ts";
 import type { Config } from "../../config/read-config.ts";
-import type { ConfiguredServer } from "../../config/read-server.ts";
-import { isTrusted, type PiPlaces, pathFrom } from "./find-adapter.ts";
+import { type ConfiguredServer, readServer } from "../../config/read-server.ts";
+import type { Context } from "../../config/variables.ts";
+import { type AdapterPlaces, isTrusted, type PiPlaces, pathFrom } from "./find-adapter.ts";
+import { hasOtherSources, otherSources } from "./other-sources.ts";
 
 // Pi alone merges several files, and a turn reads only its own. What the others restrict is carried over here. They can
 // never loosen the turn's file, nor change where one of its servers is or what it is sent.
@@ -28,6 +31,7 @@ const SWITCHES = ["sampling", "samplingAutoApprove", "elicitation", "scriptMode"
 
 interface PiFile {
   path: string;
+  document: JsonObject;
   settings: JsonObject;
   servers: Record<string, JsonObject>;
 }
@@ -42,36 +46,81 @@ export interface Merged {
   config: Config;
   /** Servers that only another file has. */
   leftOut?: { name: string; path: string }[];
+  /** By server: the last of Pi's own files that has it. */
+  savedIn?: Map<string, string>;
 }
 
-export async function withAdapterFiles(config: Config, places: PiPlaces, env: NodeJS.ProcessEnv): Promise<Merged> {
-  if (env.PI_MCP_CONFIG_MODE?.trim().toLowerCase() === "exclusive") return { config };
-  const { home, agentDir, cwd } = places;
-  const shared = [".config/mcp/mcp.json", ".agents/mcp.json", ".agents/mcp/mcp.json"].map((path) => join(home, path));
-  const below = await readAll([...shared, join(agentDir, "mcp.json")]);
+export async function withAdapterFiles(config: Config, places: AdapterPlaces, context: Context): Promise<Merged> {
   const own = isObject(config.rest.settings) ? config.rest.settings : {};
-  const base: JsonObject = Object.assign({}, ...below.map((file) => file.settings), own);
-  const folders = projectFolders(
-    cwd,
-    stringsIn(base.ancestorConfigRoots).map((root) => pathFrom(cwd, root, home)),
+  const layers = await adapterFiles(places, context.env, own);
+  const given = layers.below.filter(({ path }) => path === resolve(places.cwd, places.mcpConfig ?? ""));
+  if (places.mcpConfig !== undefined && given.length === 0)
+    throw new Error(`${places.mcpConfig} cannot be read as an mcp.json.`);
+  const settings: JsonObject = Object.assign(
+    {},
+    ...[...layers.below, { settings: own }, ...layers.above].map((file) => file.settings),
   );
-  const above = await readAll(
-    folders.flatMap((folder) => [join(folder, ".mcp.json"), join(folder, ".pi", "mcp.json")]),
-  );
+  for (const key of SWITCHES)
+    if ([own, ...given.map((file) => file.settings)].some((each) => each[key] === false)) settings[key] = false;
 
-  const settings: JsonObject = Object.assign({}, base, ...above.map((file) => file.settings));
-  for (const key of SWITCHES) if (own[key] === false) settings[key] = false;
-  const servers = config.servers.map((server) => restrictedForAdapter(server, { below, above }, own, settings));
+  const documents = [config.rest, ...[...layers.below, ...layers.above].map(({ document }) => document)];
+  const { brought = {}, others = [] } = hasOtherSources(documents, places)
+    ? await otherSources(config.rest, places, context.env)
+    : {};
+  const isNew = (name: string): boolean => !config.servers.some((server) => server.name === name);
+  const more = Object.keys(brought)
+    .filter(isNew)
+    .map((name) => readServer(name, () => new Fields(brought[name], name), config.defaults, context));
+  const servers = [...config.servers, ...more.slice(0, Math.max(0, LIMITS.servers - config.servers.length))]
+    .map((server) => restrictedForAdapter(server, layers, own, settings))
+    // The user has named this file for the turn, so what it restricts holds whatever the others say.
+    .map((server) =>
+      given.length > 0
+        ? restrictedForAdapter(server, { below: [], above: given }, settings, { ...settings, ...given[0]?.settings })
+        : server,
+    );
   const rest = Object.keys(settings).length > 0 ? { ...config.rest, settings } : config.rest;
-  return { config: { ...config, servers, rest }, leftOut: leftOutOf(config, { below, above }) };
+  return mergedOf({ ...config, servers, rest }, layers, others);
 }
 
 export async function withBuiltinFiles(config: Config, places: PiPlaces): Promise<Merged> {
-  const below = await readAll([join(places.agentDir, "mcp.json")]);
+  const layers = await builtinFiles(places);
   const inProject = await readAll([join(places.cwd, ".pi", "mcp.json")]);
-  const layers = { below, above: inProject.length > 0 && isTrusted(places) ? inProject : [] };
-  const servers = config.servers.map((server) => restrictedForBuiltin(server, layers, inProject));
-  return { config: { ...config, servers }, leftOut: leftOutOf(config, layers) };
+  return mergedOf(
+    { ...config, servers: config.servers.map((server) => restrictedForBuiltin(server, layers, inProject)) },
+    layers,
+    [],
+  );
+}
+
+export async function adapterFiles(
+  places: AdapterPlaces,
+  env: NodeJS.ProcessEnv,
+  own: JsonObject = {},
+): Promise<Layers> {
+  const { home, agentDir, cwd, mcpConfig } = places;
+  const given = mcpConfig === undefined ? [] : [resolve(cwd, mcpConfig)];
+  const users = given[0] ?? join(agentDir, "mcp.json");
+  if (env.PI_MCP_CONFIG_MODE?.trim().toLowerCase() === "exclusive") return { below: await readAll([users]), above: [] };
+  const shared = [".config/mcp/mcp.json", ".agents/mcp.json", ".agents/mcp/mcp.json"].map((path) => join(home, path));
+  const below = await readAll([...shared, users]);
+  const { ancestorConfigRoots } = Object.assign({}, ...below.map((file) => file.settings), own);
+  const folders = projectFolders(
+    cwd,
+    stringsIn(ancestorConfigRoots).map((root) => pathFrom(cwd, root, home)),
+  );
+  return {
+    below,
+    above: await readAll(folders.flatMap((folder) => [join(folder, ".mcp.json"), join(folder, ".pi", "mcp.json")])),
+  };
+}
+
+export async function builtinFiles(places: PiPlaces): Promise<Layers> {
+  const inProject = await readAll([join(places.cwd, ".pi", "mcp.json")]);
+  return {
+    below: await readAll([join(places.agentDir, "mcp.json")]),
+    above: inProject.length > 0 && isTrusted(places) ? inProject : [],
+  };
 }
 
 function restrictedForAdapter(
@@ -156,15 +205,17 @@ function entryIn(files: PiFile[], name: string): JsonObject {
   return Object.assign({}, ...files.map(({ servers }) => (Object.hasOwn(servers, name) ? servers[name] : {})));
 }
 
-function leftOutOf({ servers }: Config, { below, above }: Layers): Merged["leftOut"] {
+/** `others` are the servers that Pi alone would have from sources that are not such files. */
+function mergedOf(config: Config, { below, above }: Layers, others: string[]): Merged {
   const files = [...below, ...above];
-  const paths = new Map(files.flatMap(({ path, servers: theirs }) => Object.keys(theirs).map((name) => [name, path])));
+  const savedIn = new Map(files.flatMap(({ path, servers }) => Object.keys(servers).map((name) => [name, path])));
   const isOn = ({ url, command, socket, disabled, enabled }: JsonObject): boolean =>
     Boolean(url || command || socket) && disabled !== true && enabled !== false;
-  return [...paths]
-    .filter(([name]) => !servers.some((server) => server.name === name) && isOn(entryIn(files, name)))
+  const leftOut = [...new Set([...[...savedIn.keys()].filter((name) => isOn(entryIn(files, name))), ...others])]
+    .filter((name) => !config.servers.some((server) => server.name === name))
     .slice(0, LIMITS.servers)
-    .map(([name, path]) => ({ name, path }));
+    .map((name) => ({ name, path: savedIn.get(name) ?? "a package, a plugin or another client's file" }));
+  return { config, leftOut, savedIn };
 }
 
 /** As Pi does, this takes any file for UTF-8, and passes over one that it cannot read. */
@@ -181,6 +232,7 @@ async function readAll(paths: string[]): Promise<PiFile[]> {
       );
       files.push({
         path,
+        document,
         settings: isObject(document.settings) ? document.settings : {},
         servers: Object.fromEntries(entries),
       });

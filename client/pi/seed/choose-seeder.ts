@@ -1,86 +1,101 @@
+import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { type Config, hasPolicy } from "../../config/read-config.ts";
-import type { Opening } from "../../turn/opening.ts";
+import { type Surroundings, surroundingsOf } from "../../turn/opening.ts";
 import * as adapter from "../adapter/internals.ts";
 import { adapterSeeder } from "../adapter/seeder.ts";
 import * as builtin from "../builtin/internals.ts";
 import { builtinSeeder } from "../builtin/seeder.ts";
-import { adapterAmong, findAdapter, hasBuiltinMcp, type PiPlaces, readJson } from "../find/find-adapter.ts";
+import { adapterAmong, findAdapter, hasBuiltinMcp, type PiPlaces, pathFrom, readJson } from "../find/find-adapter.ts";
 import { isAtLeast } from "../find/find-pi.ts";
 import { withAdapterFiles, withBuiltinFiles } from "../find/other-files.ts";
-import type { TurnFiles } from "./agent-dir.ts";
+import { TurnFiles } from "./agent-dir.ts";
 import type { PrepareOptions } from "./options.ts";
 import type { Chosen } from "./pi-turn.ts";
+import { SIGNED_IN } from "./report.ts";
 
-/** The folder of the adapter that Pi will load, if it will load one. */
-export function chooseAdapter(options: PrepareOptions, places: PiPlaces): string | undefined {
-  if (options.adapter === undefined) return options.builtin ? undefined : findAdapter(places);
-  if (options.builtin) throw new TypeError("Choose the adapter or built-in MCP, not both.");
-  const found = adapterAmong([resolve(options.adapter)]);
-  if (!found) throw new TypeError(`${options.adapter} is not the folder of a pi-mcp-adapter package.`);
-  return found;
+/** `pin` has no session. */
+export type PiOptions = Omit<PrepareOptions, "store" | "sessionId">;
+
+interface FoundPi {
+  places: PiPlaces;
+  /** The folder of the adapter that Pi will load, if it will load one. */
+  adapterDir: string | undefined;
 }
 
-/** Adds what Pi's other files restrict to the turn's configuration, and picks the way to seed that Pi. */
-export async function chooseSeeder(
-  { config: own, context: { env }, lock }: Opening,
-  options: PrepareOptions,
-  pi: {
-    adapterDir: string | undefined;
-    places: PiPlaces;
-    files: Pick<TurnFiles, "id" | "config" | "cache">;
-    isBeside: boolean;
-  },
-): Promise<Chosen> {
-  const { unattended = false, piMode = "print" } = options;
-  const { adapterDir, places } = pi;
+export function findPi(options: Omit<PiOptions, "config">): FoundPi {
+  const { env = process.env, trustProject } = options;
+  const [cwd, home] = [resolve(options.cwd ?? "."), env.HOME ?? homedir()];
+  const agentDir = pathFrom(".", options.agentDir ?? (env.PI_CODING_AGENT_DIR || "~/.pi/agent"), home);
+  const places = { agentDir, cwd, home, trustProject };
+  if (options.adapter === undefined) return { places, adapterDir: options.builtin ? undefined : findAdapter(places) };
+  if (options.builtin) throw new TypeError("Choose the adapter or built-in MCP, not both.");
+  const adapterDir = adapterAmong([resolve(options.adapter)]);
+  if (!adapterDir) throw new TypeError(`${options.adapter} is not the folder of a pi-mcp-adapter package.`);
+  return { places, adapterDir };
+}
+
+/** Reads the configuration as the Pi that will run does, and picks the way to seed that Pi. It writes nothing. */
+export async function choosePi<Options extends PiOptions>(
+  options: Options,
+  isBeside: boolean,
+): Promise<{ opening: Surroundings & { options: Options }; chosen: Chosen; places: PiPlaces; files: TurnFiles }> {
+  const { places, adapterDir } = findPi(options);
+  const opening = {
+    ...(await surroundingsOf(options, adapterDir ? adapter.ADAPTER_DIALECT : builtin.BUILTIN_DIALECT)),
+    options,
+  };
+  const files = new TurnFiles(places.agentDir);
+  const chosen = adapterDir
+    ? await chooseAdapter(opening, adapterDir, places, files, isBeside)
+    : await chooseBuiltin(opening, places);
   // Asked without a token that Pi has saved, a server may list other tools.
-  for (const server of own.servers) {
+  for (const server of chosen.config.servers) {
     const { name, reach } = server;
     if (!reach || reach.type === "stdio" || reach.bearerToken) continue;
     const isSignedIn = adapterDir
-      ? adapter.hasSavedSignIn(server, reach, places.agentDir, env)
+      ? adapter.hasSavedSignIn(server, reach, places.agentDir, opening.context.env)
       : builtin.hasSavedSignIn(name, reach, places.agentDir);
-    if (isSignedIn) server.agentOnly ??= "a sign-in that Pi has saved";
+    if (isSignedIn) server.agentOnly ??= SIGNED_IN;
   }
-
-  if (!adapterDir) {
-    const seeder = builtinSeeder(places.cwd, unattended);
-    if (!options.noMcp && (options.builtin || hasBuiltinMcp(places)))
-      return { seeder, ...(await withBuiltinFiles(own, places)) };
-    const bypass = { status: "switched_off", reason: "mcp_off", message: "Pi's MCP support is switched off." } as const;
-    return { seeder, bypass, config: own };
-  }
-
-  const version = String(readJson(join(adapterDir, "package.json"))?.version);
-  const isSupported = isAtLeast(version, adapter.LEAST_ADAPTER);
-  refuseUnheldPolicy(own, lock !== undefined, isSupported ? undefined : version);
-  // An older adapter merges the other files by itself.
-  const merged = isSupported ? await withAdapterFiles(own, places, env) : { config: own };
-  const seeder = adapterSeeder({ ...pi, adapterDir, rest: merged.config.rest, unattended, piMode });
-  const message = `pi-mcp-adapter ${version} cannot be seeded. That takes ${adapter.LEAST_ADAPTER} or later.`;
-  return {
-    seeder,
-    ...merged,
-    bypass: isSupported ? undefined : { status: "left_to_pi", reason: "unsupported", message },
-  };
+  return { opening, chosen, places, files };
 }
 
-function refuseUnheldPolicy(
-  { servers, rest, hasCommonPolicy }: Config,
-  isLocked: boolean,
-  oldVersion: string | undefined,
-): void {
-  const common = isLocked ? "The lock" : hasCommonPolicy && "The top-level tool policy";
+async function chooseBuiltin(
+  { config, options }: Surroundings & { options: PiOptions },
+  places: PiPlaces,
+): Promise<Chosen> {
+  const seeder = builtinSeeder(places.cwd, options.unattended ?? false);
+  if (!options.noMcp && (options.builtin || hasBuiltinMcp(places)))
+    return { seeder, ...(await withBuiltinFiles(config, places)) };
+  const bypass = { status: "switched_off", reason: "mcp_off", message: "Pi's MCP support is switched off." } as const;
+  return { seeder, bypass, config };
+}
+
+async function chooseAdapter(
+  { config, context, lock, options }: Surroundings & { options: PiOptions },
+  adapterDir: string,
+  places: PiPlaces,
+  files: TurnFiles,
+  isBeside: boolean,
+): Promise<Chosen> {
+  const { unattended = false, piMode = "print", mcpConfig } = options;
+  const version = String(readJson(join(adapterDir, "package.json"))?.version);
+  const isTooOld = !isAtLeast(version, adapter.LEAST_ADAPTER);
+  if (isTooOld) refusePolicy(config, lock !== undefined, version);
+  // An older adapter merges the other files by itself.
+  const merged = isTooOld ? { config } : await withAdapterFiles(config, { ...places, adapterDir, mcpConfig }, context);
+  const seeder = adapterSeeder({ adapterDir, files, rest: merged.config.rest, unattended, piMode, isBeside, isTooOld });
+  const message = `pi-mcp-adapter ${version} cannot be seeded. That takes ${adapter.LEAST_ADAPTER} or later.`;
+  return { seeder, ...merged, bypass: isTooOld ? { status: "left_to_pi", reason: "unsupported", message } : undefined };
+}
+
+function refusePolicy({ servers, defaults }: Config, isLocked: boolean, version: string): void {
   const restricted = servers.find((server) => !server.plan.disabled && hasPolicy(server));
-  if (oldVersion !== undefined && (restricted || common)) {
-    const whose = restricted ? `The tool policy of ${restricted.name}` : common;
+  const common = isLocked ? "The lock" : hasPolicy(defaults) && "The top-level tool policy";
+  const whose = restricted ? `The tool policy of ${restricted.name}` : common;
+  if (whose)
     throw new Error(
-      `${whose} cannot be held with pi-mcp-adapter ${oldVersion}. It needs ${adapter.LEAST_ADAPTER} or later.`,
+      `${whose} cannot be held with pi-mcp-adapter ${version}. It needs ${adapter.LEAST_ADAPTER} or later.`,
     );
-  }
-  const source = ["imports", "claudePlugins"].find((key) => Array.isArray(rest[key]) && rest[key].length > 0);
-  if (common && source) {
-    throw new Error(`${common} cannot be held for the servers that "${source}" brings in. Name them in the file.`);
-  }
 }

@@ -14,13 +14,14 @@ import { type Agent, Turn } from "../../turn/turn.ts";
 import type { TurnServer } from "../../turn/turn-server.ts";
 import { setByPi } from "../builtin/internals.ts";
 import type { Merged } from "../find/other-files.ts";
-import { type Note, SEED_VERSION, type Seed, type SeededServer } from "../protocol.ts";
+import { type Note, type Rules, SEED_VERSION, SERVER_VARIABLE, type Seed, type SeededServer } from "../protocol.ts";
 import type { Seeder } from "../seeder.ts";
-import { type Outcome, outcomeOf, type ServerReport } from "./report.ts";
+import { type Outcome, outcomeOf, type ServerReport, SIGNED_IN } from "./report.ts";
 import { entryOf } from "./turn-config.ts";
 
 /** Beyond this, connecting again after the service's listing would put off the first tool result. */
 const SLOW_MS = 2_500;
+const LOCK_CODES = ["tool_unpinned", "tool_changed", "instructions_changed"];
 
 /** The Pi that a turn is for, and the configuration as that Pi reads it. */
 export interface Chosen extends Merged {
@@ -33,6 +34,8 @@ interface HowPiRuns extends Pick<Agent, "isWarming"> {
   mode: "ahead" | "beside";
   /** They are added to Pi's environment. */
   variables?: NodeJS.ProcessEnv;
+  /** Present where Pi is another process, which loads our extension. */
+  extension?: Seed["extension"];
   /** Present where cold commands are started while Pi boots. */
   handOver?: { socketOf(server: TurnServer, isLive: boolean): string | undefined };
 }
@@ -47,6 +50,7 @@ export class PiTurn {
   /** Made here, since the first seed is written before the turn has its servers. */
   readonly #pins: (Pins | undefined)[];
   readonly #refusedByPi = new Map<string, string>();
+  readonly #signedIn = new Set<string>();
   readonly #holdUntil: number | undefined;
   #isLoaded = false;
   #lingeredMs = 0;
@@ -57,7 +61,8 @@ export class PiTurn {
     private readonly how: HowPiRuns,
   ) {
     const [{ config, seeder }, { mode, variables, isWarming, handOver }] = [chosen, how];
-    this.#entries = config.servers.map((server) => entryOf(server, seeder.adapter ? "adapter" : "builtin"));
+    const mark = how.extension && { [SERVER_VARIABLE]: "1" };
+    this.#entries = config.servers.map((server) => entryOf(server, seeder.adapter ? "adapter" : "builtin", mark));
     this.#pins = config.servers.map(({ name }) => opening.lock && pinsOf(opening.lock.get(name), seeder.keepsFields));
     this.env = { ...opening.context.env, ...variables };
     this.#holdUntil = mode === "beside" ? Date.now() + opening.deadline.leftMs(0.5) : undefined;
@@ -97,16 +102,19 @@ export class PiTurn {
   }
 
   get seed(): Seed {
-    const { config, seeder, leftOut } = this.chosen;
+    const [{ config, seeder }, { deadline, context, lock }] = [this.chosen, this.turn.opening];
     return {
       version: SEED_VERSION,
       isPlanned: this.#isLoaded && this.turn.isPlanned,
       holdUntil: this.#holdUntil,
+      deadlineMs: deadline.totalMs,
+      cwd: context.cwd,
+      extension: this.how.extension ?? { entry: "", preload: "" },
       rest: config.rest,
       adapter: seeder.adapter,
       servers: config.servers.map((server, i) => this.#describe(server, i).seeded),
-      isLocked: this.turn.opening.lock && true,
-      leftOut: leftOut?.map(({ name }) => name),
+      isLocked: lock && true,
+      common: this.#rulesOf(config.defaults),
     };
   }
 
@@ -125,10 +133,16 @@ export class PiTurn {
 
   /** A note comes from the agent's side, so nothing in it is trusted. */
   take(note: Note): void {
-    const server = "server" in note ? this.turn.server(note.server) : undefined;
+    const server = "server" in note && !this.#signedIn.has(note.server) ? this.turn.server(note.server) : undefined;
     if (note.type === "watching") this.turn.seesCalls = true;
     else if (note.type === "lingered") this.#lingeredMs += Number(note.ms) || 0;
     else if (note.type === "invalid") this.#refusedByPi.set(note.server, String(note.message).slice(0, 500));
+    else if (note.type === "signed_in") this.#signedIn.add(note.server);
+    else if (note.type === "withheld")
+      this.turn.tellWithheld(
+        String(note.server),
+        note.warnings.filter(({ code }) => LOCK_CODES.includes(code)),
+      );
     else if (note.type === "called") server?.take(note);
     else if (note.type === "failed" && ERROR_CODES.includes(note.code)) server?.take(note);
     else if (note.type === "checked" && (!note.sign || SIGNS.includes(note.sign))) server?.take(note);
@@ -142,16 +156,20 @@ export class PiTurn {
   }
 
   finish(disconnect?: () => Promise<unknown>): Promise<string[]> {
-    this.chosen.seeder.collect?.(this.turn.servers, 0);
+    this.chosen.seeder.collect?.(
+      this.turn.servers.filter(({ name }) => !this.#signedIn.has(name)),
+      0,
+    );
     return this.turn.finish(Math.max(0, END_WAIT_MS.listings - this.#lingeredMs), disconnect);
   }
 
   #describe(server: ConfiguredServer, i: number): { seeded: SeededServer; outcome: Outcome | undefined } {
     const [{ seeder, bypass }, { name, plan }] = [this.chosen, server];
-    const { unattended = false } = this.turn.opening.options;
     const planned = this.turn.server(name);
     const refusal = this.#refusedByPi.get(name) ?? seeder.refuses?.(server, planned?.listing);
-    const meant = (!plan.disabled && bypass) || outcomeOf(server, refusal, planned?.state);
+    const meant =
+      (!plan.disabled && bypass) ||
+      outcomeOf(this.#signedIn.has(name) ? { ...server, agentOnly: SIGNED_IN } : server, refusal, planned?.state);
     const listing = meant?.status === "seeded" ? planned?.listing : undefined;
     const [state, pins] = [planned?.state, this.#pins[i]];
     const isServed = planned && state?.traits.isHandedOver && state.lister === "runner";
@@ -166,9 +184,9 @@ export class PiTurn {
       status: outcome?.status ?? "pending",
       ...described,
       isFresh: state?.status === "seeded" && state.planned.status === "listed",
-      askTools: unattended ? [] : (plan.askTools ?? []),
-      policy: policyOf(plan, unattended),
+      ...this.#rulesOf(server),
       pins,
+      savedIn: this.chosen.savedIn?.get(name),
       secrets: planned && pins?.hasGaps ? placesOf(secretsFor(planned.target), this.env) : [],
       preconnect: planned !== undefined && this.#preconnects(planned),
       hung: state?.hung === true,
@@ -176,6 +194,11 @@ export class PiTurn {
       supplies: state?.lister === "agent",
     };
     return { seeded, outcome };
+  }
+
+  #rulesOf({ plan }: Pick<ConfiguredServer, "plan">): Rules {
+    const { unattended = false } = this.turn.opening.options;
+    return { askTools: unattended ? [] : (plan.askTools ?? []), policy: policyOf(plan, unattended) };
   }
 
   #preconnects({ name, state }: TurnServer): boolean {

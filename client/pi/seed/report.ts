@@ -3,6 +3,8 @@ import type { ConfiguredServer } from "../../config/read-server.ts";
 import { type SwitchedOff, switchedOff, type Timing } from "../../turn/report.ts";
 import type { ServerState } from "../../turn/server-state.ts";
 
+export const SIGNED_IN = "a sign-in that Pi has saved";
+
 /** What became of one server of the `mcp.json`. */
 export type ServerReport = { name: string } & Timing & Outcome;
 

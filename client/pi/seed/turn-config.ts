@@ -7,7 +7,11 @@ import { spelledForAdapter } from "../adapter/internals.ts";
  * A server's entry for the turn's own configuration, in one spelling. A variable stays a placeholder and what the user
  * wrote out stays written out, so that no secret moves between the environment and a file.
  */
-export function entryOf({ reach, rest }: ConfiguredServer, reader: "adapter" | "builtin"): JsonObject {
+export function entryOf(
+  { reach, rest }: ConfiguredServer,
+  reader: "adapter" | "builtin",
+  variables?: JsonObject,
+): JsonObject {
   const { literalEnv: _, ...kept } = rest;
   const plain = ({ template }: Value): string => (reader === "adapter" ? spelledForAdapter(template) : template);
   // In these a leading `!` makes a command.
@@ -19,7 +23,7 @@ export function entryOf({ reach, rest }: ConfiguredServer, reader: "adapter" | "
   if (!reach) return kept;
   if (reach.type === "stdio") {
     const { command, args, env, cwd } = reach;
-    return { ...kept, command, args: args.map(plain), env: secrets(env), cwd: cwd && plain(cwd) };
+    return { ...kept, command, args: args.map(plain), env: { ...secrets(env), ...variables }, cwd: cwd && plain(cwd) };
   }
   const { type, url, headers, bearerToken } = reach;
   const entry = { ...kept, url: plain(url), headers: secrets(headers) };

@@ -1,5 +1,6 @@
 import { setImmediate as yieldToLoop } from "node:timers/promises";
 import { cleanListing } from "../../core/clean-listing.ts";
+import { comparable } from "../../core/compare-tools.ts";
 import { type Content, contentOf, hashOf, listsOf } from "../../core/content.ts";
 import { ListingError } from "../../core/failure.ts";
 import type { Hints } from "../../core/freshness.ts";
@@ -96,7 +97,9 @@ export async function clean(sent: RawListing, { server, policy }: Pick<Order, "s
 }
 
 async function toolHashes(bytes: Uint8Array): Promise<Map<string, string>> {
-  return new Map(await mapInSlices(listingIn(bytes, parseExactly).tools, (tool) => [tool.name, hashOf(tool)] as const));
+  return new Map(
+    await mapInSlices(listingIn(bytes, parseExactly).tools, (tool) => [tool.name, hashOf(comparable(tool))] as const),
+  );
 }
 
 function listingIn(bytes: Uint8Array, parse: (json: string) => unknown = JSON.parse): Listing {
