@@ -20,6 +20,7 @@ export default defineConfig({
       project("main", ["test/{preflight,plans,promises,store,access,runner}/*.test.ts"]),
       project("pi", ["test/pi/*.test.ts"], { globalSetup: ["test/support/global-redis.ts", "test/pi/install.ts"] }),
       project("interop", ["test/interop/*.test.ts"], { testTimeout: 120_000, hookTimeout: 900_000 }),
+      project("agents", ["test/agents/*.test.ts"], { testTimeout: 120_000 }),
       project("direct", ["test/direct/*.test.ts"], {
         testTimeout: 120_000,
         globalSetup: ["test/support/global-redis.ts", "test/direct/install.ts"],

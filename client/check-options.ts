@@ -5,7 +5,7 @@ import { isPlaceholder } from "../service/core/scope.ts";
 
 /** Each option of a function, with what `typeof` must say of it. `any` is for one that is checked where it is read. */
 export type OptionTypes<Options> = Record<
-  keyof Options,
+  keyof Options & string,
   "string" | "number" | "boolean" | "function" | "object" | "any"
 >;
 

@@ -18,6 +18,7 @@ import { checkOptionTypes, checkScope, type OptionTypes } from "./check-options.
 import { ToolStoreError } from "./errors.ts";
 import { type Call, httpCall, httpLines } from "./http-call.ts";
 
+export const DEFAULT_URL = "http://127.0.0.1:7420";
 const DEFAULT_TIMEOUT_MS = 10_000;
 const PLAN_GRACE_MS = 2_000;
 /** A larger upload is compressed, since proxies commonly refuse a body over 1 MiB. */
@@ -25,9 +26,9 @@ const PLAIN_UPLOAD_BYTES = 256 * 1024;
 const TOKEN_PREFIX = "mts1.";
 
 export interface ClientOptions {
-  /** Such as `http://127.0.0.1:7420`. A path is kept, for a service behind a gateway. */
-  url: string;
-  /** A key or a session token. */
+  /** A path is kept, for a service behind a gateway. Default: `TOOL_STORE_URL`, or `http://127.0.0.1:7420`. */
+  url?: string;
+  /** A key or a session token. Default, where no `url` is given: `TOOL_STORE_API_KEY`. */
   apiKey?: string;
   /** For each call. By default 10 s, and for a plan its `deadlineMs` plus 2 s. */
   timeoutMs?: number;
@@ -57,7 +58,7 @@ const CALL_OPTIONS: OptionTypes<CallOptions> = {
  * its signal's reason.
  *
  * @example
- * const store = new ToolStoreClient({ url: "http://127.0.0.1:7420" });
+ * const store = new ToolStoreClient();
  * const plan = await store.plan("chat-1", { scope: { speaker: "u1" }, servers: [{ name: "crm", url }] });
  */
 export class ToolStoreClient {
@@ -70,9 +71,15 @@ export class ToolStoreClient {
   readonly #headers: Record<string, string>;
   readonly #timeoutMs: number | undefined;
 
-  constructor(options: ClientOptions) {
+  constructor(options: ClientOptions = {}) {
     checkOptionTypes(options, { url: "string", apiKey: "string", timeoutMs: "number" });
-    const { url, apiKey, timeoutMs } = options;
+    const { TOOL_STORE_URL: usual, TOOL_STORE_API_KEY: usualKey } = process.env;
+    // The environment's key goes only to the environment's service.
+    const {
+      url = usual || DEFAULT_URL,
+      apiKey = options.url === undefined ? usualKey : undefined,
+      timeoutMs,
+    } = options;
     const base = URL.parse(url);
     if (!base || !/^https?:$/.test(base.protocol))
       throw new TypeError("The tool store's URL must begin with http:// or https://.");

@@ -158,6 +158,9 @@ function toLegacyServer({ channel, send }: Connection, toClient: ToClient): Link
     const call = able.findLast((each) => ![...parked.values()].some(({ call }) => call === each)) ?? able.at(-1);
     if (method === undefined || method === "notifications/cancelled") return;
     if (id === undefined) toClient(message);
+    // A 2026 client can be asked only during a call, and many servers ask for the roots as they start.
+    else if (method === "roots/list" && !call && channel.roots.length > 0)
+      channel.reply(id, { result: { roots: channel.roots } });
     else if (method === "ping" || !call)
       channel.reply(id, method === "ping" ? { result: {} } : { error: METHOD_NOT_FOUND });
     else if (call.questions.push(message as Request) === 1) call.onQuestion();

@@ -25,11 +25,14 @@ export interface Client {
 }
 
 export const RPC = {
+  parse: -32700,
   invalidRequest: -32600,
   methodNotFound: -32601,
   invalidParams: -32602,
   internal: -32603,
   headerMismatch: -32020,
+  missingCapability: -32021,
+  unsupportedVersion: -32022,
 };
 export const METHOD_NOT_FOUND = { code: RPC.methodNotFound, message: "Method not found" };
 

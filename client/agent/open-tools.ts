@@ -1,20 +1,13 @@
 import type { JsonObject } from "../../service/core/json.ts";
-import type { Tool, Warning } from "../../service/core/schemas/replies.ts";
+import type { Tool } from "../../service/core/schemas/replies.ts";
 import type { OptionTypes } from "../check-options.ts";
-import type { ConfiguredServer } from "../config/read-server.ts";
 import type { ToolStoreError } from "../errors.ts";
+import { END_WAIT_MS } from "../turn/deadline.ts";
 import { openTurn } from "../turn/opening.ts";
 import { COMMON_OPTIONS, type CommonOptions, type CredentialOptions, checkOptions } from "../turn/options.ts";
-import { switchedOff, type Timing, timingOf } from "../turn/report.ts";
-import type { ServerState } from "../turn/server-state.ts";
-import { type Agent, Turn } from "../turn/turn.ts";
+import { AFTER_PROMPT_MS, AgentTurn, type ToolsReport } from "./agent-turn.ts";
 import { Caller } from "./caller.ts";
 import { type Approve, type McpTransport, Pipe } from "./pipe.ts";
-import { ToolCallError } from "./tool-call-error.ts";
-import { Upstream } from "./upstream.ts";
-
-/** We cannot see the prompt leave, so what is to follow it begins this long after the tools were handed over. */
-const AFTER_PROMPT_MS = 500;
 
 export interface OpenToolsOptions extends Omit<CommonOptions, "unattended">, CredentialOptions {
   /** Asked before each call to one of the `askTools`. Without it, they are withheld. */
@@ -26,20 +19,13 @@ export interface OpenToolsOptions extends Omit<CommonOptions, "unattended">, Cre
 }
 
 const { unattended: _, ...COMMON } = COMMON_OPTIONS;
-const OPTIONS: OptionTypes<OpenToolsOptions> = {
+export const TOOLS_OPTIONS: OptionTypes<OpenToolsOptions> = {
   ...COMMON,
   headers: "function",
   approve: "function",
   clientCapabilities: "object",
   roots: "object",
 };
-
-/** What became of one server of the configuration. */
-export type ToolsReport = { name: string } & Timing &
-  (
-    | { status: "ready"; tools: number; warnings: Warning[] }
-    | { status: "unavailable" | "switched_off"; reason: string; message: string }
-  );
 
 export interface ToolsTurn {
   /** Each tool as its server listed it, with that server's name. */
@@ -66,72 +52,33 @@ export interface ToolsTurn {
  * await turn.close();
  */
 export async function openTools(options: OpenToolsOptions): Promise<ToolsTurn> {
-  checkOptions(options, OPTIONS);
-  return open(options);
-}
-
-/** With `only`, the turn has that one server, and leaves the session's others as they are. */
-export async function open(options: OpenToolsOptions, only?: string, more?: Partial<Agent>): Promise<ToolsTurn> {
+  checkOptions(options, TOOLS_OPTIONS);
   const { approve, roots, clientCapabilities = {} } = options;
-  const opening = await openTurn({ ...options, unattended: approve === undefined });
-  const servers = opening.config.servers.filter(({ name }) => only === undefined || name === only);
-  const agent = {
-    mode: "in_process",
-    supplies: "private",
-    clientCapabilities,
-    ...more,
-    roots,
-    isPartial: only !== undefined,
-  } as const;
-  const turn = new Turn({ ...opening, config: { ...opening.config, servers } }, agent);
-  await turn.plan();
+  const agent = new AgentTurn(await openTurn({ ...options, unattended: !approve }), { clientCapabilities, roots });
+  const { turn, planned } = agent.begin();
+  await planned;
 
-  const report = servers.map((server) => reportOf(server, turn.server(server.name)?.state));
-  const upstreams = turn.servers.flatMap((server) => (server.target.server.disabled ? [] : new Upstream(server)));
-  const stale = upstreams.filter(({ server }) => server.state.lister === "agent");
+  const upstreams = turn.servers.flatMap(({ name, target }) => (target.server.disabled ? [] : agent.upstreamOf(name)));
   const timer = setTimeout(() => {
     // A turn that is closed sooner was opened only to warm the session, and says nothing of what that calls.
     turn.seesCalls = true;
-    const isWanted = ({ server }: Upstream): boolean =>
-      options.preconnect ?? turn.called?.includes(server.name) ?? true;
-    for (const upstream of upstreams) if (isWanted(upstream) || stale.includes(upstream)) upstream.preconnect();
+    for (const upstream of upstreams) agent.preconnect(upstream);
   }, AFTER_PROMPT_MS).unref();
-
-  const upstreamOf = (name: string): Upstream => {
-    const upstream = upstreams.find(({ server }) => server.name === name);
-    if (upstream) return upstream;
-    const said = report.find((each) => each.name === name);
-    const message = said && "message" in said ? said.message : "The configuration has no such server.";
-    throw new ToolCallError(name, "unreachable", message);
-  };
   const callers = new Map<string, Caller>();
-  let closing: Promise<unknown> | undefined;
 
   return {
     tools: turn.servers.flatMap(({ name, listing }) => listing?.tools.map((tool) => ({ ...tool, server: name })) ?? []),
-    report,
+    report: agent.report,
     storeErrors: turn.storeErrors,
-    transport: (server) => new Pipe(upstreamOf(server), approve),
+    transport: (server) => new Pipe(agent.upstreamOf(server), approve),
     async call(server, name, args = {}, { signal } = {}) {
-      const caller = callers.get(server) ?? new Caller(upstreamOf(server), approve);
+      const caller = callers.get(server) ?? new Caller(agent.upstreamOf(server), approve);
       callers.set(server, caller);
       return caller.call(name, args, signal);
     },
     async close() {
       clearTimeout(timer);
-      for (const upstream of stale) upstream.preconnect();
-      closing ??= turn.finish(undefined, () => Promise.all(upstreams.map((upstream) => upstream.close())));
-      await closing;
+      await agent.close(END_WAIT_MS.listings);
     },
   };
-}
-
-function reportOf(server: ConfiguredServer, state: ServerState | undefined): ToolsReport {
-  const known = { name: server.name, ...timingOf(state) };
-  if (state?.status === "seeded")
-    return { ...known, status: "ready", tools: state.listing.tools.length, warnings: state.listing.warnings };
-  if (state?.status === "unavailable")
-    return { ...known, status: "unavailable", reason: state.error.code, message: state.error.message };
-  const message = `It cannot be reached from here, because of ${server.agentOnly}.`;
-  return { ...known, status: "switched_off", reason: "unsupported", message, ...switchedOff(server) };
 }

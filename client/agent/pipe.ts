@@ -19,7 +19,7 @@ export interface McpTransport {
   onerror?: (error: Error) => void;
   onclose?: () => void;
   start(): Promise<void>;
-  send(message: JsonRpcMessage): Promise<void>;
+  send(message: JsonRpcMessage, options?: object): Promise<void>;
   close(): Promise<void>;
 }
 

@@ -118,7 +118,10 @@ export class Upstream {
       !channel.isModern && greeting.protocolVersion > String(client.hello.protocolVersion ?? MODERN_VERSION);
     // A server that was told our roots would go on working in them, and a client's own may be narrower.
     const hasOurRoots = channel.usedRoots && !this.knowsRoots && client.hello.clientInfo !== undefined;
-    const fits = (era?.name ?? "legacy") === this.#eraFor(client).name && this.#isPlannedFor(client) && !isNewer;
+    // A command that was started for this very client serves it in whichever era it has opened.
+    const isOwn = this.server.target.launch !== undefined && this.server.client !== undefined;
+    const fits =
+      (isOwn || (era?.name ?? "legacy") === this.#eraFor(client).name) && this.isPlannedFor(client) && !isNewer;
     if (fits && !hasOurRoots && !channel.hasFailed) return spare;
     await spare.close();
     return undefined;
@@ -138,7 +141,7 @@ export class Upstream {
   }
 
   /** For other capabilities the server may rightly list other tools, which says nothing about the plan. */
-  #isPlannedFor({ capabilities }: Client): boolean {
+  isPlannedFor({ capabilities }: Client): boolean {
     return canonicalJson(capabilities) === canonicalJson(this.server.reachOptions.clientCapabilities);
   }
 
@@ -150,7 +153,7 @@ export class Upstream {
       // Nobody was listening between the runner's listing and the hand-over.
       const isAnnounced = isTold || (connection === server.connection && channel.changes > channel.changesRead);
       if (state.status !== "seeded" || isChecking) return;
-      if (!this.#isPlannedFor(client)) return void server.take({ type: "other_capabilities" });
+      if (!this.isPlannedFor(client)) return void server.take({ type: "other_capabilities" });
       // A listing that was made for this very turn is not made again.
       if (!isAnnounced && (isChecked || state.planned.status === "listed")) return;
       // An announcement counts against the listing, unless the lists turn out the same.

@@ -1,7 +1,9 @@
 import { type ParseArgsConfig, parseArgs } from "node:util";
+import { isObject, type JsonObject } from "../../service/core/json.ts";
 import { LIMITS } from "../../service/core/limits.ts";
 import { isPlaceholder } from "../../service/core/scope.ts";
 import { readUpTo } from "../config/read-file.ts";
+import { attempt } from "../files/private-files.ts";
 import { ToolStoreClient } from "../tool-store-client.ts";
 
 type Options = NonNullable<ParseArgsConfig["options"]>;
@@ -58,18 +60,18 @@ export function wholeNumber(
   throw new UsageError(`${flag} must be a whole number from 1 to ${most}.`);
 }
 
-export function scopeOf(pairs: string[] | undefined): Record<string, string> | undefined {
+export function scopeOf(pairs: string[] | undefined, flag = "--scope"): Record<string, string> | undefined {
   if (!pairs) return undefined;
   const entries = pairs.map((pair) => {
     const [, key, value] = /^([^=]+)=(.+)$/s.exec(pair) ?? [];
     // An unset shell variable must not quietly put every speaker in one scope.
     if (key === undefined || value === undefined)
-      throw new UsageError("--scope must be key=value, with neither empty.");
+      throw new UsageError(`${flag} must be key=value, with neither empty.`);
     return [key, value] as const;
   });
-  if (new Set(entries.map(([key]) => key)).size < entries.length) throw new UsageError("--scope has one key twice.");
+  if (new Set(entries.map(([key]) => key)).size < entries.length) throw new UsageError(`${flag} has one key twice.`);
   const [unfilled] = entries.find(([, value]) => isPlaceholder(value)) ?? [];
-  if (unfilled) throw new UsageError(`--scope has a placeholder for "${unfilled}" that was not filled in.`);
+  if (unfilled) throw new UsageError(`${flag} has a placeholder for "${unfilled}" that was not filled in.`);
   return Object.fromEntries(entries);
 }
 
@@ -82,9 +84,8 @@ export function readConfigFile(file: string): Buffer {
 }
 
 export function storeFromEnv(): ToolStoreClient {
-  const { TOOL_STORE_URL: url, TOOL_STORE_API_KEY: apiKey } = process.env;
   try {
-    return new ToolStoreClient({ url: url || "http://127.0.0.1:7420", apiKey });
+    return new ToolStoreClient();
   } catch (error) {
     throw new UsageError(`${(error as Error).message} Check TOOL_STORE_URL and TOOL_STORE_API_KEY.`);
   }
@@ -94,4 +95,11 @@ export function storeFromEnv(): ToolStoreClient {
 export function splitAtDashes(args: string[]): [string[], string[]] {
   const at = args.indexOf("--");
   return at < 0 ? [args, []] : [args.slice(0, at), args.slice(at)];
+}
+
+export function capabilitiesOf(text: string | undefined): JsonObject | undefined {
+  if (text === undefined) return undefined;
+  const given: unknown = attempt(() => JSON.parse(text));
+  if (isObject(given)) return given;
+  throw new UsageError("--capabilities must be a JSON object, such as '{}'.");
 }

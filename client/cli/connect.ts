@@ -1,14 +1,14 @@
-import { basename } from "node:path";
-import { pathToFileURL } from "node:url";
-import { Hub } from "../agent/hub.ts";
-import { clientOf, type Message } from "../agent/messages.ts";
-import { open, type ToolsTurn } from "../agent/open-tools.ts";
-import type { McpTransport } from "../agent/pipe.ts";
+import { visibleJson } from "../../service/core/visible.ts";
+import { AgentTurn } from "../agent/agent-turn.ts";
+import { PLAIN } from "../config/dialect.ts";
+import { writeStderr } from "../files/stderr.ts";
 import { Flow } from "../files/valve.ts";
+import { END_WAIT_MS } from "../turn/deadline.ts";
+import { openTurn, rootOf } from "../turn/opening.ts";
 import { PRECONNECT_OPTIONS, parse, preconnectOf, required, TURN_OPTIONS } from "./arguments.ts";
 import { serveStdio } from "./serve-stdio.ts";
-import { complain, describeTiming } from "./terminal.ts";
-import { withTurnInputs } from "./turn-command.ts";
+import { complain, complainOfStore, describeTiming } from "./terminal.ts";
+import { withConfig, withTurnInputs } from "./turn-command.ts";
 
 const { unattended: _, ...COMMON } = TURN_OPTIONS;
 const OPTIONS = {
@@ -18,42 +18,55 @@ const OPTIONS = {
   verbose: { type: "boolean" },
 } as const;
 
-/** The configuration's servers, or one of them, as a stdio server. It ends with its stdin, and ends its processes. */
+/** One server of the configuration, on stdio. It ends with its stdin, and ends its processes. */
 export async function connectCommand(args: string[]): Promise<number> {
   const { values } = parse(args, OPTIONS);
-  const name = values.server === undefined ? undefined : required(values.server, "--server");
   const preconnect = preconnectOf(values);
 
-  return withTurnInputs(values, async ({ signal, onProgress: _, ...inputs }) => {
-    let turn: ToolsTurn | undefined;
-    const flow = new Flow();
-    const tellStoreErrors = (): void => {
-      for (const error of turn?.storeErrors.splice(0) ?? []) complain(`${error.message} Went on without it.`);
-    };
-    // The plan waits for the client's first message, since a server's tools can depend on what the client declares.
-    const openFor = async (first: Message, callOff: AbortSignal): Promise<McpTransport> => {
-      const { capabilities: clientCapabilities, hello } = clientOf(first);
-      const here = { uri: pathToFileURL(process.cwd()).href, name: basename(process.cwd()) };
-      const roots = clientCapabilities.roots ? [here] : undefined;
-      turn = await open({ ...inputs, clientCapabilities, roots, preconnect, signal: callOff }, name, {
-        client: hello,
-        flow,
-        keepsDigits: true,
-      });
-      tellStoreErrors();
-      for (const server of turn.report) {
-        const isOff = server.status === "switched_off" && server.reason !== "disabled" && name === undefined;
-        if (server.status === "unavailable" || isOff) complain(`${server.name}: ${server.message}`);
+  return withTurnInputs(values, "connect", async ({ signal, onProgress: _, ...inputs }) => {
+    // The agent has given us the environment that it gives any command.
+    const dialect = { ...PLAIN, inheritsEnv: "unless_declined" } as const;
+    const opening = await openTurn({ ...withConfig(inputs), preconnect, unattended: true }, dialect);
+    if (values.server === undefined)
+      return adviseEntries(
+        opening.config.servers.map(({ name }) => name),
+        args,
+      );
+    const name = required(values.server, "--server");
+    const servers = opening.config.servers.filter((server) => server.name === name);
+    const traits = { isPartial: true, keepsDigits: true, roots: [rootOf(process.cwd())] };
+    const turn = new AgentTurn({ ...opening, config: { ...opening.config, servers } }, traits);
+    let isTold = false;
+    const tell = (): void => {
+      complainOfStore(turn.storeErrors);
+      for (const server of isTold ? [] : turn.report) {
+        if (server.status === "unavailable") complain(`${server.name}: ${server.message}`);
         if (values.verbose) complain(`${server.name}: ${describeTiming(server)}`);
+        isTold = true;
       }
-      return name === undefined ? new Hub(turn) : turn.transport(name);
     };
     try {
-      await serveStdio(openFor, flow, signal, inputs.deadlineMs);
+      const transport = turn.transport(name);
+      // It throws why, for a server that is missing or switched off.
+      if (servers.length === 0 || turn.report.length > 0) transport.send = async () => void turn.upstreamOf(name);
+      await serveStdio(transport, turn.flows.get(name) ?? new Flow(), tell, signal, inputs.deadlineMs);
     } finally {
-      await turn?.close();
-      tellStoreErrors();
+      await turn.close(END_WAIT_MS.listings);
+      tell();
     }
     return 0;
   });
+}
+
+/** To join servers would rename their tools, and the agent's own rules would stop matching them. */
+function adviseEntries(names: string[], args: string[]): number {
+  const entries = names.map((name) => [
+    name,
+    { command: "mcp-tool-store", args: ["connect", "--server", name, ...args] },
+  ]);
+  complain(
+    'connect serves one server, which --server names. Put these entries in place of this one, or see "run --help":',
+  );
+  writeStderr(`${visibleJson({ mcpServers: Object.fromEntries(entries) })}\n`);
+  return 2;
 }

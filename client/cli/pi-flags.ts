@@ -1,13 +1,37 @@
 import { resolve } from "node:path";
 import { isatty } from "node:tty";
-import { adapterAmong } from "../pi/find/find-adapter.ts";
-import { valuesOf, withArguments } from "../pi/find/find-pi.ts";
+import { valuesOf } from "../command-line.ts";
+import type { ConfigSource } from "../config/parse-document.ts";
+import { adapterAmong, findPi } from "../pi/find/find-adapter.ts";
+import { withArguments } from "../pi/find/find-pi.ts";
+import { ownConfig, ownFiles } from "../pi/find/own-config.ts";
 import type { PrepareOptions } from "../pi/seed/options.ts";
+import type { AgentFlags, RunFlags } from "./agent-command.ts";
+import { preconnectOf } from "./arguments.ts";
 
 type Implied = Omit<PrepareOptions, "store" | "sessionId" | "config">;
 
-/** What Pi's own flags say about the turn. */
-export function impliedBy(flags: string[], wantsBuiltin: boolean): Implied {
+/** What our flags and Pi's own say about the turn. */
+export function piOptionsOf(values: AgentFlags & Partial<RunFlags>, flags: string[]): Implied {
+  const isBuiltin = values.builtin || values.as === "builtin";
+  const implied = impliedBy(flags, isBuiltin);
+  return {
+    ...implied,
+    ...((values.adapter !== undefined || isBuiltin) && { adapter: values.adapter, builtin: isBuiltin }),
+    agentDir: implied.agentDir ?? values["agent-dir"],
+    preconnect: preconnectOf(values),
+    unattended: values.unattended ?? implied.unattended,
+  };
+}
+
+/** The `config` that was given, or else the servers that Pi would read by itself. */
+export async function configForPi(config: ConfigSource | undefined, options: Implied): Promise<ConfigSource> {
+  if (config) return config;
+  const { places, adapterDir } = findPi(options);
+  return ownConfig(await ownFiles(places, adapterDir, options.mcpConfig), places, adapterDir, options.mcpConfig);
+}
+
+function impliedBy(flags: string[], wantsBuiltin: boolean): Implied {
   const has = (...names: string[]): boolean => names.some((name) => flags.includes(name));
   const extensions = valuesOf(flags, "-e", "--extension");
   const adapter = adapterAmong(extensions.map((path) => resolve(path)));

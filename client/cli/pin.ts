@@ -2,64 +2,62 @@ import { existsSync, renameSync, writeFileSync } from "node:fs";
 import { cleanListing } from "../../service/core/clean-listing.ts";
 import { compareTools } from "../../service/core/compare-tools.ts";
 import { failureOf } from "../../service/core/failure.ts";
-import { isObject, type JsonObject } from "../../service/core/json.ts";
 import { LIMITS } from "../../service/core/limits.ts";
 import { rounded } from "../../service/core/long-numbers.ts";
 import { policyOf } from "../../service/core/policy.ts";
 import { redactor } from "../../service/core/secrets.ts";
 import { visible } from "../../service/core/visible.ts";
-import { PLAIN } from "../config/dialect.ts";
 import { type Lock, type LockedServer, lockText, readLock } from "../config/lock-file.ts";
+import { readHost } from "../hosts/host-turn.ts";
 import { ADAPTER_DIALECT, capabilitiesOf as capabilitiesOfAdapter } from "../pi/adapter/internals.ts";
 import { setByPi } from "../pi/builtin/internals.ts";
-import { choosePi, findPi } from "../pi/seed/choose-seeder.ts";
+import { findPi } from "../pi/find/find-adapter.ts";
+import { choosePi } from "../pi/seed/choose-seeder.ts";
 import { type Surroundings, surroundingsOf } from "../turn/opening.ts";
 import { list } from "../turn/reach/reach.ts";
 import { secretsFor, type Target, targetsOf } from "../turn/reach/targets.ts";
 import { switchedOff } from "../turn/report.ts";
 import type { Agent } from "../turn/turn.ts";
-import { parse, readConfigFile, required, splitAtDashes, UsageError, wholeNumber } from "./arguments.ts";
+import { AGENT_OPTIONS, type AgentFlags, agentCommandOf, hostOf } from "./agent-command.ts";
+import { capabilitiesOf, parse, readConfigFile, splitAtDashes, wholeNumber } from "./arguments.ts";
 import { describeChange, describeField } from "./describe-change.ts";
-import { impliedBy } from "./pi-flags.ts";
+import { configForPi, piOptionsOf } from "./pi-flags.ts";
 import { untilSignalled } from "./signals.ts";
 import { complain } from "./terminal.ts";
-import { inFile, lockOf } from "./turn-command.ts";
+import { inFile, lockOf, withConfig } from "./turn-command.ts";
 
 const OPTIONS = {
   config: { type: "string" },
   lock: { type: "string" },
   server: { type: "string" },
-  as: { type: "string" },
+  ...AGENT_OPTIONS,
   check: { type: "boolean" },
-  capabilities: { type: "string" },
   "deadline-ms": { type: "string" },
 } as const;
 
 /** Some servers list a tool only to a client that can serve it, and a lock that is made for no agent is for any. */
 const CAPABILITIES = { roots: {}, sampling: {}, elicitation: {} };
 
-type Client = Pick<Agent, "clientCapabilities" | "roots">;
+type Client = Pick<Agent, "clientCapabilities" | "commandCapabilities" | "roots">;
 
 /** Lists the servers itself, and writes or checks their lock. It needs no session and no service. */
 export async function pinCommand(args: string[]): Promise<number> {
   const [own, [, ...command]] = splitAtDashes(args);
   const { values } = parse(own, OPTIONS);
-  const [configFile, file] = [required(values.config, "--config"), lockOf(values)];
+  const [configFile, file] = [values.config, lockOf(values)];
   const deadlineMs = wholeNumber(values["deadline-ms"], "--deadline-ms") ?? LIMITS.deadlineMs;
   const named = (error: unknown): never => {
     throw inFile(error, configFile, file);
   };
-  const config = readConfigFile(configFile);
+  const config = configFile === undefined ? undefined : readConfigFile(configFile);
   const before: Lock = values.check || existsSync(file) ? await readLock(readConfigFile(file)).catch(named) : new Map();
-  const { surroundings: all, ...agent } = await listerFor(values.as, command, { config, deadlineMs }).catch(named);
-  const client = {
-    ...agent,
-    ...(values.capabilities !== undefined && { clientCapabilities: capabilitiesOf(values.capabilities) }),
-  };
+  const { surroundings: all, ...agent } = await listerFor(values, command, { config, deadlineMs }).catch(named);
+  const declared = capabilitiesOf(values.capabilities);
+  const client = declared ? { ...agent, clientCapabilities: declared, commandCapabilities: undefined } : agent;
   const isChosen = (name: string): boolean => values.server === undefined || name === values.server;
   const servers = all.config.servers.filter(({ name }) => isChosen(name));
   if (values.server !== undefined && servers.length === 0)
-    throw new Error(`${configFile} has no server "${values.server}".`);
+    throw new Error(`${configFile ?? "The agent"} has no server "${values.server}".`);
 
   const surroundings = { ...all, config: { ...all.config, servers } };
   const isNeeded = (name: string): boolean => name === values.server || before.has(name);
@@ -92,21 +90,27 @@ export async function pinCommand(args: string[]): Promise<number> {
 
 /** The configuration as the agent reads it, and what that agent tells its servers. */
 async function listerFor(
-  as: string | undefined,
+  values: AgentFlags,
   command: string[],
-  given: Surroundings["options"],
+  given: { config: Buffer | undefined; deadlineMs: number },
 ): Promise<Client & { surroundings: Surroundings }> {
-  if (as === undefined && command.length === 0)
-    return { surroundings: await surroundingsOf(given), clientCapabilities: CAPABILITIES };
-  if (as !== undefined && as !== "builtin" && as !== "adapter")
-    throw new UsageError('--as must be "builtin" or "adapter".');
-  const options = { ...given, ...impliedBy(command.length > 0 ? command.slice(1) : ["-p"], as === "builtin") };
-  if (as === "builtin") Object.assign(options, { adapter: undefined, builtin: true });
-  if (as === "adapter" && !findPi(options).adapterDir)
+  const line = agentCommandOf(values, command);
+  if (line.kind === "any" || (values.as === undefined && command.length === 0))
+    return { surroundings: await surroundingsOf(withConfig(given)), clientCapabilities: CAPABILITIES };
+  if (line.kind !== "pi") {
+    const { host, whyNone } = await hostOf(line);
+    const { surroundings, agent, left } = await readHost(host, line.flags, given, whyNone);
+    for (const { name, reason } of left)
+      complain(`${name}: left out, since only ${host.name} can list it, because of ${reason}.`);
+    return { surroundings, ...agent };
+  }
+  const implied = piOptionsOf(values, line.flags);
+  if (values.as === "adapter" && !findPi(implied).adapterDir)
     return {
-      surroundings: await surroundingsOf(given, ADAPTER_DIALECT),
+      surroundings: await surroundingsOf(withConfig(given), ADAPTER_DIALECT),
       clientCapabilities: capabilitiesOfAdapter({}, "print"),
     };
+  const options = { ...given, ...implied, config: await configForPi(given.config, implied) };
   const { opening, chosen, places } = await choosePi(options, false);
   const variables = { PI_CODING_AGENT_DIR: places.agentDir };
   const context = { ...opening.context, added: { ...variables, ...setByPi({ ...opening.context.env, ...variables }) } };
@@ -133,7 +137,7 @@ async function listAll(
       complain(`${server.name} is left out: only an agent can list it, because of ${server.agentOnly}.`);
     else faults.push(`${server.name}: it cannot be listed, because of ${server.agentOnly}.`);
   }
-  if (surroundings.context.dialect === PLAIN && surroundings.config.servers.some(({ invalid }) => invalid))
+  if (surroundings.context.dialect.isAnyClients && surroundings.config.servers.some(({ invalid }) => invalid))
     faults.push("If the file is written for Pi, give --as builtin or --as adapter.");
   const found = await Promise.all(
     targets.map((target) => listOne(target, surroundings, client, signal).catch(failureOf)),
@@ -157,6 +161,7 @@ async function listOne(
 ): Promise<LockedServer> {
   const options = {
     ...client,
+    clientCapabilities: (target.launch && client.commandCapabilities) ?? client.clientCapabilities,
     env: { ...context.env, ...context.added },
     showsStderr: false,
     cacheDir,
@@ -178,16 +183,6 @@ function differencesOf(before: Lock, after: Lock): string[] {
     const news = !old ? " (not in the lock)" : !now ? " (not in the configuration)" : "";
     return lines.length > 0 || news ? [visible(name + news), ...lines] : [];
   });
-}
-
-function capabilitiesOf(text: string): JsonObject {
-  try {
-    const given: unknown = JSON.parse(text);
-    if (isObject(given)) return given;
-  } catch {
-    // The message below says more than the parser's.
-  }
-  throw new UsageError("--capabilities must be a JSON object, such as '{}'.");
 }
 
 /** By way of another name, so that no turn reads half a lock. */

@@ -4,13 +4,13 @@ import { ToolStoreHttpError } from "../errors.ts";
 import { openTurn } from "../turn/opening.ts";
 import { Turn } from "../turn/turn.ts";
 import { parse, TURN_OPTIONS } from "./arguments.ts";
-import { complain, printJson, table } from "./terminal.ts";
-import { withTurnInputs } from "./turn-command.ts";
+import { complain, complainOfStore, printJson, table } from "./terminal.ts";
+import { withConfig, withTurnInputs } from "./turn-command.ts";
 
 export async function planCommand(args: string[]): Promise<number> {
   const { values } = parse(args, { ...TURN_OPTIONS, json: { type: "boolean" } });
-  const { turn, plan } = await withTurnInputs(values, async (inputs) => {
-    const opening = await openTurn({ ...inputs, unattended: values.unattended });
+  const { turn, plan } = await withTurnInputs(values, "plan", async (inputs) => {
+    const opening = await openTurn({ ...withConfig(inputs), unattended: values.unattended });
     const turn = new Turn(opening, { mode: "ahead", clientCapabilities: {}, keepsDigits: true });
     turn.events.on("change", () => {
       const refusal = turn.storeErrors.find(isForUserToMend);
@@ -23,7 +23,7 @@ export async function planCommand(args: string[]): Promise<number> {
   });
 
   const { servers } = turn.opening.config;
-  for (const error of turn.storeErrors) complain(`${error.message} Went on without it.`);
+  complainOfStore(turn.storeErrors);
   for (const { name, agentOnly, invalid } of servers) {
     if (invalid) complain(`${name} is switched off: ${values.config}: ${invalid.message}`);
     if (agentOnly) complain(`${name} is left out: only Pi can list it, because of ${agentOnly}.`);

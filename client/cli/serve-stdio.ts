@@ -7,19 +7,18 @@ import { lineReader, messagesIn } from "../turn/reach/lines.ts";
 import { complain } from "./terminal.ts";
 
 /**
- * Joins stdin and stdout to a transport, which is opened at the first message. It resolves when the signal comes, when
+ * Joins stdin and stdout to a transport, and tells `onWrite` of each message to the client. It resolves when the signal comes, when
  * stdout is closed, or when stdin has ended and the open requests are answered, for which they get `graceMs`.
  */
 export async function serveStdio(
-  openFor: (first: Message, callOff: AbortSignal) => Promise<McpTransport>,
+  transport: McpTransport,
   flow: Flow,
+  onWrite: () => void,
   signal: AbortSignal,
   graceMs: number = LIMITS.defaultDeadlineMs,
 ): Promise<void> {
   const [requests, questions] = [new Set<Id | undefined>(), new Set<Id | undefined>()];
-  const callOff = new AbortController();
-  let opening: Promise<McpTransport> | undefined;
-  let [hasEnded, isOpen] = [false, false];
+  let hasEnded = false;
   let end = (_failure?: unknown): void => {};
   const ended = new Promise<unknown>((resolve) => {
     end = resolve;
@@ -27,7 +26,7 @@ export async function serveStdio(
 
   const write = (message: Message): void =>
     flow.toClient.write(process.stdout, `${stringifyExactly({ jsonrpc: "2.0", ...message })}\n`);
-  const toServer = (message: Message): unknown => opening?.then((transport) => transport.send(message)).catch(end);
+  const toServer = (message: Message): unknown => transport.send(message).catch(end);
   const windDown = (): void => {
     // Nobody is left to answer the server's own requests.
     for (const id of questions)
@@ -35,7 +34,8 @@ export async function serveStdio(
     questions.clear();
     if (requests.size === 0) end();
   };
-  const toClient = (message: Message): void => {
+  transport.onmessage = (message: Message): void => {
+    onWrite();
     write(message);
     if (message.method === undefined) requests.delete(message.id);
     else if (message.id !== undefined) questions.add(message.id);
@@ -50,10 +50,6 @@ export async function serveStdio(
       if (method === undefined) questions.delete(id);
       else if (method === "notifications/cancelled") requests.delete(params?.requestId as Id);
       else if (id !== undefined && method !== "subscriptions/listen") requests.add(id);
-      opening ??= openFor(message, callOff.signal).then((transport) => {
-        isOpen = true;
-        return Object.assign(transport, { onmessage: toClient });
-      });
       toServer(message);
     }
   }, true);
@@ -70,10 +66,7 @@ export async function serveStdio(
     read(Buffer.from("\n"));
     hasEnded = true;
     windDown();
-    opening?.then(
-      () => setTimeout(end, graceMs).unref(),
-      () => {},
-    );
+    setTimeout(end, graceMs).unref();
   };
   signal.addEventListener("abort", () => end());
   process.stdout.on("error", () => end());
@@ -81,9 +74,8 @@ export async function serveStdio(
 
   const failure = await ended;
   process.stdin.destroy();
-  // A turn that is open is closed in good order, so that the service gets what it has seen.
-  if (!isOpen) callOff.abort();
-  await opening?.then((transport) => transport.close()).catch(() => {});
+  transport.onmessage = undefined;
+  await transport.close();
   const cause =
     failure instanceof Error ? failure.message : `It was not answered within ${graceMs} ms of the end of stdin.`;
   if (failure || hasEnded) for (const id of requests) write({ id, error: { code: RPC.internal, message: cause } });

@@ -1,4 +1,6 @@
 import { type ChildProcess, spawn } from "node:child_process";
+import { isatty } from "node:tty";
+import { complain } from "./terminal.ts";
 
 const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"] as const;
 /** To start a process holds this one up for some milliseconds, which the plan's request should not wait for. */
@@ -7,7 +9,7 @@ const WATCH_AFTER_MS = 100;
 const WATCH = `read line || { kill "$0"; for pause in 0 2; do sleep $pause; rm -rf -- "$@"; done; }`;
 
 /** Gives the function that stops listening. */
-export function onSignals(handler: (signal: NodeJS.Signals) => void): () => void {
+function onSignals(handler: (signal: NodeJS.Signals) => void): () => void {
   for (const signal of SIGNALS) process.on(signal, handler);
   return () => {
     for (const signal of SIGNALS) process.off(signal, handler);
@@ -18,7 +20,7 @@ export function onSignals(handler: (signal: NodeJS.Signals) => void): () => void
  * SIGKILL cannot be passed on. So a shell waits on a pipe of ours, and if that closes while the child runs, it ends the
  * child and removes the `leftovers`. Where there is no shell, nothing watches.
  */
-export function endWithUs(child: ChildProcess, leftovers: string[]): void {
+function endWithUs(child: ChildProcess, leftovers: string[]): void {
   const watch = (): void => {
     const watcher = spawn("/bin/sh", ["-c", WATCH, String(child.pid), ...leftovers], {
       detached: true,
@@ -52,4 +54,27 @@ export async function untilSignalled<T>(work: (signal: AbortSignal) => Promise<T
     stopListening();
     if (control.signal.aborted) process.exit(await dieBy(control.signal.reason as NodeJS.Signals));
   }
+}
+
+/** Runs the command on our terminal, and passes signals on. `leftovers` are removed if this process is killed. */
+export function runToEnd(
+  command: string,
+  args: string[],
+  env: NodeJS.ProcessEnv,
+  leftovers: string[],
+): Promise<number | NodeJS.Signals> {
+  // Before the child is there, or a signal could end this process and leave it behind.
+  const stopListening = onSignals((signal) => {
+    // A terminal sends these two to the child as well, and Pi takes a second Ctrl-C for "quit".
+    if (!isatty(0) || (signal !== "SIGINT" && signal !== "SIGQUIT")) child.kill(signal);
+  });
+  const child = spawn(command, args, { env, stdio: "inherit" });
+  endWithUs(child, leftovers);
+  return new Promise<number | NodeJS.Signals>((done) => {
+    child.on("exit", (code, signal) => done(signal ?? code ?? 1));
+    child.on("error", ({ code }: NodeJS.ErrnoException) => {
+      complain(`${command} cannot be started (${code}).`);
+      done(code === "ENOENT" ? 127 : 126);
+    });
+  }).finally(stopListening);
 }

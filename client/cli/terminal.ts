@@ -5,8 +5,16 @@ import { visible, visibleJson } from "../../service/core/visible.ts";
 import { writeStderr } from "../files/stderr.ts";
 import type { Timing } from "../turn/report.ts";
 
+export const HOW_TO_START = 'Start one with "npx mcp-tool-store serve", or set TOOL_STORE_URL.';
+
 export function complain(message: string): void {
   writeStderr(`mcp-tool-store: ${visible(message)}\n`);
+}
+
+/** Tells each error once. */
+export function complainOfStore(errors: Error[]): void {
+  for (const { name, message } of errors.splice(0))
+    complain(`${message} Went on without it.${name === "ToolStoreNetworkError" ? ` ${HOW_TO_START}` : ""}`);
 }
 
 /** Such as `warm, 4 ms` or `cold (server_changed: headers), 930 ms`. */

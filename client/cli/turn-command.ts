@@ -1,14 +1,18 @@
+import { randomUUID } from "node:crypto";
 import { lstatSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { hostname } from "node:os";
+import { dirname, join, resolve } from "node:path";
+import { shortHash } from "../../service/core/hash.ts";
 import { OptionError } from "../check-options.ts";
 import { ConfigError } from "../config/config-error.ts";
 import { LockError } from "../config/lock-file.ts";
-import { COMMON_OPTIONS, type CommonOptions, checkOptions } from "../turn/options.ts";
+import { attempt, defaultCacheDir, readPrivate, writePrivate } from "../files/private-files.ts";
+import { COMMON_OPTIONS, type CommonOptions, checkOptions, PERSONAL } from "../turn/options.ts";
 import { readConfigFile, required, scopeOf, storeFromEnv, UsageError, wholeNumber } from "./arguments.ts";
 import { untilSignalled } from "./signals.ts";
 import { complainOfLock, Progress } from "./terminal.ts";
 
-interface TurnFlags {
+export interface TurnFlags {
   config?: string;
   lock?: string;
   "no-lock"?: boolean;
@@ -19,7 +23,8 @@ interface TurnFlags {
   "request-id"?: string;
 }
 
-type TurnInputs = Omit<CommonOptions, "signal"> & { signal: AbortSignal };
+/** Without `--config` it has no `config`. */
+export type TurnInputs = Omit<CommonOptions, "signal" | "config"> & { signal: AbortSignal; config: Buffer | undefined };
 
 const FLAGS: Record<string, string> = {
   sessionId: "--session",
@@ -27,46 +32,86 @@ const FLAGS: Record<string, string> = {
   requestId: "--request-id",
 };
 
-/** The lock that is named, or else the one beside the configuration. */
+/** The lock that is named, or else the one beside the configuration. Without either flag, that is in the working folder. */
 export function lockOf({ lock, config = "" }: Pick<TurnFlags, "lock" | "config">): string {
   return lock === undefined ? join(dirname(config), "mcp.lock.json") : required(lock, "--lock");
 }
 
+export function isLocked(flags: TurnFlags): boolean {
+  if (flags["no-lock"] && flags.lock !== undefined) throw new UsageError("Choose --lock or --no-lock, not both.");
+  // A link that leads nowhere is a lock that cannot be read, and never no lock.
+  return (
+    flags.lock !== undefined || (!flags["no-lock"] && lstatSync(lockOf(flags), { throwIfNoEntry: false }) !== undefined)
+  );
+}
+
+export function isPersonal({ session, scope }: TurnFlags): boolean {
+  return (
+    session === undefined && scope === undefined && !process.env.TOOL_STORE_SESSION && !process.env.TOOL_STORE_SCOPE
+  );
+}
+
 /** A fault of a file's, with that file's name. */
-export function inFile(error: unknown, config: string, lock: string | undefined): unknown {
+export function inFile(error: unknown, config = "The agent's MCP configuration", lock?: string): unknown {
   if (error instanceof LockError) return new Error(`${lock}: ${error.place}: ${error.complaint}`);
   return error instanceof ConfigError ? new Error(`${config}: ${error.message}`) : error;
 }
 
-/** What the commands do alike around a turn: the flags, progress, signals, and the file's name in its errors. */
-export function withTurnInputs<T>(flags: TurnFlags, work: (inputs: TurnInputs) => Promise<T>): Promise<T> {
-  const file = required(flags.config, "--config");
-  if (flags["no-lock"] && flags.lock !== undefined) throw new UsageError("Choose --lock or --no-lock, not both.");
-  // A link that leads nowhere is a lock that cannot be read, and never no lock.
-  const isLocked =
-    flags.lock !== undefined || (!flags["no-lock"] && lstatSync(lockOf(flags), { throwIfNoEntry: false }));
+/**
+ * What the commands do alike around a turn: the flags, progress, signals, and the file's name in its errors. `agent` keeps
+ * apart the sessions that are made up here, since one agent's listings do not fit another.
+ */
+export function withTurnInputs<T>(
+  flags: TurnFlags,
+  agent: string,
+  work: (inputs: TurnInputs) => Promise<T>,
+): Promise<T> {
+  const { TOOL_STORE_SESSION: session, TOOL_STORE_SCOPE: pairs } = process.env;
+  const scope = isPersonal(flags)
+    ? { person: personId(), folder: shortHash(process.cwd()) }
+    : (scopeOf(flags.scope) ??
+      scopeOf(pairs ? pairs.split(",").map((pair) => pair.trim()) : undefined, "TOOL_STORE_SCOPE"));
+  const madeUp = `${agent}-${shortHash(scope, process.cwd(), flags.config && resolve(flags.config)).slice(0, 16)}`;
   const inputs = {
-    sessionId: required(flags.session, "--session"),
-    scope: scopeOf(flags.scope),
+    sessionId: flags.session === undefined ? session || madeUp : required(flags.session, "--session"),
+    scope,
+    [PERSONAL]: isPersonal(flags),
     deadlineMs: wholeNumber(flags["deadline-ms"], "--deadline-ms"),
     optimistic: flags.optimistic,
     traceparent: process.env.TRACEPARENT,
     requestId: flags["request-id"],
     store: storeFromEnv(),
-    config: readConfigFile(file),
-    lock: isLocked ? readConfigFile(lockOf(flags)) : undefined,
+    config: flags.config === undefined ? undefined : readConfigFile(required(flags.config, "--config")),
+    lock: isLocked(flags) ? readConfigFile(lockOf(flags)) : undefined,
     onWithheld: complainOfLock,
   };
   return untilSignalled(async (signal) => {
     const progress = new Progress();
     try {
-      checkOptions(inputs, COMMON_OPTIONS);
+      checkOptions({ ...inputs, config: {} }, COMMON_OPTIONS);
       return await work({ ...inputs, signal, onProgress: progress.update });
     } catch (error) {
       if (error instanceof OptionError) throw new UsageError(`${FLAGS[error.option]} ${error.complaint}`);
-      throw inFile(error, file, lockOf(flags));
+      throw inFile(error, flags.config, lockOf(flags));
     } finally {
       progress.stop();
     }
   });
+}
+
+/** For a command that has no agent to take its servers from. */
+export function withConfig<Inputs extends { config: Buffer | undefined }>({
+  config,
+  ...rest
+}: Inputs): Omit<Inputs, "config"> & { config: Buffer } {
+  if (!config) throw new UsageError("--config is required. See --help.");
+  return { ...rest, config };
+}
+
+/** One user of one machine. Containers of one image may have the same name and user, so a random id is part of it. */
+function personId(): string {
+  const file = join(defaultCacheDir(process.env), "person");
+  const id = readPrivate(file) ?? randomUUID();
+  if (readPrivate(file) === undefined) attempt(() => writePrivate(file, id));
+  return shortHash(id, hostname(), process.getuid?.());
 }

@@ -1,5 +1,6 @@
 import { isObject, type JsonObject } from "../../service/core/json.ts";
 import { ConfigError } from "./config-error.ts";
+import { projectRootOf } from "./folders.ts";
 import { fits, isPlainName, stringsIn } from "./globs.ts";
 import type { ConfiguredServer } from "./read-server.ts";
 import { mayRestrict, unreadRule } from "./unread-rules.ts";
@@ -29,7 +30,10 @@ export function disablerOf(server: ConfiguredServer, document: JsonObject, cwd: 
   };
   const allowlists = [["mcp", "allowed"], ["allowMCPServers"], ["allowedMcpServers"]];
   if (document.enableAllProjectMcpServers !== true) allowlists.push(["enabledMcpjsonServers"]);
-  const claude = ["disabledMcpjsonServers", "disabledMcpServers"].flatMap((key) => [[key], ["projects", cwd, key]]);
+  const claude = ["disabledMcpjsonServers", "disabledMcpServers"].flatMap((key) => [
+    [key],
+    ["projects", projectRootOf(cwd), key],
+  ]);
   const blocklists = [["mcp", "excluded"], ["excludeMCPServers"], ["deniedMcpServers"], ...claude];
   const switches = [["admin", "mcp", "enabled"], ["chat.mcp.enabled"], ["chat.mcp.access"]];
   const path =

@@ -1,5 +1,6 @@
 import { distance } from "fastest-levenshtein";
 import { HEADER_NAME } from "../../service/core/headers.ts";
+import { isObject, type JsonObject } from "../../service/core/json.ts";
 import { LIMITS } from "../../service/core/limits.ts";
 import type { Server } from "../../service/core/schemas/requests.ts";
 import { nearest } from "../check-options.ts";
@@ -82,4 +83,27 @@ function readStoreFields(holder: Fields, othersOwn: string[]): StoreFields {
     volatileCwd: fields.flag("volatileCwd"),
     inheritEnv: fields.flag("inheritEnv"),
   };
+}
+
+/** The `toolStore` of several files as one. A later file may tune what an earlier one says, and never loosens its policy. */
+export function strictestOf(all: unknown[]): unknown {
+  const given = all.filter((each) => each !== undefined);
+  // One that is no object is left for the reader to name.
+  if (given.length < 2 || !given.every(isObject)) return given.find((each) => !isObject(each)) ?? given[0];
+  const merged: JsonObject = Object.assign({}, ...given);
+  for (const key of ["allowedTools", "deniedTools", "askTools"]) {
+    const lists = given.flatMap((each) => (each[key] === undefined ? [] : [each[key]]));
+    if (lists.length === 0 || !lists.every(Array.isArray)) merged[key] = lists.find((list) => !Array.isArray(list));
+    else
+      merged[key] = lists.flat().filter((tool) => key !== "allowedTools" || lists.every((list) => list.includes(tool)));
+  }
+  return merged;
+}
+
+/** Whether an entry or a file has anything of ours that takes a tool or a server away, or that may be meant to. */
+export function hasPolicyField(holder: JsonObject): boolean {
+  return (
+    /tools|disabled/i.test(JSON.stringify(holder.toolStore ?? "")) ||
+    ["allowedTools", "deniedTools", "askTools"].some((key) => key in holder)
+  );
 }

@@ -1,8 +1,8 @@
 import { isObject, type JsonObject } from "../../service/core/json.ts";
 import { LIMITS } from "../../service/core/limits.ts";
 import { ConfigError } from "./config-error.ts";
-import { PLAIN } from "./dialect.ts";
 import { Fields } from "./fields.ts";
+import { projectRootOf } from "./folders.ts";
 import { type ConfigSource, parseDocument } from "./parse-document.ts";
 import { readDefaults, type StoreFields } from "./plan-fields.ts";
 import { type ConfiguredServer, readServer } from "./read-server.ts";
@@ -29,7 +29,11 @@ export async function readConfig(source: ConfigSource, context: Context): Promis
   const { document, repeats } = await parseDocument(source);
   const top = new Fields(document, "").raw;
   // Beside Amazon Q's list of `tools`, that name is for those which it runs without asking.
-  if (context.dialect === PLAIN && Array.isArray(top.tools)) delete top.allowedTools;
+  if (context.dialect.isAnyClients && Array.isArray(top.tools)) delete top.allowedTools;
+  // In Claude Code's own file, a project's entry replaces the user's.
+  const local =
+    context.dialect.isAnyClients && top.projects && Object(top.projects)[projectRootOf(context.cwd)]?.mcpServers;
+  if (isObject(local)) top.mcpServers = { ...Object(top.mcpServers), ...local };
   const { path, entries, holder, rest, entryOf } = findServers(top);
   const isInServer = (repeat: string[]): boolean =>
     repeat.length > path.length && path.every((key, i) => repeat[i] === key);

@@ -1,5 +1,6 @@
 import { isObject, type JsonObject } from "../../service/core/json.ts";
 import { ConfigError } from "./config-error.ts";
+import { projectRootOf } from "./folders.ts";
 import { stringsIn } from "./globs.ts";
 
 // A rule that we do not understand may withhold a tool, so its server is switched off. No meaning is read into it.
@@ -56,7 +57,7 @@ export function refuseUnreadRules(
     } else if (isObject(value)) {
       for (const [key, member] of Object.entries(value)) {
         const inner = place === "" ? key : `${place}.${key}`;
-        const isOthers = others.includes(key) || (place === "projects" && key !== cwd);
+        const isOthers = others.includes(key) || (place === "projects" && key !== projectRootOf(cwd));
         const isRead = READ_IF_FLAT.test(place) && (typeof member === "boolean" || place.endsWith("permission"));
         if (isOthers || isRead || member === entries || (place === "" && key === name)) continue;
         if (/^projects\./.test(place) && /^(mcpServers|(dis|en)abledMcp(json)?Servers)$/.test(key)) continue;

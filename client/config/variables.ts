@@ -14,6 +14,8 @@ export interface Context {
   /** What the turn and the agent add to the environment of the commands that they start. */
   added?: NodeJS.ProcessEnv;
   cwd: string;
+  /** A personal turn has no scope to tell accounts apart, so all that a server is given is part of its key. */
+  keysEverything?: boolean;
   /** Of the agent that the file is read for. */
   dialect: Dialect;
 }
@@ -36,12 +38,14 @@ export function literal(text: string): Value {
 
 /** A secret may also be a command's output. */
 export function expandSecret(given: string, place: string, context: Context): Value {
+  if (context.dialect.dollar === "none") return literal(given);
   const isEscaped = given.startsWith("!!") && context.dialect.dollar !== "shell";
   if (given.startsWith("!") && !isEscaped) return { ...literal(""), command: given.slice(1) };
   return expand(isEscaped ? given.slice(1) : given, "secret", place, context);
 }
 
 export function expand(given: string, kind: Kind, place: string, context: Context): Value {
+  if (context.dialect.dollar === "none") return literal(given);
   const { dollar, args, unset } = context.dialect;
   const hasVariables = kind !== "argument" || args.variables;
   const hasDollars = kind === "secret" && dollar !== "braces";

@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { devNull } from "node:os";
 import { isObject, type JsonObject } from "../../service/core/json.ts";
 import { settleWithin } from "../../service/timing/settle-within.ts";
+import { isAtLeast } from "../command-line.ts";
 import type { ConfiguredServer } from "../config/read-server.ts";
 import { openTurn } from "../turn/opening.ts";
 import { COMMON_OPTIONS, type CommonOptions, type CredentialOptions, checkOptions } from "../turn/options.ts";
@@ -10,7 +11,6 @@ import { BUILTIN_DIALECT, LEAST_PI, memoryBackend, runtimeOf, withFetch } from "
 import { builtinSeeder } from "./builtin/seeder.ts";
 import { type Running, runBuiltinMcp } from "./extension/builtin.ts";
 import type { CreateTransport, ExtensionApi, Pi } from "./extension/pi-types.ts";
-import { isAtLeast } from "./find/find-pi.ts";
 import type { StartedTurn } from "./launch.ts";
 import { filledIn, type Seed, type TurnLink } from "./protocol.ts";
 import { PiTurn } from "./seed/pi-turn.ts";

@@ -7,11 +7,14 @@ import { withRestrictions } from "../config/restrictions.ts";
 import type { Context } from "../config/variables.ts";
 import { defaultCacheDir } from "../files/private-files.ts";
 import { Deadline } from "./deadline.ts";
-import type { CommonOptions, CredentialOptions } from "./options.ts";
+import { type CommonOptions, type CredentialOptions, PERSONAL } from "./options.ts";
 
 /** What it takes to reach a configuration's servers, with or without a session. */
 export interface Surroundings {
-  options: Pick<CommonOptions, "config" | "lock" | "env" | "cwd" | "deadlineMs" | "cacheDir" | "optimistic"> &
+  options: Pick<
+    CommonOptions,
+    "config" | "lock" | "env" | "cwd" | "deadlineMs" | "cacheDir" | "optimistic" | typeof PERSONAL
+  > &
     CredentialOptions;
   deadline: Deadline;
   /** Its environment is the agent's, and never has the store's key. */
@@ -39,10 +42,9 @@ export async function surroundingsOf(
   const deadline = new Deadline(options.deadlineMs);
   // Before the configuration is read, so that no entry can pass the key on by naming it.
   const { TOOL_STORE_API_KEY: _, ...env } = options.env ?? process.env;
-  const context = { env, cwd: resolve(options.cwd ?? "."), dialect };
+  const context = { env, cwd: resolve(options.cwd ?? "."), dialect, keysEverything: options[PERSONAL] };
   const read = await readConfig(options.config, context);
-  // A Pi turn reads a file as Pi does. Any other agent would not know the filters that are in it.
-  const config = dialect === PLAIN ? withRestrictions(read, context) : read;
+  const config = dialect.isAnyClients ? withRestrictions(read, context) : read;
   const lock = options.lock === undefined ? undefined : await readLock(options.lock);
   const cacheDir = options.cacheDir ?? defaultCacheDir(env);
   return { options, deadline, context, config, lock, cacheDir };

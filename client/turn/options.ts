@@ -5,6 +5,9 @@ import { checkOptionTypes, checkScope, OptionError, type OptionTypes } from "../
 import type { ConfigSource } from "../config/parse-document.ts";
 import type { ToolStoreClient } from "../tool-store-client.ts";
 
+/** The commands' own option, for a turn with neither a session nor a scope. */
+export const PERSONAL = Symbol("personal");
+
 /** What a turn takes, whichever agent it is for. */
 export interface CommonOptions {
   store: ToolStoreClient;
@@ -41,6 +44,7 @@ export interface CommonOptions {
   onProgress?(waitingFor: string[]): void;
   /** Told what the lock withholds, once for each tool, also in mid-turn. */
   onWithheld?(server: string, warnings: Warning[]): void;
+  [PERSONAL]?: boolean;
 }
 
 type GivenHeaders = Record<string, string> | undefined | null;

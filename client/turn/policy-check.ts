@@ -95,7 +95,7 @@ export class PolicyCheck {
 
   /** A server's result for a request of this method, less what is withheld. */
   screen(method: string | undefined, result: JsonObject): JsonObject {
-    if (method === "tools/list" && Array.isArray(result.tools)) return { ...result, tools: this.offered(result.tools) };
+    if (method === "tools/list" && result.tools) return { ...result, tools: this.offered([result.tools].flat()) };
     if ((method !== "initialize" && method !== "server/discover") || this.mayTell(result.instructions)) return result;
     const { instructions: _, ...rest } = result;
     return rest;

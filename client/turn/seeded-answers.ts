@@ -2,7 +2,7 @@ import type { JsonObject } from "../../service/core/json.ts";
 import type { Listing } from "../../service/core/schemas/replies.ts";
 import { MODERN_VERSION } from "../../service/core/version.ts";
 
-const LEGACY_VERSIONS = ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"];
+export const LEGACY_VERSIONS = ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"];
 
 /** The result of a handshake in either era, or of a list, as a server with this listing would give it. */
 export function answerFromSeed(listing: Listing, method: string, params?: JsonObject): JsonObject | undefined {

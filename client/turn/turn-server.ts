@@ -2,6 +2,7 @@ import { cleanListing } from "../../service/core/clean-listing.ts";
 import { contentOf } from "../../service/core/content.ts";
 import { failureOf, ListingError } from "../../service/core/failure.ts";
 import type { Hints } from "../../service/core/freshness.ts";
+import type { JsonObject } from "../../service/core/json.ts";
 import { LIMITS } from "../../service/core/limits.ts";
 import { rounded } from "../../service/core/long-numbers.ts";
 import { policyOf } from "../../service/core/policy.ts";
@@ -27,7 +28,10 @@ import type { StoreCalls } from "./store-calls.ts";
 /** A server may announce more tools just after it has started, so the agent's listing has to stand still this long. */
 const STEADY_MS = 1_000;
 
-interface TurnParts extends Opening, Pick<ReachOptions, "clientCapabilities" | "client" | "roots" | "flow"> {
+interface TurnParts extends Opening, Pick<ReachOptions, "clientCapabilities" | "roots"> {
+  commandCapabilities?: JsonObject;
+  flows?: Map<string, Flow>;
+  whenAsked?(server: string): Promise<boolean>;
   mode: Mode;
   takesOver?: string[];
   keepsFields?: string[];
@@ -48,6 +52,8 @@ export class TurnServer {
   readonly flow: Flow;
   /** The outcome of its check has been reported, ahead of the turn's end. */
   reported: Observation | undefined;
+  /** The `initialize` parameters of the agent, once it has asked for this server. */
+  client: JsonObject | undefined;
   /** Its listing as the store has it, which is before the lock. */
   stored: Listing | undefined;
   /** The connection over which the runner has listed it, for the agent to take over. */
@@ -78,7 +84,7 @@ export class TurnServer {
     };
     const reason = scopePairs(options.scope).length > 0 ? "store_unavailable" : "no_scope";
     this.name = server.name;
-    this.flow = turn.flow ?? new Flow();
+    this.flow = turn.flows?.get(server.name) ?? new Flow();
     const pins = lock && pinsOf(lock.get(server.name), keepsFields);
     this.check = new PolicyCheck(
       policyOf(server, options.unattended ?? false),
@@ -103,14 +109,14 @@ export class TurnServer {
   }
 
   get reachOptions(): ReachOptions {
-    const { clientCapabilities, client, roots, context, cacheDir, options, signal } = this.turn;
+    const { clientCapabilities, commandCapabilities, roots, context, cacheDir, options, signal } = this.turn;
     const traceparent = traceparentOf(options.traceparent);
     const env = { ...context.env, ...context.added };
     // Pi keeps a command's stderr off the screen.
     const showsStderr = this.turn.mode === "in_process";
     return {
-      clientCapabilities,
-      client,
+      clientCapabilities: (this.target.launch && commandCapabilities) ?? clientCapabilities,
+      client: this.client,
       roots,
       knownEra: this.#state.era,
       env,
@@ -206,6 +212,7 @@ export class TurnServer {
     // Where the turn goes on beside it, a listing may outlast the deadline, so that a first download can finish.
     const holdsUpAgent = mode === "ahead" && this.#state.status === "pending";
     const { list, listAndStay } = await import("./reach/reach.ts");
+    if (this.target.launch && (await this.turn.whenAsked?.(this.name)) === false) return;
     const options = { ...this.reachOptions, ...(holdsUpAgent && { timeoutMs: deadline.leftMs(2) }) };
     const stays = this.#listsForAgent;
     const listedAt = Date.now();

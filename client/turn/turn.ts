@@ -25,8 +25,8 @@ export interface Agent {
   mode: Mode;
   /** What it declares to its servers. */
   clientCapabilities: JsonObject;
-  /** Its `initialize` parameters, where they are known ahead of the plan. */
-  client?: JsonObject;
+  /** What it declares to a command, where that is something else. */
+  commandCapabilities?: JsonObject;
   roots?: PlanRequest["roots"];
   /** It has other servers too, which other processes plan. */
   isPartial?: boolean;
@@ -36,8 +36,10 @@ export interface Agent {
   keepsFields?: string[];
   /** It reads text, and may keep all the digits of a number that JavaScript would round. */
   keepsDigits?: boolean;
-  /** Where all its servers share one stream to it. */
-  flow?: Flow;
+  /** By server, where the way to the agent is there before the turn is. */
+  flows?: Map<string, Flow>;
+  /** Resolves when the agent has asked for a command, which is then started as it says. With false, it never will. */
+  whenAsked?(server: string): Promise<boolean>;
   /** The listings that its own connections can supply, whole. */
   supplies?: "stale" | "private";
   /** Beside the plan, the cold commands that it can be handed while they run. The runner starts those early. */

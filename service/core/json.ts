@@ -27,3 +27,12 @@ export function sortedSet(names: readonly string[]): string[] {
 export function byCodeUnit(a: string, b: string): number {
   return a < b ? -1 : Number(a > b);
 }
+
+/** Objects are merged field by field. Any other value of `over` replaces the one below it. */
+export function mergedDeeply(below: JsonObject, over: JsonObject): JsonObject {
+  const fields = Object.entries(over).map(([key, value]) => [
+    key,
+    isObject(value) && isObject(below[key]) ? mergedDeeply(below[key], value) : value,
+  ]);
+  return { ...below, ...Object.fromEntries(fields) };
+}

@@ -144,6 +144,17 @@ function modern(connector: Connector, options: ConnectOptions, expected: ListNam
     const send = modernSender(channel, options);
     const greeting = discover(send);
     const pipelined = withPipelined(send, expected);
+    // A command that does not know the request is greeted in the old way on the same process, since a start may be slow.
+    if (
+      !connector.hasSse &&
+      (await greeting.then(
+        () => false,
+        (error) => error instanceof RpcError && !unspokenVersions(error),
+      ))
+    ) {
+      channel.isModern = false;
+      return openSession(channel, options, "legacy");
+    }
     return {
       greeting: await greeting,
       send: pipelined,

@@ -11,7 +11,7 @@ import { bearer } from "../support/api.ts";
 import { until } from "../support/net.ts";
 import { CLI, launch } from "../support/processes.ts";
 import { ROOT } from "../support/programs.ts";
-import { openTools, runner } from "../support/runner.ts";
+import { openTools, runner, serveTools } from "../support/runner.ts";
 import { KEYS } from "../support/world.ts";
 import { interleaved, show, showRatio, timed } from "./figures.ts";
 import { stage, upstreamsOf } from "./stage.ts";
@@ -88,23 +88,32 @@ export async function firstResult({ lists, rounds }) {
     const turn = await openTools(optionsOf(mcpServers, { sessionId: "open", env: { TOKEN: randomUUID() } }));
     return { transports: Object.keys(mcpServers).map((name) => turn.transport(name)), close: turn.close };
   };
-  const connected = (more) => () => {
-    const args = [CLI, "connect", ...flags(mcpServers), ...more];
+  const served = async () => {
+    const turn = await serveTools(optionsOf(mcpServers, { sessionId: "served", env: { TOKEN: "t" } }));
+    const entries = Object.values(turn.mcpServers);
+    return {
+      transports: entries.map(
+        ({ url, headers }) => new StreamableHTTPClientTransport(new URL(url), { requestInit: { headers } }),
+      ),
+      close: turn.close,
+    };
+  };
+  const connected = () => {
+    const args = [CLI, "connect", ...flags(mcpServers), "--session", "one", "--server", "server4"];
     return { transports: [new StdioClientTransport({ command: process.execPath, args, env: { ...env, TOKEN: "t" } })] };
   };
   const sides = {
     alone: turnOf(() => ({ transports: upstreams.map(({ url }) => direct(url)) }), "ping"),
     openTools: turnOf(opened, "ping"),
-    "connect for five": turnOf(connected([]), "server4__ping"),
-    "connect for one": turnOf(connected(["--session", "one", "--server", "server4"]), "ping"),
+    serveTools: turnOf(served, "ping"),
+    "connect for one": turnOf(connected, "ping"),
   };
   await interleaved(1, sides);
   const results = await ours.allWarm(() => interleaved(rounds, sides));
   const of = (side, what) => results[side].map((each) => each[what]);
   show("first tool result, with direct connections", of("alone", "ms"), "ms");
   for (const side of Object.keys(sides).slice(1)) showRatio(`  ${side}`, of(side, "ms"), of("alone", "ms"));
-  show("peak memory of connect for five", of("connect for five", "MiB"), "MiB");
-  showRatio("  beside connect for one", of("connect for five", "MiB"), of("connect for one", "MiB"));
+  show("peak memory of connect", of("connect for one", "MiB"), "MiB");
 }
 
 /** Calls over a connection that is open, with no delay at the server, which is a process of its own. */

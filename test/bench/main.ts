@@ -3,14 +3,16 @@
 import { cpus } from "node:os";
 import { resolve } from "node:path";
 import { parseArgs } from "node:util";
+import installAgents, { isOffline, offline } from "../agents/install.ts";
 import { endAll } from "../support/cleanup.ts";
 import { agents, calls, firstResult } from "./agents.ts";
 import { catalogue } from "./catalogue.ts";
 import { conversations } from "./conversations.ts";
 import { fairness } from "./fairness.ts";
+import { hosts } from "./hosts.ts";
 import { latency } from "./latency.ts";
 import { flood, freeze, stampede } from "./overload.ts";
-import { pi } from "./pi.ts";
+import { personal, pi } from "./pi.ts";
 import { newTokens, requests, requestsInConversations } from "./requests.ts";
 import { run } from "./runner.ts";
 import { memory, sessions } from "./sessions.ts";
@@ -34,6 +36,7 @@ const USUAL = {
   watching,
   run,
   pi,
+  personal,
   conversations,
   agents,
   "first-result": firstResult,
@@ -42,7 +45,7 @@ const USUAL = {
   "new-tokens": newTokens,
   "requests-in-conversations": requestsInConversations,
 };
-const ALL = { ...USUAL, soak };
+const ALL = { ...USUAL, soak, hosts };
 
 const number = (fallback) => ({ type: "string", default: String(fallback) });
 const { values, positionals } = parseArgs({
@@ -61,6 +64,12 @@ const unknown = positionals.find((name) => !Object.hasOwn(ALL, name));
 if (unknown) {
   console.error(`"${unknown}" is not a benchmark. These are: ${Object.keys(ALL).join(", ")}.`);
   process.exit(2);
+}
+
+// Real Claude Code and Codex run only where there is no network but loopback.
+if (positionals.includes("hosts") && !isOffline()) {
+  installAgents();
+  offline([process.execPath, ...process.execArgv, ...process.argv.slice(1)]);
 }
 
 const [rounds, seconds, minutes] = [values.rounds, values.seconds, values.minutes].map(Number);

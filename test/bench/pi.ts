@@ -61,6 +61,31 @@ export async function pi({ lists, rounds, only = "", beside }) {
   for (const group of groups) if (group.label.match(only)) await compare(group, rounds, beside);
 }
 
+/** With no flags and no policy, where `run` only starts Pi. */
+export async function personal({ lists, rounds }) {
+  installPi();
+  const [{ url }, servers] = [await stage(), await fiveServers(lists, 3_600_000)];
+  for (const [way, label] of Object.entries(WAYS)) {
+    const harness = await piHarness(way);
+    const entries = Object.entries(servers).map(([name, entry]) => [name, { ...entry, directTools: true }]);
+    const env = {
+      ...harness.env,
+      PI_CODING_AGENT_DIR: harness.agentDir(Object.fromEntries(entries)),
+      TOKEN: "t",
+      TOOL_STORE_URL: url,
+    };
+    const toPrompt = (command) => async () => {
+      const begun = performance.now();
+      return (await harness.run(command, env))[0].at - begun;
+    };
+    const sides = { alone: toPrompt(PI_COMMAND), ours: toPrompt([process.execPath, CLI, "run", "--", ...PI_COMMAND]) };
+    await interleaved(1, sides);
+    const ms = await interleaved(rounds * 2, sides);
+    show(`${label}: Pi alone`, ms.alone, "ms");
+    showRatio("  under run", ms.ours, ms.alone);
+  }
+}
+
 async function compare({ way, label, servers, turns, viaScript }, rounds, beside) {
   const harness = await piHarness(way);
   const exposed = (entries, query = "") =>

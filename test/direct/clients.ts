@@ -29,8 +29,10 @@ export const CLIENTS = {
   },
 };
 
-export function directTransport(kind, { url, type = "http", ...entry }) {
-  return url ? new CLIENTS[kind][type](new URL(url)) : new CLIENTS[kind].stdio({ ...entry, stderr: "ignore" });
+export function directTransport(kind, { url, type = "http", headers, ...entry }) {
+  return url
+    ? new CLIENTS[kind][type](new URL(url), { requestInit: { headers } })
+    : new CLIENTS[kind].stdio({ ...entry, stderr: "ignore" });
 }
 
 export async function playInPython(entry, steps, answers) {

@@ -1,9 +1,11 @@
-// The conformance package speaks HTTP, so our transport is put behind the same front that serves the server itself.
+// The official conformance scenarios, against a server itself and through `serveTools`.
 import { readdirSync, readFileSync } from "node:fs";
+import { request as httpRequest } from "node:http";
 import { join } from "node:path";
+import { pipeline } from "node:stream";
 import { expect, test } from "vitest";
-import { build } from "../fixtures/full-server.js";
 import { tempDir } from "../support/cleanup.ts";
+import { serveHttp } from "../support/net.ts";
 import { bareEnv, launch } from "../support/processes.ts";
 import { ROOT } from "../support/programs.ts";
 import { runner } from "../support/runner.ts";
@@ -24,34 +26,17 @@ async function passedAt(url, version) {
   });
 }
 
-/** Every message that the front would give the server goes to our transport instead. */
-function overTransport(open) {
-  return (notify) => {
-    const mcp = build(notify);
-    Object.defineProperty(mcp.server, "connect", {
-      async value(front) {
-        const [ours, requests] = [open(), []];
-        front.onmessage = (message) => {
-          if (message.method && message.id !== undefined) requests.push(message.id);
-          ours.send(message);
-        };
-        ours.onmessage = (message) => {
-          if (!message.method) requests.splice(requests.indexOf(message.id), 1);
-          front.send(message, { relatedRequestId: message.method && requests.at(-1) }).catch(() => {});
-        };
-        front.onclose = () => ours.close();
-        await front.start();
-      },
+/** The suite can send no secret, so this adds the header, and changes nothing else. */
+async function withSecret({ url, headers }) {
+  const origin = await serveHttp((request, response) => {
+    const sent = httpRequest(url, { method: request.method, headers: { ...request.headers, ...headers } }, (answer) => {
+      response.writeHead(answer.statusCode, answer.headers).flushHeaders();
+      pipeline(answer, response, () => {});
     });
-    return mcp;
-  };
-}
-
-/** The SDK gives an unknown method its 404 only where the server says so at once. A transport has no HTTP status. */
-async function withStatus(answer) {
-  const isUnknown =
-    answer.headers.get("content-type")?.includes("json") && (await answer.clone().json()).error?.code === -32601;
-  return isUnknown ? new Response(answer.body, { status: 404, headers: answer.headers }) : answer;
+    response.on("close", () => sent.destroy());
+    request.pipe(sent.on("error", () => response.destroy()));
+  });
+  return `${origin}/mcp`;
 }
 
 test.each([
@@ -59,15 +44,8 @@ test.each([
   ["2026-07-28", 60],
 ])("in revision %s, whatever passes directly passes through us", { timeout: 300_000 }, async (version, least) => {
   const url = await fullServer("sessions");
-  const turn = await runner((await world()).a.url).open({ crm: { url } }, { preconnect: false });
-  const direct = await passedAt(url, version);
-  const front = await fullServer(
-    "sessions",
-    overTransport(() => turn.transport("crm")),
-    undefined,
-    withStatus,
-  );
-  const ours = await passedAt(front, version);
+  const { mcpServers } = await runner((await world()).a.url).serve({ crm: { url } }, { preconnect: false });
+  const [direct, ours] = [await passedAt(url, version), await passedAt(await withSecret(mcpServers.crm), version)];
   console.log(`${version}: ${direct.length} checks pass directly, and ${ours.length} through us.`);
   expect(direct.length).toBeGreaterThan(least);
   expect(direct.filter((check) => !ours.includes(check))).toEqual([]);

@@ -9,10 +9,10 @@ import { SERVERS } from "./servers.ts";
 
 const eraOf = (client) => (client.endsWith("modern") ? "modern" : "legacy");
 
-/** Python's client goes through `connect`, and the others through `openTools`. */
-async function setUp(client, server) {
+/** Python's client goes through `connect`, and the others through `openTools`, unless they are `served`. */
+async function setUp(client, server, served = false) {
   const [{ a }, { entry, takeReceived }] = [await world(), await server.start()];
-  const { open, flags, env, home } = runner(a.url);
+  const { open, serve, flags, env, home } = runner(a.url);
   const [answers, servers] = [answersIn(home), { crm: { ...entry, toolStore: { minTtlMs: 600_000 } } }];
   const connect = {
     command: process.execPath,
@@ -28,23 +28,35 @@ async function setUp(client, server) {
       return withReceived(await playing);
     },
     async throughUs(steps) {
+      const options = { clientCapabilities: CAPABILITIES, ...answers["roots/list"], preconnect: false };
+      if (served) {
+        const {
+          mcpServers: { crm },
+          close,
+        } = await serve(servers, client === "Python" ? { ...options, clientCapabilities: undefined } : options);
+        const playing =
+          client === "Python"
+            ? playInPython(crm, steps, answers)
+            : play(client, directTransport(client, crm), steps, answers);
+        return withReceived(await playing.finally(close));
+      }
       if (client === "Python") return withReceived(await playInPython(connect, steps, answers));
-      const turn = await open(servers, {
-        clientCapabilities: CAPABILITIES,
-        ...answers["roots/list"],
-        preconnect: false,
-      });
+      const turn = await open(servers, options);
       return withReceived(await play(client, turn.transport("crm"), steps, answers).finally(turn.close));
     },
   };
 }
 
-describe.each([...Object.keys(CLIENTS), "Python"])("%s", (client) => {
+const CASES = [false, true].flatMap((served) =>
+  [...Object.keys(CLIENTS), "Python"].map((client) => ({ client, served })),
+);
+
+describe.each(CASES)("$client, through serveTools: $served,", ({ client, served }) => {
   const sharing = (isShared) =>
     Object.entries(SERVERS).filter(([, { eras }]) => eras.includes(eraOf(client)) === isShared);
 
   test.each(sharing(true))("and %s see, cold and warm, what they see directly", async (name, server) => {
-    const { direct, throughUs } = await setUp(client, server);
+    const { direct, throughUs } = await setUp(client, server, served);
     const steps = scriptFor(server.announces.includes(eraOf(client)));
     const alone = await direct(steps);
     expect(alone.saw.results.filter((result) => result?.content && !result.isError).length).toBeGreaterThan(4);
@@ -71,7 +83,7 @@ describe.each([...Object.keys(CLIENTS), "Python"])("%s", (client) => {
   });
 
   test.each(sharing(false))("and %s, which have no era in common, get the other era's answers", async (_, server) => {
-    const { direct, throughUs } = await setUp(client, server);
+    const { direct, throughUs } = await setUp(client, server, served);
     const hasTool = ({ method, params }) =>
       method === "tools/call" && !["numbers", "no_such_tool"].includes(params.name);
     const steps = [
@@ -86,10 +98,14 @@ describe.each([...Object.keys(CLIENTS), "Python"])("%s", (client) => {
   });
 });
 
-test.each(Object.entries(SERVERS).filter(([name]) => name.startsWith("Python")))(
-  "Python and %s keep their 64-bit integers, in a list, a call and its result",
-  async (_, server) => {
-    const [{ direct, throughUs }, row] = [await setUp("Python", server), "1234567890123456789n"];
+test.each(
+  Object.entries(SERVERS)
+    .filter(([name]) => name.startsWith("Python"))
+    .flatMap(([name, server]) => [false, true].map((served) => [name, served, server])),
+)(
+  "Python and %s, through serveTools: %s, keep their 64-bit integers, in a list, a call and its result",
+  async (_, served, server) => {
+    const [{ direct, throughUs }, row] = [await setUp("Python", server, served), "1234567890123456789n"];
     const steps = [{ method: "tools/list" }, { method: "tools/call", params: { name: "get_row", arguments: { row } } }];
     const { results } = (await direct(steps)).saw;
     expect(results[0].tools.find(({ name }) => name === "get_row").inputSchema.properties.row.enum[0]).toBe(row);

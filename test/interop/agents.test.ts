@@ -159,7 +159,8 @@ test("OpenCode, through connect: a warm turn reaches nothing before its prompt, 
   expect(alone).toHaveLength(2);
 
   edit("opencode.json", (json) => Object.assign(json, { mcp: ours }));
-  expect(mcpTools((await turn("first"))[0])).toEqual(bar("wipe", alone));
+  // The second of these checks that the tools do not depend on the token.
+  for (const token of ["first", "other"]) expect(mcpTools((await turn(token))[0])).toEqual(bar("wipe", alone));
 
   Object.assign(model, { calls: ["crm_search"], onPrompt: () => server.requests.length });
   const warm = await turn("second");

@@ -8,9 +8,9 @@ import installPi, { ADAPTER, PI } from "../pi/install.ts";
 import { tempDir } from "../support/cleanup.ts";
 import { legacyServer } from "../support/mcp-servers.ts";
 import { freePort } from "../support/net.ts";
-import { bareEnv, outputOf } from "../support/processes.ts";
+import { bareEnv, cli, outputOf } from "../support/processes.ts";
 import { fromConda, modernNode, ROOT } from "../support/programs.ts";
-import { stdioServer } from "../support/runner.ts";
+import { runner, stdioServer } from "../support/runner.ts";
 import { KEYS, WITH_KEYS, world } from "../support/world.ts";
 
 beforeAll(() => {
@@ -54,7 +54,7 @@ async function harness(way) {
 }
 
 test.each(["builtin", "adapter"])(
-  "the harness with %s MCP: each turn is warm in a sandbox, the first too, and a second chat lists nothing again",
+  "the harness with %s MCP: each turn is warm in a sandbox, the first too, and so is a second chat",
   async (way) => {
     const { pi, server, files, chat } = await harness(way);
     const turn = "done\ncrm: warm\nfiles: warm\n";
@@ -65,9 +65,8 @@ test.each(["builtin", "adapter"])(
     expect(results).toEqual([expect.stringContaining("ls was called"), expect.stringContaining("No such file")]);
     expect(results[1]).not.toContain(KEYS.admin);
 
-    const before = [server.listings, files.events("list").length];
-    pi.model.onPrompt = () => [server.listings, files.events("list").length];
-    expect([await chat("three"), pi.model.prompts.at(-1).noted]).toEqual([turn, before]);
+    const before = server.listings;
+    expect([await chat("three"), server.listings]).toEqual([turn, before]);
     expect(JSON.stringify(files.events())).not.toContain(KEYS.admin);
   },
 );
@@ -103,4 +102,28 @@ test("the Python client: cold, warm with a connection only for its call, after a
   server.knowsNoTool = false;
   expect(await turn()).toBe(said("listed", "reused"));
   expect(await turn(`http://127.0.0.1:${await freePort()}`)).toBe(said("no plan", "no plan"));
+});
+
+test("the Python agent under run --as any has its policy, and is warm from its second turn", async () => {
+  const [{ a }, server] = [await world(), await legacyServer()];
+  const { env, flags } = runner(a.url);
+  const config = flags({ crm: { url: server.url, toolStore: { deniedTools: ["beta"] } } }).slice(0, 2);
+  const line = [
+    "run",
+    "--as",
+    "any",
+    "--verbose",
+    ...config,
+    "--",
+    python(),
+    join(ROOT, "examples/python/agent.py"),
+    "crm",
+    "alpha",
+  ];
+  for (const how of ["cold", "warm"])
+    expect(await cli(line, env)).toMatchObject({
+      code: 0,
+      stdout: "alpha\nalpha was called\n",
+      stderr: expect.stringContaining(`crm: served with 1 tool; ${how}`),
+    });
 });

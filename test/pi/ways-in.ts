@@ -1,13 +1,15 @@
-// The seven ways into a turn, behind one signature: each runs a whole turn, and gives the tools that its agent got.
+// The ways into a turn, behind one signature: each runs a whole turn, and gives the tools that its agent got.
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Client } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
+import { agentHome, COMMANDS } from "../agents/homes.ts";
+import { toolsAt } from "../fixtures/any-agent.js";
 import { tempDir } from "../support/cleanup.ts";
 import { textOf } from "../support/net.ts";
 import { CLI, outputOf } from "../support/processes.ts";
 import { modernNode, ROOT } from "../support/programs.ts";
-import { openTools, prepareTurn, runner, startTurn } from "../support/runner.ts";
+import { openTools, prepareTurn, runner, serveTools, startTurn } from "../support/runner.ts";
 import { PI_COMMAND, piHarness } from "./harness.ts";
 import { ADAPTER, PI_PACKAGE } from "./install.ts";
 
@@ -44,6 +46,14 @@ export function machine(storeUrl, apiKey) {
   };
   const viaRun = (run, _, own) => run([process.execPath, CLI, "run", ...own, "--", ...PI_COMMAND]);
 
+  const withHost = (agent) => async (servers, more) => {
+    const own = await agentHome();
+    const line = [process.execPath, CLI, "run", ...flagsOf(servers, more), "--", ...COMMANDS[agent]];
+    const { PATH: _, HOME: __, ...ours } = outer;
+    const [{ names }] = await own.run(["sh", "-c", `cd ${home} && exec "$@"`, "sh", ...line], [], ours);
+    return names.map((name) => name.replace(/^mcp__(.+?)__/, "$1/"));
+  };
+
   const ways = {
     run: withPi("builtin", viaRun),
     "run, with the adapter": withPi("adapter", viaRun),
@@ -58,6 +68,23 @@ export function machine(storeUrl, apiKey) {
       await turn.close();
       return turn.tools.map(({ server, name }) => `${server}/${name}`);
     },
+    async serveTools(servers, more) {
+      const { mcpServers, close } = await serveTools(
+        optionsOf(servers, { deadlineMs: DEADLINE_MS, ...more, env: outer }),
+      );
+      return toolsAt(mcpServers).finally(close);
+    },
+    async "run --as any"(servers, more) {
+      const command = [process.execPath, join(ROOT, "test/fixtures/any-agent.js"), "{mcp-config}"];
+      return JSON.parse(
+        await outputOf(process.execPath, [CLI, "run", "--as", "any", ...flagsOf(servers, more), "--", ...command], {
+          env: outer,
+          cwd: home,
+        }),
+      );
+    },
+    claude: withHost("claude"),
+    codex: withHost("codex"),
     async connect(servers, more) {
       const toolsOf = async (server) => {
         const args = [CLI, "connect", ...flagsOf(servers, more), "--server", server];
@@ -116,6 +143,8 @@ export const WAYS_IN = [
   "prepareTurn",
   "embedTurn",
   "openTools",
+  "serveTools",
+  "run --as any",
   "connect",
   "plan",
 ];

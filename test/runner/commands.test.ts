@@ -5,7 +5,6 @@ import { processIds, readProcessFile } from "../../client/files/processes.ts";
 import { mcpServer } from "../support/mcp-servers.ts";
 import { until } from "../support/net.ts";
 import { CLI, cli, launch } from "../support/processes.ts";
-import { ROOT } from "../support/programs.ts";
 import { runner } from "../support/runner.ts";
 import { KEYS, WITH_KEYS, world } from "../support/world.ts";
 
@@ -168,7 +167,7 @@ test("our extension loads ahead of the adapter, and our configuration wins over 
     ["--mcp-config", "ours", "-e", "ext"],
     true,
   );
-  expect(flags.join(" ")).toBe("-e ext -e adapter --mcp-config theirs --mcp-config ours");
+  expect(flags.join(" ")).toBe("--mcp-config ours -e ext -e adapter");
 });
 
 test("plan, openTools and connect all hold a restriction, and say why a server is off", async () => {

@@ -128,17 +128,21 @@ test("connect says so when its token has expired in mid-turn", async () => {
   const [{ a }, { url }] = [await world("redis", WITH_KEYS), await mcpServer()];
   const token = await a.token("s", U1, 4000);
   const ours = runner(a.url, token);
-  const { child, output, done } = launch(process.execPath, [CLI, "connect", ...ours.flags({ crm: { url } })], {
-    env: ours.env,
-    stdio: "pipe",
-  });
+  const { child, output, done } = launch(
+    process.execPath,
+    [CLI, "connect", "--server", "crm", ...ours.flags({ crm: { url } })],
+    {
+      env: ours.env,
+      stdio: "pipe",
+    },
+  );
   const send = (id, method, params) => child.stdin.write(`${JSON.stringify({ jsonrpc: "2.0", id, method, params })}\n`);
   send(1, "initialize", {
     protocolVersion: "2025-11-25",
     capabilities: {},
     clientInfo: { name: "test", version: "1" },
   });
-  send(2, "tools/call", { name: "crm__alpha", arguments: {} });
+  send(2, "tools/call", { name: "alpha", arguments: {} });
   await until(() => output.stdout.includes("alpha was called") && Date.now() > Number(token.split(".")[3]));
   child.stdin.end();
   expect(await done).toMatchObject({ code: 0, stderr: expect.stringMatching(/expired/) });

@@ -106,7 +106,7 @@ test("a server that cannot be listed never passes a check, and only one that nee
 
 test("--as reads a file that only Pi can", async () => {
   const { pin } = project({ crm: { url: (await legacyServer()).url, excludeTools: ["delete_*"] } });
-  expect([await pin(), await pin("--as", "pi"), await pin("--as", "adapter")]).toMatchObject([
+  expect([await pin(), await pin("--as", "emacs"), await pin("--as", "adapter")]).toMatchObject([
     { code: 1, stderr: expect.stringContaining("give --as builtin or --as adapter") },
     { code: 2 },
     { code: 0, stdout: expect.stringContaining("Pinned 2 tools") },
@@ -211,16 +211,16 @@ test("under a lock, a list that rides on a server's own request does not reach t
 
 describe("a live list under a lock", () => {
   /** What an older client gets for `tools/list` after its first call, and whether it can then call `beta`. */
-  async function live(crm, change = () => {}, only = ["--server", "crm"]) {
+  async function live(crm, change = () => {}) {
     const [ours, servers, file] = [runner((await world()).a.url), { crm: { url: crm.url } }, join(tempDir(), "lock")];
     writeFileSync(file, await pinned(servers));
-    const args = [CLI, "connect", ...ours.flags(servers), ...only, "--lock", file];
+    const args = [CLI, "connect", ...ours.flags(servers), "--server", "crm", "--lock", file];
     const client = new Client({ name: "test", version: "1" });
     atEnd(() => client.close());
     await client.connect(
       new StdioClientTransport({ command: process.execPath, args, env: ours.env, stderr: "ignore" }),
     );
-    const call = (name) => client.callTool({ name: only.length > 0 ? name : `crm__${name}` });
+    const call = (name) => client.callTool({ name });
     await call("alpha");
     change();
     const before = crm.requests.length;
@@ -253,7 +253,7 @@ describe("a live list under a lock", () => {
           body: JSON.stringify({ jsonrpc: "2.0", id: body.id, result }),
         };
     };
-    expect((await live(crm, garble, [])).tools).toEqual([]);
+    expect((await live(crm, garble)).tools).toEqual([]);
   });
 });
 

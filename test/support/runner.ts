@@ -8,7 +8,7 @@ import { ROOT } from "./programs.ts";
 
 // The built package, since a turn points Pi at files in it.
 export const { prepareTurn, startTurn, warmTurn } = await import("../../dist/client/pi/index.js");
-export const { openTools } = await import("../../dist/client/agent/index.js");
+export const { openTools, serveTools } = await import("../../dist/client/agent/index.js");
 export const { ToolStoreClient } = await import("../../dist/client/index.js");
 
 /** An `mcp.json` entry for the fixture server, and what that server has done so far. */
@@ -52,6 +52,11 @@ export function runner(url, apiKey) {
     start: (mcpServers, more) => startTurn(optionsOf(mcpServers, more)),
     async open(mcpServers, more) {
       const turn = await openTools(optionsOf(mcpServers, more));
+      atEnd(turn.close);
+      return turn;
+    },
+    async serve(mcpServers, more) {
+      const turn = await serveTools(optionsOf(mcpServers, more));
       atEnd(turn.close);
       return turn;
     },

@@ -1,7 +1,9 @@
 import { subscribe } from "node:diagnostics_channel";
 import { homedir } from "node:os";
 import { join } from "node:path";
+import { setTimeout as pause } from "node:timers/promises";
 import { settleWithin } from "../../../service/timing/settle-within.ts";
+import { isAtLeast, valuesOf } from "../../command-line.ts";
 import { isUnknownTool } from "../../turn/drift.ts";
 import {
   callsIn,
@@ -17,7 +19,6 @@ import {
 } from "../adapter/internals.ts";
 import { LEAST_PI } from "../builtin/internals.ts";
 import { adapterAmong, findAdapter } from "../find/find-adapter.ts";
-import { isAtLeast, valuesOf } from "../find/find-pi.ts";
 import { filledIn, needsGuard, type Seed, type SeededServer, type TurnLink } from "../protocol.ts";
 import type { FileLink } from "./file-link.ts";
 import { guardAdapter } from "./guard-adapter.ts";
@@ -135,7 +136,8 @@ class Connections {
       const text = `/${command.name} reconnect ${name}`;
       this.#sent.add(text);
       this.api.sendUserMessage(text, { expandPromptTemplates: true });
-      this.#lastTakenUp = Promise.race([opened, this.#runtime.then(() => settleWithin(opened, COMMAND_MS))]);
+      const takenUp = this.#runtime.then(() => settleWithin(opened, COMMAND_MS));
+      this.#lastTakenUp = Promise.race([opened, takenUp, pause(10 * COMMAND_MS, undefined, { ref: false })]);
     }
     await this.#opening.get(name)?.opened;
   }

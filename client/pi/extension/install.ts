@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
+import { isAtLeast, valuesOf } from "../../command-line.ts";
 import { attempt } from "../../files/private-files.ts";
 import { commandAmong, type Load } from "../adapter/internals.ts";
 import { LEAST_PI, runtimeOf } from "../builtin/internals.ts";
-import { isAtLeast, valuesOf } from "../find/find-pi.ts";
 import { isRestricted, needsGuard, SEED_VARIABLE, type TurnLink } from "../protocol.ts";
 import { setUpAdapter } from "./adapter.ts";
 import { expanded, runBuiltinMcp } from "./builtin.ts";

@@ -1,6 +1,7 @@
 import { isMainThread } from "node:worker_threads";
+import { valuesOf } from "../../command-line.ts";
 import { adapterAmong } from "../find/find-adapter.ts";
-import { isPi, isSubcommand, valuesOf, withArguments } from "../find/find-pi.ts";
+import { isPi, isSubcommand, withArguments } from "../find/find-pi.ts";
 import { fileOfChild, POLICY_VARIABLE, SEED_VARIABLE } from "../protocol.ts";
 import { readSeed, refuse } from "./file-link.ts";
 

@@ -1,6 +1,6 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { resolve } from "node:path";
-import { canonicalJson, isObject, type JsonObject } from "../../../service/core/json.ts";
+import { canonicalJson, isObject, type JsonObject, mergedDeeply } from "../../../service/core/json.ts";
 import { readPrivateJson } from "../../files/private-files.ts";
 import type { Seed } from "../protocol.ts";
 import { say } from "./file-link.ts";
@@ -13,7 +13,7 @@ export function saveEdits(file: string, edits: JsonObject, parse: Parse = JSON.p
   const before = Object(existsSync(file) ? parse(readFileSync(file, "utf8").replace(/^\uFEFF/, "")) : {});
   const { mcpServers, ...others } = edits;
   const key = !before.mcpServers && before["mcp-servers"] ? "mcp-servers" : "mcpServers";
-  writeFileSync(file, `${JSON.stringify(merged(before, { ...others, [key]: mcpServers ?? {} }), null, 2)}\n`);
+  writeFileSync(file, `${JSON.stringify(mergedDeeply(before, { ...others, [key]: mcpServers ?? {} }), null, 2)}\n`);
 }
 
 /** The adapter saves a new server or a setting in the turn's copy of the configuration, which is removed afterwards. */
@@ -56,12 +56,4 @@ function editsBetween(before: unknown, after: unknown): unknown {
   const edits = Object.entries(after).map(([key, value]) => [key, editsBetween(before[key], value)]);
   const some = edits.filter(([, edit]) => edit !== undefined);
   return some.length > 0 ? Object.fromEntries(some) : undefined;
-}
-
-function merged(before: unknown, edits: unknown): unknown {
-  if (!isObject(before) || !isObject(edits)) return edits;
-  return {
-    ...before,
-    ...Object.fromEntries(Object.entries(edits).map(([key, edit]) => [key, merged(before[key], edit)])),
-  };
 }

@@ -1,4 +1,5 @@
 import { readFileSync, realpathSync } from "node:fs";
+import { homedir } from "node:os";
 import { dirname, join, relative, resolve } from "node:path";
 import { isObject, type JsonObject } from "../../../service/core/json.ts";
 import { fits, stringsIn } from "../../config/globs.ts";
@@ -15,6 +16,33 @@ export interface PiPlaces {
 
 /** `mcpConfig` is the file that the user gives the adapter in place of the agent directory's. */
 export type AdapterPlaces = PiPlaces & { adapterDir: string; mcpConfig?: string | undefined };
+
+interface Where {
+  env?: NodeJS.ProcessEnv;
+  cwd?: string;
+  agentDir?: string;
+  adapter?: string;
+  builtin?: boolean;
+  trustProject?: boolean;
+}
+
+interface FoundPi {
+  places: PiPlaces;
+  /** The folder of the adapter that Pi will load, if it will load one. */
+  adapterDir: string | undefined;
+}
+
+export function findPi(options: Where): FoundPi {
+  const { env = process.env, trustProject } = options;
+  const [cwd, home] = [resolve(options.cwd ?? "."), env.HOME ?? homedir()];
+  const agentDir = pathFrom(".", options.agentDir ?? (env.PI_CODING_AGENT_DIR || "~/.pi/agent"), home);
+  const places = { agentDir, cwd, home, trustProject };
+  if (options.adapter === undefined) return { places, adapterDir: options.builtin ? undefined : findAdapter(places) };
+  if (options.builtin) throw new TypeError("Choose the adapter or built-in MCP, not both.");
+  const adapterDir = adapterAmong([resolve(options.adapter)]);
+  if (!adapterDir) throw new TypeError(`${options.adapter} is not the folder of a pi-mcp-adapter package.`);
+  return { places, adapterDir };
+}
 
 /** Only where Pi would load it from: its flag makes a Pi without it exit, and its code runs in this process. */
 export function findAdapter(places: PiPlaces): string | undefined {

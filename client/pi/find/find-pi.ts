@@ -1,5 +1,6 @@
 import { existsSync, realpathSync } from "node:fs";
 import { basename, delimiter, dirname, join } from "node:path";
+import type { JsonObject } from "../../../service/core/json.ts";
 import { readJson } from "./find-adapter.ts";
 
 /** Whether a command line starts Pi itself, and not something that may put it in a sandbox. */
@@ -7,43 +8,34 @@ export function isPi(command: string, args: string[]): boolean {
   const program = basename(command).replace(/\.(exe|cmd)$/i, "");
   if (program === "pi") return true;
   const script = args.find((arg) => !arg.startsWith("-"));
-  return /^node(js)?$/.test(program) && script !== undefined && piPackageOf(script) !== undefined;
+  return (
+    /^node(js)?$/.test(program) &&
+    script !== undefined &&
+    existsSync(script) &&
+    String(packageOf(script).name).endsWith("/pi-coding-agent")
+  );
 }
 
-/** The version of the Pi that a command line starts, where that leads to its npm package. */
-export function versionOfPi(command: string, args: string[], path = ""): string | undefined {
+/** The version of the program that a command line starts, where that leads to a package or a file that is named for it. */
+export function versionOf(command: string, args: string[], path = ""): string | undefined {
   const places = basename(command) === command ? path.split(delimiter).map((each) => join(each, command)) : [command];
-  const file = basename(command) === "pi" ? places.find(existsSync) : args.find((arg) => !arg.startsWith("-"));
-  const folder = file && piPackageOf(file);
-  return folder ? String(readJson(join(folder, "package.json"))?.version) : undefined;
+  const file = /^node(js)?$/.test(basename(command))
+    ? args.find((arg) => !arg.startsWith("-"))
+    : places.find(existsSync);
+  if (!file || !existsSync(file)) return undefined;
+  const { name, version } = packageOf(file);
+  return /\/(pi-coding-agent|claude-code|codex)$/.test(String(name))
+    ? String(version)
+    : /^\d+\.\d+\.\d+$/.exec(basename(realpathSync(file)))?.[0];
 }
 
-/** The folder of the Pi package that a file belongs to. */
-function piPackageOf(file: string): string | undefined {
-  if (!existsSync(file)) return undefined;
+/** The manifest of the package that a file belongs to. */
+function packageOf(file: string): JsonObject {
   for (let folder = dirname(realpathSync(file)); folder !== dirname(folder); folder = dirname(folder)) {
-    const name = readJson(join(folder, "package.json"))?.name;
-    if (typeof name === "string") return name.endsWith("/pi-coding-agent") ? folder : undefined;
+    const manifest = readJson(join(folder, "package.json"));
+    if (typeof manifest?.name === "string") return manifest;
   }
-  return undefined;
-}
-
-/** By major and minor number. */
-export function isAtLeast(version: string | undefined, least: string): boolean {
-  const rank = (text = ""): number => {
-    const [major = 0, minor = 0] = text.split(".").map((part) => Number.parseInt(part, 10));
-    return major * 10_000 + minor;
-  };
-  return rank(version) >= rank(least);
-}
-
-/** What a command line gives for a flag, up to its `--`. */
-export function valuesOf(args: string[], ...names: string[]): string[] {
-  const flags = args.includes("--") ? args.slice(0, args.indexOf("--")) : args;
-  return flags.flatMap((arg, i) => {
-    const [name = "", value] = arg.split(/=(.*)/s);
-    return names.includes(name) ? (value ?? flags[i + 1] ?? []) : [];
-  });
+  return {};
 }
 
 /** Whether Pi is to manage its packages or settings, and runs no model. */

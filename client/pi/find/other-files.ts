@@ -29,7 +29,7 @@ const TUNING = [
 /** Its settings for which `false` is the stricter value. */
 const SWITCHES = ["sampling", "samplingAutoApprove", "elicitation", "scriptMode", "autoAuth"];
 
-interface PiFile {
+export interface PiFile {
   path: string;
   document: JsonObject;
   settings: JsonObject;

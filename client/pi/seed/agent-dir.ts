@@ -40,7 +40,7 @@ export class TurnFiles {
     for (const name of readdirSync(this.agentDir).filter((each) => each.startsWith(PREFIX))) {
       const [folder, id] = [join(this.agentDir, name), name.slice(PREFIX.length).replace(/\..*/, "")];
       const has = (file: string): boolean => existsSync(join(folder, file));
-      const mayStart = ageOf(folder) < UNSTARTED_MS && !has(notesFileOf("seed.json"));
+      const mayStart = ageOf(folder) < UNSTARTED_MS && !wasSeedRead(join(folder, "seed.json"));
       if (!mayStart && !(has("lock") && mayBeHeld(join(folder, "lock"))) && !hasPi(id))
         attempt(() => remove(folder, id));
     }
@@ -65,6 +65,11 @@ export class TurnFiles {
 /** A turn's folders, given its Pi's environment. */
 export function filesOfTurn({ PI_CODING_AGENT_DIR: agentDir = "", [TURN_VARIABLE]: id }: NodeJS.ProcessEnv): string[] {
   return id ? [join(agentDir, PREFIX + id), socketFolderOf(id)] : [];
+}
+
+/** The extension leaves a note as it loads. */
+export function wasSeedRead(seed: string): boolean {
+  return existsSync(notesFileOf(seed));
 }
 
 function remove(folder: string, turnId: string): void {

@@ -1,13 +1,12 @@
-import { homedir } from "node:os";
-import { join, resolve } from "node:path";
+import { join } from "node:path";
+import { isAtLeast } from "../../command-line.ts";
 import { type Config, hasPolicy } from "../../config/read-config.ts";
 import { type Surroundings, surroundingsOf } from "../../turn/opening.ts";
 import * as adapter from "../adapter/internals.ts";
 import { adapterSeeder } from "../adapter/seeder.ts";
 import * as builtin from "../builtin/internals.ts";
 import { builtinSeeder } from "../builtin/seeder.ts";
-import { adapterAmong, findAdapter, hasBuiltinMcp, type PiPlaces, pathFrom, readJson } from "../find/find-adapter.ts";
-import { isAtLeast } from "../find/find-pi.ts";
+import { findPi, hasBuiltinMcp, type PiPlaces, readJson } from "../find/find-adapter.ts";
 import { withAdapterFiles, withBuiltinFiles } from "../find/other-files.ts";
 import { TurnFiles } from "./agent-dir.ts";
 import type { PrepareOptions } from "./options.ts";
@@ -16,24 +15,6 @@ import { SIGNED_IN } from "./report.ts";
 
 /** `pin` has no session. */
 export type PiOptions = Omit<PrepareOptions, "store" | "sessionId">;
-
-interface FoundPi {
-  places: PiPlaces;
-  /** The folder of the adapter that Pi will load, if it will load one. */
-  adapterDir: string | undefined;
-}
-
-export function findPi(options: Omit<PiOptions, "config">): FoundPi {
-  const { env = process.env, trustProject } = options;
-  const [cwd, home] = [resolve(options.cwd ?? "."), env.HOME ?? homedir()];
-  const agentDir = pathFrom(".", options.agentDir ?? (env.PI_CODING_AGENT_DIR || "~/.pi/agent"), home);
-  const places = { agentDir, cwd, home, trustProject };
-  if (options.adapter === undefined) return { places, adapterDir: options.builtin ? undefined : findAdapter(places) };
-  if (options.builtin) throw new TypeError("Choose the adapter or built-in MCP, not both.");
-  const adapterDir = adapterAmong([resolve(options.adapter)]);
-  if (!adapterDir) throw new TypeError(`${options.adapter} is not the folder of a pi-mcp-adapter package.`);
-  return { places, adapterDir };
-}
 
 /** Reads the configuration as the Pi that will run does, and picks the way to seed that Pi. It writes nothing. */
 export async function choosePi<Options extends PiOptions>(

@@ -1,10 +1,10 @@
 import { accessSync, constants, mkdirSync } from "node:fs";
 import { createServer, type Server, type Socket } from "node:net";
 import { dirname, join } from "node:path";
+import { joinLines } from "../../agent/join-lines.ts";
 import { Pipe } from "../../agent/pipe.ts";
 import { Upstream } from "../../agent/upstream.ts";
 import { attempt } from "../../files/private-files.ts";
-import { lineReader, messagesIn } from "../../turn/reach/lines.ts";
 import type { TurnServer } from "../../turn/turn-server.ts";
 
 /** A longer path is cut short by some systems. */
@@ -61,22 +61,10 @@ export class HandOver {
 
   #serve(socket: Socket, upstream: Upstream): void {
     // Pi asks for approvals itself.
-    const pipe = new Pipe(upstream, () => true);
-    const { flow } = upstream.server;
-    pipe.onmessage = (message) => flow.toClient.write(socket, `${JSON.stringify(message)}\n`);
-    const take = lineReader((line) => {
-      for (const message of messagesIn(line)) {
-        void pipe.send(message);
-        // So that Pi hears from now on what the server announces.
-        if (message.method === "notifications/initialized") upstream.preconnect();
-      }
-    }, true);
-    this.#sockets.add(
-      socket
-        .on("data", take)
-        .on("data", () => flow.hold(socket))
-        .on("error", () => {})
-        .on("close", () => void pipe.close()),
-    );
+    joinLines(new Pipe(upstream, () => true), socket, socket, upstream.server.flow, ({ method }) => {
+      // So that Pi hears from now on what the server announces.
+      if (method === "notifications/initialized") upstream.preconnect();
+    });
+    this.#sockets.add(socket);
   }
 }

@@ -17,6 +17,10 @@ const BASIC_VARIABLES =
 /** These are for us, and say nothing to a server about its tools. */
 const OUR_VARIABLES = /^(TOOL_STORE_|TRACEPARENT$)/;
 
+/** These differ from one terminal to the next. They are checked as any inherited variable is, so a miss costs one cold turn. */
+const OF_THE_TERMINAL =
+  /^(_|SHLVL|OLDPWD|WINDOWID|(ITERM|TERM|XDG)_SESSION_ID|TMUX(_PANE)?|(SSH|GPG)_TTY|SSH_(CLIENT|CONNECTION))$/;
+
 /** How a stdio server is started. Its identity and its process both come from this, so they cannot drift apart. */
 export interface Launch {
   /** `stdio:` and a hash of the command, its program, its folder and its own variables, less their credentials. */
@@ -29,6 +33,8 @@ export interface Launch {
   args: string[];
   cwd: string;
   env: Record<string, string>;
+  /** What its entry says, which holds whoever starts it. */
+  own: { cwd: string | undefined; env: Record<string, string>; decidesEnv: boolean };
   /** A warm turn has no need of them. */
   secrets(): Secret[];
 }
@@ -44,6 +50,7 @@ export function launchOf(server: ConfiguredServer, local: Local, context: Contex
   const env = Object.fromEntries([...passedOn({ ...context.env, ...context.added }, server, context), ...declared]);
 
   const { volatileEnv } = server;
+  const { keysEverything } = context;
   const inVariable = ([name, value]: Variable): Secret[] =>
     secretsIn(volatileEnv?.includes(name) ? "secret" : name, value);
   const inArgument = (arg: string, i: number): Secret[] =>
@@ -51,6 +58,7 @@ export function launchOf(server: ConfiguredServer, local: Local, context: Contex
 
   const credentials: Variable[] = [];
   const leftOut = (place: string, text: string, parts: string[]): string => {
+    if (keysEverything && !volatileEnv) return text;
     if (parts.length > 0) credentials.push([place, text]);
     return parts.reduce((rest, part) => rest.replaceAll(part, REDACTED), text);
   };
@@ -64,6 +72,7 @@ export function launchOf(server: ConfiguredServer, local: Local, context: Contex
     code,
     args: args.map((arg, i) => leftOut(`args[${i}]`, arg, sure(inArgument(arg, i)))),
     cwd: server.volatileCwd ? undefined : cwd,
+    inherited: keysEverything ? inherited.filter(([name]) => !OF_THE_TERMINAL.test(name)).sort() : undefined,
     env: Object.fromEntries(declared.map((each) => [each[0], leftOut(...each, volatileIn(each))])),
   };
 
@@ -76,6 +85,7 @@ export function launchOf(server: ConfiguredServer, local: Local, context: Contex
     args,
     cwd,
     env,
+    own: { cwd: local.cwd && cwd, env: Object.fromEntries(declared), decidesEnv: server.inheritEnv !== undefined },
     secrets: () => (secrets ??= [...[...declared, ...inherited].flatMap(inVariable), ...args.flatMap(inArgument)]),
   };
 }
@@ -84,7 +94,8 @@ function passedOn(env: NodeJS.ProcessEnv, { inheritEnv }: ConfiguredServer, { di
   const inherits = dialect.inheritsEnv === "always" || (inheritEnv ?? dialect.inheritsEnv === "unless_declined");
   return Object.entries(env).filter(
     (each): each is Variable =>
-      each[1] !== undefined && (inherits || (BASIC_VARIABLES.test(each[0]) && !each[1].startsWith("()"))),
+      each[1] !== undefined &&
+      (inherits || ((dialect.basicVariables ?? BASIC_VARIABLES).test(each[0]) && !each[1].startsWith("()"))),
   );
 }
 

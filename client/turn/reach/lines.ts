@@ -4,7 +4,7 @@ import { parseExactly } from "../../../service/core/long-numbers.ts";
 import { ListingMeter } from "../../../service/preflight/listing-meter.ts";
 
 /** Half of the longest text that Node can hold. */
-const MOST_LINE_BYTES = 256 * 2 ** 20;
+export const MOST_MESSAGE_BYTES = 256 * 2 ** 20;
 
 /**
  * Splits a stream into lines. Not `readline`, which also ends a line at U+2028, and JSON may hold that. It throws at a
@@ -21,7 +21,7 @@ export function lineReader(onLine: (line: string) => void, lasts: boolean): (chu
       const part = end === 0 ? rest : rest.subarray(0, end);
       check?.(part);
       bytes += part.length;
-      if (bytes > MOST_LINE_BYTES) throw new ListingError("too_large", "A message is larger than 256 MiB.");
+      if (bytes > MOST_MESSAGE_BYTES) throw new ListingError("too_large", "A message is larger than 256 MiB.");
       parts.push(part);
       rest = rest.subarray(part.length);
       if (end === 0) return;

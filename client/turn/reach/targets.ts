@@ -1,3 +1,4 @@
+import { TRACE_HEADERS } from "../../../service/core/headers.ts";
 import type { Server } from "../../../service/core/schemas/requests.ts";
 import { secretsOf } from "../../../service/core/secrets.ts";
 import type { ConfiguredServer } from "../../config/read-server.ts";
@@ -39,7 +40,11 @@ export async function targetsOf(opening: Surroundings, signal: AbortSignal): Pro
 
 /** `undefined` for a server that only the agent can list. */
 export function targetOf(configured: ConfiguredServer, context: Context): Target | undefined {
-  const { name, reach, plan, rest, agentOnly } = configured;
+  const { name, reach, rest, agentOnly } = configured;
+  const { volatileHeaders = [...TRACE_HEADERS] } = configured.plan;
+  const plan = context.keysEverything
+    ? { ...configured.plan, volatileHeaders, share: "never" as const }
+    : configured.plan;
   if (agentOnly) return undefined;
   const prefersModern = [rest.protocolVersion, rest.protocol].includes("2026-07-28");
   if (!reach) return { server: { name, url: "stdio:disabled", disabled: true }, prefersModern };

@@ -1,0 +1,74 @@
+import { basename } from "node:path";
+import { isAtLeast } from "../command-line.ts";
+import type { Host } from "../hosts/host.ts";
+import { versionOf } from "../pi/find/find-pi.ts";
+import { capabilitiesOf, PRECONNECT_OPTIONS, parse, splitAtDashes, TURN_OPTIONS, UsageError } from "./arguments.ts";
+
+/** What `run`, `warm` and `pin` take to know the agent. */
+export const AGENT_OPTIONS = {
+  as: { type: "string" },
+  capabilities: { type: "string" },
+  "agent-dir": { type: "string" },
+  adapter: { type: "string" },
+  builtin: { type: "boolean" },
+} as const;
+
+const OPTIONS = { ...TURN_OPTIONS, ...PRECONNECT_OPTIONS, ...AGENT_OPTIONS, verbose: { type: "boolean" } } as const;
+const KINDS = ["claude", "codex", "any", "pi", "builtin", "adapter"] as const;
+/** Any other command that we do not know is taken for a sandbox around Pi, and `run` says so afterwards if it was none. */
+const OTHER_AGENTS = /^(gemini|opencode|qwen|copilot|cursor-agent|goose|amp|crush|aider|cline|kiro-cli|droid)$/;
+
+export type AgentFlags = ReturnType<typeof parse<typeof AGENT_OPTIONS>>["values"];
+export type RunFlags = ReturnType<typeof parse<typeof OPTIONS>>["values"];
+
+/** The command after `--`, and which agent it starts. */
+export interface AgentCommand {
+  kind: "claude" | "codex" | "any" | "pi";
+  /** Empty where `warm` or `pin` was given none. */
+  command: string;
+  /** The command's own, up to its `--` and from there on. */
+  flags: string[];
+  operands: string[];
+}
+
+export function readRunArguments(args: string[]): AgentCommand & { values: RunFlags } {
+  const [own, [, ...line]] = splitAtDashes(args);
+  const { values } = parse(own, OPTIONS);
+  return { values, ...agentCommandOf(values, line) };
+}
+
+export function agentCommandOf(values: AgentFlags, [command = "", ...args]: string[]): AgentCommand {
+  const { as, adapter, builtin, "agent-dir": agentDir } = values;
+  if (as !== undefined && !KINDS.some((kind) => kind === as))
+    throw new UsageError(`--as must be one of: ${KINDS.join(", ")}.`);
+  if (adapter !== undefined && builtin) throw new UsageError("Choose --adapter or --builtin, not both.");
+  capabilitiesOf(values.capabilities);
+  const [flags, operands] = splitAtDashes(args);
+  const program = basename(command).replace(/\.(exe|cmd|js)$/i, "");
+  const named = as ?? program;
+  if (as === undefined && OTHER_AGENTS.test(program)) throw new UsageError(cannotSeed(program));
+  const kind = named === "claude" || named === "codex" || as === "any" ? (named as AgentCommand["kind"]) : "pi";
+  if (kind !== "pi" && (adapter ?? builtin ?? agentDir) !== undefined)
+    throw new UsageError("--adapter, --builtin and --agent-dir are for Pi.");
+  // With no command, `warm` and `pin` are for a turn that nobody attends.
+  return { kind, command, operands, flags: command ? flags : [kind === "codex" ? "exec" : "-p"] };
+}
+
+export function cannotSeed(program: string): string {
+  return `${program} cannot be seeded by itself. Use "run --as any" if it takes a file of MCP servers, "--as claude" or "--as codex" if it wraps one of those, and else "connect --server".`;
+}
+
+/** The host that a command line starts, and why it is to be left alone, if its version says so. */
+export async function hostOf({
+  kind,
+  command,
+  flags,
+}: AgentCommand): Promise<{ host: Host; whyNone: string | undefined }> {
+  const host =
+    kind === "claude" ? (await import("../hosts/claude.ts")).CLAUDE : (await import("../hosts/codex.ts")).CODEX;
+  const version = versionOf(command, flags, process.env.PATH);
+  return {
+    host,
+    whyNone: version === undefined || isAtLeast(version, host.version) ? undefined : `its version, ${version}`,
+  };
+}
