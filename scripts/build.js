@@ -52,8 +52,7 @@ const { outputFiles } = buildSync({
   external: ["../../service/main.js"],
   define: { "import.meta.url": "commandUrl" },
   banner: { js: '"use strict";\nconst commandUrl = require("node:url").pathToFileURL(__filename);' },
-  minifyWhitespace: true,
-  minifySyntax: true,
+  minify: true,
   write: false,
 });
 rmSync("dist/client/cli", { recursive: true });

@@ -3,14 +3,16 @@ const ENVIRONMENT = `Environment:
   TOOL_STORE_API_KEY    a key or a session token, if the service has keys`;
 
 const TURN_ENVIRONMENT = `${ENVIRONMENT}
+  TOOL_STORE_SESSION    in place of --session
+  TOOL_STORE_SCOPE      in place of --scope, as KEY=VALUE,KEY=VALUE
   TOOL_STORE_CACHE_DIR  listings kept between turns (default ~/.cache/mcp-tool-store)
   TRACEPARENT           the trace that the turn belongs to`;
 
 const TURN_FLAGS = `  --config FILE         an mcp.json, as Pi, Claude, Cursor or VS Code saves it
   --lock FILE           from "pin": tools that differ are withheld (default: mcp.lock.json beside the configuration)
   --no-lock             use no lock
-  --session ID          the conversation
-  --scope KEY=VALUE     whose permissions apply; repeat for more. Without one, nothing is reused
+  --session ID          the conversation. With no session and no scope, listings are reused only by you, in this folder
+  --scope KEY=VALUE     whose permissions apply; repeat for more. A session without one reuses nothing
   --deadline-ms N       wait this long for servers (default 10000)
   --optimistic          start from the scope's last listings, up to 24 h old, and check them beside the turn
   --request-id ID       for all the turn's lines in the service's log (default: a random one)
@@ -22,9 +24,9 @@ Usage: mcp-tool-store <command> [options]
 
   serve        run the service
   plan         try an mcp.json: plan a turn, and show the result
-  run          seed Pi for a turn, and run it
+  run          run Claude Code, Codex, Pi or any command, with every tool at once
   warm         make the listings that a "run" will need, ahead of it
-  connect      serve the servers of an mcp.json on stdio, warm, for any agent
+  connect      stand for one server of an mcp.json on stdio, for any agent
   pin          write or check a lock on the servers' tools
   inspect      show the servers, worst first and with advice, one server's tools, or one session
   invalidate   make plans list again
@@ -32,6 +34,7 @@ Usage: mcp-tool-store <command> [options]
 
 Examples:
   mcp-tool-store serve
+  mcp-tool-store run -- claude -p "hi"
   mcp-tool-store run --config mcp.json --session chat-1 --scope speaker=u1 -- pi -p "hi"
 
 Each command has its own --help.`;
@@ -51,7 +54,7 @@ Example:
   ],
   [
     "plan",
-    `Usage: mcp-tool-store plan --config FILE --session ID [--scope KEY=VALUE]... [options]
+    `Usage: mcp-tool-store plan --config FILE [options]
 
 Plans a turn, lists and uploads what the runner must, and shows the result. It updates the session, and declares
 no client capabilities where "run" declares Pi's, so the two do not reuse each other's listings.
@@ -67,12 +70,15 @@ Examples:
   ],
   [
     "run",
-    `Usage: mcp-tool-store run --config FILE --session ID [--scope KEY=VALUE]... [options] -- COMMAND [ARG]...
+    `Usage: mcp-tool-store run [options] -- COMMAND [ARG]...
 
-Runs the command with the arguments that Pi needs added, and exits as it does. Pi itself boots while the plan is made.
-Any other command, such as a sandbox around Pi, starts once the seed is complete.
+Runs "claude -p", "codex exec" or "pi" while the plan is made, and exits as it does. Without --config, the servers are those
+that the agent would read by itself. A command that is none of these is taken for a sandbox around Pi.
 
-${TURN_FLAGS} (implied by Pi's -p)
+${TURN_FLAGS} (implied but for an interactive Pi)
+  --as claude|codex|pi  the command starts that agent, and passes its arguments on
+  --as any              the command takes a file of servers, which TOOL_STORE_MCP_CONFIG and {mcp-config} name
+  --capabilities JSON   with --as any, what the command declares to servers (default: found out when it connects)
   --agent-dir DIR       Pi's agent directory (default PI_CODING_AGENT_DIR, or ~/.pi/agent)
   --adapter DIR         the pi-mcp-adapter that Pi loads, where it cannot be found
   --builtin             seed Pi's built-in MCP (the default where no adapter is found)
@@ -83,15 +89,16 @@ ${TURN_FLAGS} (implied by Pi's -p)
 ${TURN_ENVIRONMENT}
 
 Examples:
-  mcp-tool-store run --config mcp.json --session chat-1 --scope speaker=u1 -- pi -p "hi"
+  mcp-tool-store run -- codex exec "hi"
+  mcp-tool-store run --as any --config mcp.json -- my-agent --servers {mcp-config}
   mcp-tool-store run --config mcp.json --session chat-1 --scope speaker=u1 --optimistic --verbose -- pi -p "hi"`,
   ],
   [
     "warm",
-    `Usage: mcp-tool-store warm --config FILE --session ID --scope KEY=VALUE... [options] [-- COMMAND [ARG]...]
+    `Usage: mcp-tool-store warm [options] [-- COMMAND [ARG]...]
 
 Takes the arguments of "run", makes the listings that its turn will need, and does not start the command. Call it when a
-chat opens. Give it the command too, since Pi's flags decide what is listed. It exits 1 if the service did not take part.
+chat opens. Give it the command too, since its flags decide what is listed. It exits 1 if the service did not take part.
 
 ${TURN_ENVIRONMENT}
 
@@ -100,13 +107,13 @@ Example:
   ],
   [
     "connect",
-    `Usage: mcp-tool-store connect --config FILE --session ID [--scope KEY=VALUE]... [--server NAME] [options]
+    `Usage: mcp-tool-store connect --config FILE --server NAME [options]
 
-A stdio MCP server that stands for the servers of the file. It answers the handshake and the lists from the plan, and
-passes all else on. Tools and prompts are named SERVER__NAME. askTools are withheld.
+A stdio MCP server that stands for one server of the file. It answers the handshake and the lists from the plan, and
+passes all else on. askTools are withheld.
 
 ${TURN_FLAGS.replace(/\n.*--unattended.*/, "")}
-  --server NAME         stand for only this server, under its own names
+  --server NAME         the server; give it the same name in the agent's configuration
   --preconnect          connect to all servers while the model thinks (default: to those called before)
   --no-preconnect       connect to none before it is called
   --verbose             tell, on stderr, whether each server was warm, why not, and how long it took
@@ -114,25 +121,25 @@ ${TURN_FLAGS.replace(/\n.*--unattended.*/, "")}
 ${TURN_ENVIRONMENT}
 
 Example:
-  mcp-tool-store connect --config mcp.json --session chat-1 --scope speaker=u1`,
+  mcp-tool-store connect --config mcp.json --server crm`,
   ],
   [
     "pin",
-    `Usage: mcp-tool-store pin --config FILE [--check] [--server NAME] [options] [-- COMMAND [ARG]...]
+    `Usage: mcp-tool-store pin [--config FILE] [--check] [--server NAME] [options] [-- COMMAND [ARG]...]
 
 Lists the servers, and writes each tool's definition and each server's instructions to mcp.lock.json. It needs no
 service. A turn then withholds whatever differs. Give it the command of "run", and it lists as that agent does.
 
-  --config FILE         an mcp.json
+  --config FILE         an mcp.json (default: the command's own servers)
   --check               write nothing, print each difference, and exit 1 if there is one
   --server NAME         only this server; the lock's others stay as they are
   --lock FILE           the lock (default: mcp.lock.json beside the configuration)
-  --as builtin|adapter  list as "pi -p" does with that kind of MCP support
+  --as AGENT            list as claude, codex, or Pi with its builtin MCP or the adapter does
   --capabilities JSON   what is declared to the servers (default: the agent's, or roots, sampling and elicitation)
   --deadline-ms N       wait this long for servers (default 60000)
 
 Examples:
-  mcp-tool-store pin --config mcp.json
+  mcp-tool-store pin -- claude -p "hi"
   mcp-tool-store pin --config mcp.json --check`,
   ],
   [

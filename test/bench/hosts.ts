@@ -79,7 +79,7 @@ export async function hosts({ lists, rounds, only = "" }) {
       warm: () => sides.warm().then(({ result }) => result),
     });
     if (soonest.alone.every(Boolean)) showRatio("    beside the agent alone", soonest.warm, soonest.alone);
-    show("  our processes", of("warm", "MB"), "MB");
+    for (const side of ["warm", "cold"]) show(`  our processes, ${side}`, of(side, "MB"), "MB");
     const more = await interleaved(WARM_TURNS, { warm: () => turn(home, ours(), env, []) });
     const starts = new Set([...of("cold", "starts"), ...of("warm", "starts")]);
     console.log(
