@@ -54,6 +54,7 @@ export class AgentTurn {
   readonly #upstreams = new Map<string, Upstream>();
   /** By server: whether the agent has asked for it by the turn's end. */
   readonly #asked = new Map<string, { promise: Promise<boolean>; settle(isAsked: boolean): void }>();
+  #waitsForClients = false;
   #closing: Promise<unknown> | undefined;
 
   constructor(
@@ -81,8 +82,10 @@ export class AgentTurn {
       nameOf(client) === PASSES_ENV_ON
         ? { ...context.dialect, inheritsEnv: "unless_declined" as const }
         : context.dialect;
-    const whenAsked =
-      client || startsCommands ? (name: string) => this.#asked.get(name)?.promise ?? Promise.resolve(false) : undefined;
+    this.#waitsForClients = Boolean(client || startsCommands);
+    const whenAsked = this.#waitsForClients
+      ? (name: string) => this.#asked.get(name)?.promise ?? Promise.resolve(false)
+      : undefined;
     const roots = !client || clientCapabilities.roots ? traits.roots : undefined;
     const agent: Agent = {
       mode: "in_process",
@@ -198,7 +201,11 @@ export class AgentTurn {
       launch.cwd = launch.own.cwd ?? start.cwd;
       if (!launch.own.decidesEnv) launch.env = { ...start.env, ...launch.own.env };
     }
-    server.client ??= client.hello;
+    // A command that waits for its client is opened as that client would open it.
+    if (this.#waitsForClients && !server.client) {
+      server.client = client.hello;
+      server.target.prefersModern ||= client.isModern;
+    }
     this.#asked.get(name)?.settle(true);
     turn.seesCalls = true;
     await until(() => server.state.status !== "pending");

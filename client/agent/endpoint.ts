@@ -182,8 +182,12 @@ class HttpClient {
   /** It gets an id of ours, since two clients that introduce themselves alike may choose the same. To hang up cancels it. */
   postModern(request: Message, response: ServerResponse): void {
     const id = ++this.#lastId;
+    // In this era every message introduces its sender.
+    const _meta = Object.fromEntries(
+      [META.version, META.capabilities, META.clientInfo].map((key) => [key, metaOf(request.params)[key]]),
+    );
     const cancel = (): unknown =>
-      this.transport.send({ jsonrpc: "2.0", method: "notifications/cancelled", params: { requestId: id } });
+      this.transport.send({ jsonrpc: "2.0", method: "notifications/cancelled", params: { requestId: id, _meta } });
     response.on("close", () => this.#open.has(id) && cancel());
     this.#await(id, { request, response });
     const timer = setTimeout(() => this.#streamOf(response), HEADERS_MS);

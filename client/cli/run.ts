@@ -18,7 +18,7 @@ export async function runCommand(args: string[]): Promise<number> {
   if (!command) throw new UsageError('Give the command after "--", as in: run -- claude -p "hi"');
   const isChore =
     kind === "pi"
-      ? isPi(command, flags) && isSubcommand(flags)
+      ? isPi(command, flags) && isSubcommand(flags, command)
       : kind !== "any" && (await hostOf(line)).host.isChore(flags);
   const { TOOL_STORE_API_KEY: _, ...env } = process.env;
   if (values["agent-dir"] !== undefined) env.PI_CODING_AGENT_DIR = values["agent-dir"];

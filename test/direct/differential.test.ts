@@ -33,7 +33,7 @@ async function setUp(client, server, served = false) {
         const {
           mcpServers: { crm },
           close,
-        } = await serve(servers, client === "Python" ? { ...options, clientCapabilities: undefined } : options);
+        } = await serve(servers, { ...options, clientCapabilities: undefined });
         const playing =
           client === "Python"
             ? playInPython(crm, steps, answers)
@@ -61,6 +61,10 @@ describe.each(CASES)("$client, through serveTools: $served,", ({ client, served 
     const alone = await direct(steps);
     expect(alone.saw.results.filter((result) => result?.content && !result.isError).length).toBeGreaterThan(4);
 
+    // Over HTTP a 2026 client cancels by hanging up, which gives no reason.
+    if (served && eraOf(client) === "modern" && name.endsWith("stdio"))
+      for (const { params } of alone.received) delete params?.reason;
+
     for (const turn of ["cold", "warm"]) {
       const ours = await throughUs(steps);
       const [saw, expected] = [clientSaw(ours.saw), clientSaw(alone.saw)];
@@ -77,7 +81,8 @@ describe.each(CASES)("$client, through serveTools: $served,", ({ client, served 
       if (turn === "warm") break;
       await throughUs(OPENING);
       // That server lists `numbers` differently in each era, so a listing from the other one cannot serve.
-      const isOtherEra = name.startsWith("a default") && (eraOf(client) === "modern") === name.endsWith("stdio");
+      const listedIn = !name.endsWith("stdio") ? "modern" : served ? eraOf(client) : "legacy";
+      const isOtherEra = name.startsWith("a default") && eraOf(client) !== listedIn;
       expect((await throughUs(OPENING)).received.length > 0).toBe(isOtherEra);
     }
   });

@@ -66,6 +66,7 @@ test("pi mcp list is run as it is", { timeout: 120_000 }, async () => {
   });
   expect(await cli(["run", "--", ...PI_COMMAND.slice(0, 2), "mcp", "list"], env)).toMatchObject({
     code: 0,
+    stderr: "",
     stdout: expect.stringContaining("crm"),
   });
 });

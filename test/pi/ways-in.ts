@@ -46,11 +46,14 @@ export function machine(storeUrl, apiKey) {
   };
   const viaRun = (run, _, own) => run([process.execPath, CLI, "run", ...own, "--", ...PI_COMMAND]);
 
+  // Claude Code hands a command its whole environment, so turns that follow each other keep theirs.
+  const idleHomes = [];
   const withHost = (agent) => async (servers, more) => {
-    const own = await agentHome();
+    const own = idleHomes.pop() ?? (await agentHome());
     const line = [process.execPath, CLI, "run", ...flagsOf(servers, more), "--", ...COMMANDS[agent]];
     const { PATH: _, HOME: __, ...ours } = outer;
     const [{ names }] = await own.run(["sh", "-c", `cd ${home} && exec "$@"`, "sh", ...line], [], ours);
+    idleHomes.push(own);
     return names.map((name) => name.replace(/^mcp__(.+?)__/, "$1/"));
   };
 

@@ -39,7 +39,9 @@ function packageOf(file: string): JsonObject {
 }
 
 /** Whether Pi is to manage its packages or settings, and runs no model. */
-export function isSubcommand([first = ""]: string[]): boolean {
+export function isSubcommand(args: string[], command = "pi"): boolean {
+  const script = /^node(js)?$/.test(basename(command)) ? args.findIndex((arg) => !arg.startsWith("-")) : -1;
+  const first = args[script + 1] ?? "";
   return /^(install|uninstall|remove|update|list|config|mcp|auth)$/.test(first);
 }
 
