@@ -438,12 +438,26 @@ paths:
                 tools:
                   - name: find_contact
                     description: Finds a contact by name.
+                    parameters:
+                      - name: name
+                        type: string
+                        required: true
                     tokens: 24
                 changes:
                   - at: 1790000000000
                     added: []
                     removed:
                       - export
+                    places:
+                      - tool: find_contact
+                        path:
+                          - description
+                        words:
+                          - text: "Finds a "
+                          - text: contact.
+                            mark: removed
+                          - text: contact by name.
+                            mark: added
                     changed:
                       - name: find_contact
                         fields:
@@ -1286,14 +1300,6 @@ components:
                 description: "No turn waited for it: it was shared, or listed beside or ahead of one."
                 type: boolean
                 const: true
-              uses:
-                description: "How it was planned: as `optimistic`, or with a `token` that does not share."
-                type: array
-                items:
-                  type: string
-                  enum:
-                    - optimistic
-                    - token
               digest:
                 type: string
                 description: Opaque name of the content, and its key in `listings`.
@@ -1467,6 +1473,42 @@ components:
         - code
         - detail
       description: An error, as RFC 9457 describes.
+    Place:
+      type: object
+      properties:
+        tool:
+          description: Absent for the server's instructions.
+          type: string
+        path:
+          type: array
+          items:
+            type: string
+          description: The keys and positions that lead to the value.
+        words:
+          type: array
+          items:
+            type: object
+            properties:
+              text:
+                type: string
+              mark:
+                type: string
+                enum:
+                  - removed
+                  - added
+            required:
+              - text
+          description: The value before and after, as one text. `…` stands for what is left out.
+        omitted:
+          description: How many marked characters did not fit.
+          type: integer
+        times:
+          description: It differs on every listing, and has so many times. This is the latest.
+          type: integer
+      required:
+        - path
+        - words
+      description: One value that differs, with the words that were removed and added.
     ServerTool:
       type: object
       properties:
@@ -1474,11 +1516,30 @@ components:
           type: string
         description:
           type: string
+        parameters:
+          type: array
+          items:
+            type: object
+            properties:
+              name:
+                type: string
+              type:
+                type: string
+              required:
+                type: boolean
+              description:
+                type: string
+            required:
+              - name
+              - type
+              - required
+          description: The properties of its input schema.
         tokens:
           type: integer
           description: "An estimate: a quarter of the bytes of its name, description and input schema."
       required:
         - name
+        - parameters
         - tokens
       description: One tool, and what it costs in a prompt.
     ServerChange:
@@ -1517,7 +1578,7 @@ components:
                   type: string
                 additionalProperties: {}
               cut:
-                description: A value was longer than 4,000 characters, and is given as the part of its text where the two differ.
+                description: A long value is given as the part of its text where the two begin to differ, or not at all. See `places`.
                 type: boolean
                 const: true
             required:
@@ -1534,7 +1595,7 @@ components:
             after:
               type: string
             cut:
-              description: A value was longer than 4,000 characters, and is given as the part of its text where the two differ.
+              description: A long value is given as the part of its text where the two begin to differ, or not at all. See `places`.
               type: boolean
               const: true
           required:
@@ -1543,11 +1604,24 @@ components:
         omitted:
           description: How many more tools and fields differed than fit.
           type: integer
+        places:
+          type: array
+          items:
+            $ref: "#/components/schemas/Place"
+          description: Each value that differs in a tool that stayed, or in the instructions.
+        omittedPlaces:
+          description: How many more places differed than fit.
+          type: integer
+        elsewhere:
+          description: It was seen at another address than the latest listing's.
+          type: boolean
+          const: true
       required:
         - at
         - added
         - removed
         - changed
+        - places
       description: How two listings of one scope and server key differed.
     ServerHistory:
       type: object
@@ -1562,6 +1636,10 @@ components:
           items:
             $ref: "#/components/schemas/ServerTool"
           description: Of the latest listing under this name, in whichever scope. Largest first.
+        narrowed:
+          description: Its caller had a tool policy, so the server may offer more.
+          type: boolean
+          const: true
         evicted:
           description: That listing has left the store, so `tools` is empty.
           type: boolean
@@ -1651,10 +1729,10 @@ components:
           type: integer
           description: Changes to its tools or instructions, each counted once however many sessions met it.
         changes:
-          description: The same, for each of `minutes`. An earlier version has none.
           type: array
           items:
             type: integer
+          description: The same, for each of `minutes`.
         advice:
           type: array
           items:
@@ -1668,6 +1746,7 @@ components:
         - waits
         - unchanged
         - changed
+        - changes
         - advice
       description: One server name, over all the tenant's sessions.
     Stats:

@@ -22,7 +22,7 @@ export type {
   TurnReport,
   UploadRequest,
 } from "../service/core/schemas/requests.ts";
-export type { ServerChange, ServerHistory, ServerTool } from "../service/core/schemas/server-history.ts";
+export type { Place, ServerChange, ServerHistory, ServerTool } from "../service/core/schemas/server-history.ts";
 export type { Advice, ServerStats, Stats } from "../service/core/schemas/stats.ts";
 export { ToolStoreError, ToolStoreHttpError, ToolStoreNetworkError, ToolStoreTimeoutError } from "./errors.ts";
 export { type CallOptions, type ClientOptions, ToolStoreClient } from "./tool-store-client.ts";

@@ -15,25 +15,37 @@ export function element(tag: string, className: string, ...children: Child[]): H
   return node;
 }
 
-/** By id: what is to be shown once the reader's selection has left it. */
+/** By id: what is to be shown once the reader's selection or finger has left it. */
 const postponed = new Map<string, Child[]>();
-document.addEventListener("selectionchange", () => {
+let pressed: Node | null = null;
+function fillPostponed(): void {
   for (const [id, children] of [...postponed]) fill(id, ...children);
+}
+document.addEventListener("selectionchange", fillPostponed);
+document.addEventListener("pointerdown", ({ target }) => {
+  pressed = (target as Element).closest("a");
 });
+for (const type of ["click", "auxclick", "pointercancel", "contextmenu"]) {
+  document.addEventListener(type, () => {
+    pressed = null;
+    setTimeout(fillPostponed);
+  });
+}
 
-/** A refresh costs no selection and no focus, and makes no screen reader speak of what is as it was. */
+/** A refresh costs no click, no selection and no focus, and makes no screen reader speak of what is as it was. */
 export function fill(id: string, ...children: Child[]): void {
   const [node, next, selection] = [byId(id), element("div", "", ...children), getSelection()];
   postponed.delete(id);
   if (node.innerHTML === next.innerHTML) return;
   // What is cleared goes at once, since it may be another tenant's or another period's.
-  if (children.length > 0 && selection?.type === "Range" && selection.getRangeAt(0).intersectsNode(node)) {
+  const isSelected = selection?.type === "Range" && selection.getRangeAt(0).intersectsNode(node);
+  if (children.length > 0 && (isSelected || node.contains(pressed))) {
     postponed.set(id, children);
     return;
   }
   const focused = node.contains(document.activeElement) ? document.activeElement : null;
   node.replaceChildren(...next.childNodes);
-  if (focused) [...node.querySelectorAll("button")].find((button) => button.isEqualNode(focused))?.focus();
+  if (focused) [...node.querySelectorAll("a")].find((link) => link.isEqualNode(focused))?.focus();
 }
 
 /** A server's or a caller's text, in which each hidden character is marked. Its lines stay lines. */

@@ -25,3 +25,8 @@ export function when(at: number, withSeconds = false): string {
   const second = withSeconds ? "2-digit" : undefined;
   return date.toLocaleString([], { ...day, hour: "2-digit", minute: "2-digit", second });
 }
+
+/** Counts are kept by the bucket, so they tell no exact time. */
+export function between(at: number, bucketMs: number): string {
+  return `between ${when(at)} and ${when(at + bucketMs)}`;
+}

@@ -1,10 +1,11 @@
 import { type Because, because, explainSession } from "../service/core/explain-session.ts";
 import type { SessionState } from "../service/core/schemas/replies.ts";
+import { go } from "./address.ts";
 import type { Answer, Requester } from "./api.ts";
 import { byId, type Child, element, fill, foreign, prose, table } from "./dom.ts";
 import { when } from "./format.ts";
 
-const WARM = "No turn waited for it: it was shared, or listed beside or ahead of a turn.";
+const WARM = "Turns do not wait for it: it was shared, is listed beside or ahead of them, or is kept by minTtlMs.";
 
 /** Why one session's turns were cold. Its answer names the session and the time, and is kept fresh. */
 export class LookUp {
@@ -13,23 +14,23 @@ export class LookUp {
   constructor(private readonly requester: Requester) {
     byId("look-up").addEventListener("submit", (event) => {
       event.preventDefault();
-      this.#id = byId<HTMLInputElement>("session").value;
-      fill("looked-up", `Looking up “${this.#id.trim()}”…`);
-      fill("answer");
-      void this.#ask(this.#id);
+      go({ session: byId<HTMLInputElement>("session").value });
+      this.refresh();
     });
   }
 
-  refresh(): void {
-    if (this.#id !== undefined && !this.requester.isWaiting) void this.#ask(this.#id);
+  show(id: string | undefined): void {
+    if (id === this.#id) return;
+    this.requester.cancel();
+    this.#id = id;
+    byId<HTMLInputElement>("session").value = id ?? "";
+    fill("looked-up", ...(id ? foreign(`Looking up “${id.trim()}”…`) : []));
+    fill("answer");
+    this.refresh();
   }
 
-  clear(): void {
-    this.requester.cancel();
-    this.#id = undefined;
-    byId<HTMLInputElement>("session").value = "";
-    fill("looked-up");
-    fill("answer");
+  refresh(): void {
+    if (this.#id && !this.requester.isWaiting) void this.#ask(this.#id);
   }
 
   async #ask(id: string): Promise<void> {
@@ -40,10 +41,7 @@ export class LookUp {
       : await this.requester.get<SessionState>(`v1/sessions/${encodeURIComponent(id)}`);
     if (!answer) return;
     // An id may end in a space, but a pasted one seldom means to.
-    if (!answer.ok && answer.status === 404 && id.trim() && id.trim() !== id) {
-      this.#id = id.trim();
-      return this.#ask(this.#id);
-    }
+    if (!answer.ok && answer.status === 404 && id.trim() && id.trim() !== id) return this.#ask(id.trim());
     fill("looked-up", "Session ", element("b", "", ...foreign(id)), `, as of ${when(Date.now(), true)}`);
     fill("answer", ...(answer.ok ? tablesOf(answer.body) : [element("p", "", ...prose(answer.detail))]));
   }

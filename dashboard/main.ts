@@ -1,5 +1,6 @@
 import type { Health } from "../service/core/schemas/replies.ts";
 import type { Stats } from "../service/core/schemas/stats.ts";
+import { addressOf, currentView, go } from "./address.ts";
 import { Requester } from "./api.ts";
 import { byId, fill } from "./dom.ts";
 import { when } from "./format.ts";
@@ -21,19 +22,20 @@ const [turns, lookUp] = [new Turns(), new LookUp(new Requester(() => key))];
 const [serverView, health] = [new ServerView(new Requester(() => key)), new Requester(() => "")];
 const main = document.querySelector("main") as HTMLElement;
 
-const hours = (): number => Number(document.querySelector<HTMLInputElement>("#range :checked")?.value);
+const periods = [...document.querySelectorAll<HTMLInputElement>("#range input")];
+let hours = 0;
 
 async function refresh(): Promise<void> {
-  const answer = await requester.get<Stats>(`v1/stats?hours=${hours()}`);
+  const answer = await requester.get<Stats>(`v1/stats?hours=${hours}`);
   if (!answer) return;
   if (!answer.ok && (answer.status === 401 || answer.status === 403)) return signOut(key ? answer.detail : undefined);
   byId("sign-in").hidden = true;
   byId("sign-out").hidden = key === "";
+  showDetails();
   if (!answer.ok) {
     const isRedis = answer.code === "store_unavailable";
     return warn(isRedis ? "Redis is down, so every turn is cold, and is counted later." : answer.detail);
   }
-  if (!answer.body.servers) return warn("A replica of an earlier version answered.");
   shownAt = Date.now();
   main.hidden = false;
   main.classList.remove("old");
@@ -42,6 +44,23 @@ async function refresh(): Promise<void> {
   fill("as-of", `All replicas, as of ${when(shownAt, true)}`);
   turns.show(answer.body);
   showServers(answer.body);
+}
+
+function showDetails(): void {
+  const { server, session } = currentView();
+  serverView.show(server);
+  lookUp.show(session);
+}
+
+/** The address alone says what is shown, so a link, Back and a reload all come to the same view. */
+function followAddress(): void {
+  const period = periods.find(({ value }) => value === currentView().hours) ?? (periods[0] as HTMLInputElement);
+  period.checked = true;
+  // If the new period cannot be read, the last one's figures must not stand under its title.
+  if (hours !== Number(period.value)) clearFigures();
+  if (hours !== 0 && byId("sign-in").hidden) showDetails();
+  hours = Number(period.value);
+  void refresh();
 }
 
 function warn(trouble: string): void {
@@ -59,8 +78,8 @@ function clearFigures(): void {
 function signOut(refusal?: string): void {
   key = "";
   requester.cancel();
-  lookUp.clear();
-  serverView.close();
+  lookUp.show(undefined);
+  serverView.show(undefined);
   clearFigures();
   for (const id of ["tenant", "warning"]) fill(id);
   main.hidden = byId("sign-out").hidden = true;
@@ -77,19 +96,20 @@ byId("sign-in").addEventListener("submit", (event) => {
   field.value = "";
   void refresh();
 });
-byId("sign-out").addEventListener("click", () => signOut());
-byId("range").addEventListener("change", () => {
-  // If the new period cannot be read, the last one's figures must not stand under its title.
-  clearFigures();
-  void refresh();
+byId("sign-out").addEventListener("click", () => {
+  signOut();
+  history.replaceState(null, "", addressOf({ server: undefined, session: undefined }));
 });
+byId("range").addEventListener("change", ({ target }) => go({ hours: (target as HTMLInputElement).value }));
+addEventListener("hashchange", followAddress);
 
 function keepFresh(): void {
   if (document.hidden || !byId("sign-in").hidden) return;
-  const isDue = hours() === 1 || main.classList.contains("old") || Date.now() - (shownAt ?? 0) >= SLOW_REFRESH_MS;
+  const isDue = hours === 1 || main.classList.contains("old") || Date.now() - (shownAt ?? 0) >= SLOW_REFRESH_MS;
   if (isDue && !requester.isWaiting) void refresh();
   else if (!health.isWaiting) void checkHealth();
   lookUp.refresh();
+  void serverView.refresh();
 }
 
 /** It costs next to nothing, so an outage shows at once whatever the period. */
@@ -100,4 +120,4 @@ async function checkHealth(): Promise<void> {
 }
 setInterval(keepFresh, REFRESH_MS);
 document.addEventListener("visibilitychange", keepFresh);
-void refresh();
+followAddress();

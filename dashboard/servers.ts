@@ -1,11 +1,12 @@
 import { sum } from "../service/core/counts.ts";
 import type { Advice, ServerStats, Stats } from "../service/core/schemas/stats.ts";
+import { addressOf } from "./address.ts";
 import { type Child, element, fill, foreign, prose, table } from "./dom.ts";
-import { counted, duration, number, percent, when } from "./format.ts";
+import { between, counted, duration, number, percent } from "./format.ts";
 
 const HEAD = ["Server", "Turns", "Waited", "Failed", "Time to list", "p95", "Waits over time"];
 
-export function showServers({ servers, minutes }: Stats): void {
+export function showServers({ servers, minutes, bucketMs }: Stats): void {
   if (servers.length === 0) {
     fill("servers", element("p", "muted", "No server was planned in this period."));
     return;
@@ -16,7 +17,7 @@ export function showServers({ servers, minutes }: Stats): void {
   );
   for (const [i, row] of [...all.querySelectorAll("tbody tr")].entries()) {
     const server = servers[i] as ServerStats;
-    const notes = [...server.advice.map(adviceOf), ...changesOf(server, minutes)];
+    const notes = [...server.advice.map((each) => adviceOf(each, bucketMs)), ...changesOf(server, minutes, bucketMs)];
     if (notes.length === 0) continue;
     row.after(element("tr", "advice", Object.assign(element("td", "", ...notes), { colSpan: HEAD.length })));
   }
@@ -45,23 +46,26 @@ function cellsOf(
   ];
 }
 
-function adviceOf({ code, message, since, until }: Advice): HTMLElement {
-  const [start, end] = [since, until].map((at) => at && when(at));
-  const span = end ? (start ? `From ${start} until ${end}. ` : `Until ${end}. `) : start && `Since ${start}. `;
-  const times = span ? [element("b", "", span)] : [];
+function adviceOf({ code, message, since, until }: Advice, bucketMs: number): HTMLElement {
+  const times = [
+    ...(since ? [element("b", "", `Began ${between(since, bucketMs)}. `)] : []),
+    ...(until ? [element("b", "", `Last seen ${between(until - bucketMs, bucketMs)}. `)] : []),
+  ];
   return element("p", until ? "ended" : "", element("code", "tag", code), ...times, ...prose(message));
 }
 
-function changesOf({ name, others, changed, changes = [] }: ServerStats, buckets: Stats["minutes"]): HTMLElement[] {
+function changesOf(
+  { name, others, changed, changes }: ServerStats,
+  buckets: Stats["minutes"],
+  bucketMs: number,
+): HTMLElement[] {
   const last = buckets[changes.findLastIndex((count) => count > 0)];
   if (!last || others) return [];
-  const start = when(last.at);
-  const times = changed === 1 ? `After ${start}. ` : `${counted(changed, "time")}, last after ${start}. `;
+  const times = `${changed === 1 ? "Once," : `${counted(changed, "time")}, last`} ${between(last.at, bucketMs)}. `;
   const link = opener(name, "See what changed");
   return [element("p", "change", element("code", "tag", "changed"), element("b", "", times), link)];
 }
 
-/** The page opens a server's view on a click of any of these. */
 function opener(name: string, ...label: Child[]): HTMLElement {
-  return Object.assign(element("button", "link", ...label), { type: "button", value: name });
+  return Object.assign(element("a", "", ...label), { href: addressOf({ server: name }) });
 }

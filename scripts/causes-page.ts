@@ -5,11 +5,7 @@ const known: Cause[] = [...REASONS, ...ERROR_CODES];
 const findings = (Object.keys(CAUSES) as Cause[]).filter((cause) => !known.includes(cause));
 
 function tableOf(causes: Cause[]): string {
-  const rows = causes.map((cause) => {
-    const { meaning, remedy, fitted = [] } = CAUSES[cause];
-    const others = fitted.map(([habits, text]) => `*With ${habits.join(" and ")}:* ${text}`);
-    return `| \`${cause}\` | ${meaning} | ${[remedy, ...others].join("<br>")} |`;
-  });
+  const rows = causes.map((cause) => `| \`${cause}\` | ${CAUSES[cause].meaning} | ${CAUSES[cause].remedy} |`);
   return ["| Code | Cause | Remedy |", "| --- | --- | --- |", ...rows].join("\n");
 }
 
@@ -20,9 +16,8 @@ export function causesPage(): string {
 
 Why a turn waits. These codes are the same in replies, the log, the dashboard and \`inspect\`.
 
-The dashboard and \`inspect\` give the remedy that fits. A remedy that begins *With …* applies only in that case. There
-*optimistic* means that the caller already uses it, *token* that it holds a session token that does not share, and *expired*
-that the listing reached the maximum age. Any other word is the part of the server's key that changed.
+The remedies name the commands' flags. The functions take the same as [options](runners.md), such as \`optimistic\` and
+\`deadlineMs\`. In [the REST API](api.md), \`optimistic\` and whatever goes under \`toolStore\` are fields of a server.
 
 ## Why a server is listed
 

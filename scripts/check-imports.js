@@ -47,7 +47,7 @@ function isAllowed(file, specifier) {
   if (!specifier.startsWith(".")) {
     const home = PACKAGE_HOMES[specifier.split("/")[0]];
     return isIn(file, "service/core")
-      ? /^(zod$|node:crypto$|@exodus\/bytes\/)/.test(specifier)
+      ? /^(zod$|diff$|node:crypto$|@exodus\/bytes\/)/.test(specifier)
       : !home || isIn(file, home);
   }
   const layer = Object.keys(MAY_IMPORT).find((place) => isIn(file, place));

@@ -1,18 +1,28 @@
-import type { Difference } from "../../service/core/compare-tools.ts";
+import type { Place, ServerChange } from "../../service/core/schemas/server-history.ts";
 import { visible } from "../../service/core/visible.ts";
 
-/** One line for each tool that came or went, and each field of a changed one before and after. */
-export function describeChange({ added, removed, changed }: Difference): string[] {
+type Shown = Pick<ServerChange, "added" | "removed" | "places" | "omitted" | "omittedPlaces">;
+
+/** One line for each tool that came or went, and two for each place that differs. */
+export function describeChange({ added, removed, places, omitted, omittedPlaces }: Shown): string[] {
   return [
     ...added.map((name) => `  added ${name}`),
     ...removed.map((name) => `  removed ${name}`),
-    ...changed.flatMap(({ name, fields, before, after }) =>
-      fields.flatMap((field) => describeField(`${name}: ${field}`, before[field], after[field])),
-    ),
+    ...places.flatMap(describePlace),
+    ...(omitted || omittedPlaces ? [`  left out: ${omitted ?? 0} tools or fields, ${omittedPlaces ?? 0} places`] : []),
   ].map(visible);
 }
 
-export function describeField(label: string, before: unknown, after: unknown): string[] {
-  const shown = (value: unknown): string => JSON.stringify(value) ?? "(none)";
-  return [`  changed ${label}`, `    before: ${shown(before)}`, `    after:  ${shown(after)}`].map(visible);
+/** In the notation of `git diff --word-diff`. Where the server's text has those signs itself, they are escaped. */
+function describePlace({ tool, path, words, omitted, times }: Place): string[] {
+  const marked = words.map(({ text, mark }) => {
+    const plain = text.replace(/(?<=\[)-|(?<=-)\]|(?<=\{)\+|(?<=\+)\}/g, "\\$&");
+    return mark === "removed" ? `[-${plain}-]` : mark === "added" ? `{+${plain}+}` : plain;
+  });
+  const notes = [times && `on every listing, ${times} times`, omitted && `${omitted} characters left out`];
+  const note = notes.filter(Boolean).map((each) => ` (${each})`);
+  return [
+    `  changed ${tool === undefined ? "" : `${tool}: `}${path.join(".")}${note.join("")}`,
+    `    ${marked.join("")}`,
+  ];
 }

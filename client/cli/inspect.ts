@@ -6,7 +6,7 @@ import type { ServerHistory } from "../../service/core/schemas/server-history.ts
 import type { Stats } from "../../service/core/schemas/stats.ts";
 import { visible } from "../../service/core/visible.ts";
 import { parse, required, storeFromEnv, UsageError, wholeNumber } from "./arguments.ts";
-import { describeChange, describeField } from "./describe-change.ts";
+import { describeChange } from "./describe-change.ts";
 import { printJson, table } from "./terminal.ts";
 
 const OPTIONS = {
@@ -37,30 +37,27 @@ export async function inspectCommand(args: string[]): Promise<number> {
   return print(await store.getStats({ ...options, hours }), (stats) => describeStats(stats, hours ?? 1));
 }
 
-function describeServer({ name, listedAt, tools, evicted, changes }: ServerHistory): string[] {
+function describeServer({ name, listedAt, tools, narrowed, evicted, changes }: ServerHistory): string[] {
   const cut = (text = ""): string =>
     text.length > DESCRIPTION_LENGTH ? `${text.slice(0, DESCRIPTION_LENGTH)}…` : text;
   const rows = tools.map((tool) => [tool.name, String(tool.tokens), cut(tool.description)]);
   const size = evicted
     ? "its listing has left the store"
     : `${tools.length} tool${tools.length === 1 ? "" : "s"}, about ${sum(tools.map(({ tokens }) => tokens))} tokens`;
-  const described = changes.map(({ at, instructions, omitted, ...tools }) =>
-    [
-      `Changed at ${time(at)}`,
-      ...(instructions ? describeField("instructions", instructions.before, instructions.after) : []),
-      ...describeChange(tools),
-      ...(omitted ? [`  and ${omitted} more`] : []),
-    ].join("\n"),
+  const described = changes.map((change) =>
+    [`Changed at ${time(change.at)}${change.elsewhere ? ", at another address" : ""}`, ...describeChange(change)].join(
+      "\n",
+    ),
   );
   return [
     visible(`${name}, as listed at ${time(listedAt)}: ${size}.`),
+    ...(narrowed ? ["That is what one caller's tool policy lets through. The server may offer more."] : []),
     ...(rows.length > 0 ? [table(["TOOL", "TOKENS", "DESCRIPTION"], rows)] : []),
     ...(described.length > 0 ? described : ["No change is known."]),
   ];
 }
 
 function describeStats({ minutes, servers }: Stats, hours: number): string[] {
-  if (!servers) throw new Error("The service is of an earlier version, and has no stats by server. Give --session.");
   const period = hours === 1 ? "the last hour" : `the last ${hours} hours`;
   const [turns, waited] = [sum(minutes.map((each) => each.turns)), sum(minutes.map((each) => each.waited))];
   if (turns === 0) return [`No turn was planned in ${period}.`];
@@ -71,7 +68,7 @@ function describeStats({ minutes, servers }: Stats, hours: number): string[] {
   ]);
   const advice = servers.flatMap(({ name, advice: all }) =>
     all.map(({ code, message, since, until }) => {
-      const labels = [code, since && `since ${time(since)}`, until && `until ${time(until)}`];
+      const labels = [code, since && `since about ${time(since)}`, until && `until about ${time(until)}`];
       return visible(`${name} (${labels.filter(Boolean).join(", ")}): ${message}`);
     }),
   );
@@ -120,7 +117,7 @@ function describeSession(state: SessionState): string[] {
 
 function explain(subject: string, why: Because | undefined): string {
   return visible(
-    why ? `${subject} (${why.cause}): ${why.text}` : `${subject} was warm: no turn waited for its listing.`,
+    why ? `${subject} (${why.cause}): ${why.text}` : `${subject} is warm: turns do not wait for its listing.`,
   );
 }
 

@@ -4,6 +4,7 @@ import { compareTools } from "../../service/core/compare-tools.ts";
 import { failureOf } from "../../service/core/failure.ts";
 import { LIMITS } from "../../service/core/limits.ts";
 import { rounded } from "../../service/core/long-numbers.ts";
+import { placesOf } from "../../service/core/places.ts";
 import { policyOf } from "../../service/core/policy.ts";
 import { redactor } from "../../service/core/secrets.ts";
 import { visible } from "../../service/core/visible.ts";
@@ -20,7 +21,7 @@ import { switchedOff } from "../turn/report.ts";
 import type { Agent } from "../turn/turn.ts";
 import { AGENT_OPTIONS, type AgentFlags, agentCommandOf, hostOf } from "./agent-command.ts";
 import { capabilitiesOf, parse, readConfigFile, splitAtDashes, wholeNumber } from "./arguments.ts";
-import { describeChange, describeField } from "./describe-change.ts";
+import { describeChange } from "./describe-change.ts";
 import { configForPi, piOptionsOf } from "./pi-flags.ts";
 import { untilSignalled } from "./signals.ts";
 import { complain } from "./terminal.ts";
@@ -177,9 +178,13 @@ async function listOne(
 function differencesOf(before: Lock, after: Lock): string[] {
   return [...new Set([...before.keys(), ...after.keys()])].sort().flatMap((name) => {
     const [old, now] = [before.get(name), after.get(name)];
-    const lines = describeChange(compareTools(old?.tools ?? [], now?.tools ?? []));
-    if ((old?.instructions ?? "") !== (now?.instructions ?? ""))
-      lines.push(...describeField("instructions", old?.instructions, now?.instructions));
+    const { added, removed, changed } = compareTools(old?.tools ?? [], now?.tools ?? []);
+    const [oldText, newText] = [old, now].map((each) => ({ instructions: each?.instructions || undefined }));
+    // Whoever accepts a lock has to be able to read all that is new in it.
+    const places = [...changed, { name: undefined, before: oldText, after: newText }].flatMap((each) =>
+      placesOf(each.name, each.before, each.after, Number.POSITIVE_INFINITY),
+    );
+    const lines = describeChange({ added, removed, places });
     const news = !old ? " (not in the lock)" : !now ? " (not in the configuration)" : "";
     return lines.length > 0 || news ? [visible(name + news), ...lines] : [];
   });

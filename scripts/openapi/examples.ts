@@ -72,12 +72,30 @@ export const EXAMPLES: Record<string, unknown> = {
   ServerHistory: {
     name: "crm",
     listedAt: times.listedAt,
-    tools: [{ name: "find_contact", description: "Finds a contact by name.", tokens: 24 }],
+    tools: [
+      {
+        name: "find_contact",
+        description: "Finds a contact by name.",
+        parameters: [{ name: "name", type: "string", required: true }],
+        tokens: 24,
+      },
+    ],
     changes: [
       {
         at: times.listedAt,
         added: [],
         removed: ["export"],
+        places: [
+          {
+            tool: "find_contact",
+            path: ["description"],
+            words: [
+              { text: "Finds a " },
+              { text: "contact.", mark: "removed" },
+              { text: "contact by name.", mark: "added" },
+            ],
+          },
+        ],
         changed: [
           {
             name: "find_contact",

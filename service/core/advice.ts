@@ -1,11 +1,13 @@
-import { type Cause, remedyFor } from "./causes.ts";
-import { addTo, type Counts, sum } from "./counts.ts";
+import { CAUSES, type Cause } from "./causes.ts";
+import { addTo, type Counts, countOf, sum, turnsOf } from "./counts.ts";
 import type { Advice } from "./schemas/stats.ts";
 import { type Stretch, steadyStretches } from "./stretches.ts";
-import { habitsIn, LEAST_TIMES, type Symptom, symptomsOf } from "./symptoms.ts";
+import { LEAST_TIMES, type Symptom, symptomsOf } from "./symptoms.ts";
 
 /** A server that has been missing from so many turns in which it would have been is out of use. */
 const MISSED_TURNS = 5;
+/** So many listings tell how long a server took at first, or takes now. */
+const FEW_LISTINGS = 5;
 
 /** One server's counts from `at` until `until`. */
 export interface Bucket {
@@ -25,9 +27,12 @@ type SumOf = (consecutive: Bucket[]) => Counts;
  */
 export function advise(buckets: Bucket[], usualListMs: number = Number.POSITIVE_INFINITY): Advice[] {
   const sumOf = memoizedSums();
-  const symptoms = symptomsOf(sumOf(buckets), usualListMs);
-  const found = symptoms.flatMap((symptom) => latestSpell(symptom, buckets, sumOf) ?? []);
+  const symptoms = symptomsOf(sumOf(buckets), firstListings(buckets), usualListMs);
+  const spells = symptoms.flatMap((symptom) => latestSpell(symptom, buckets, sumOf) ?? []);
   const endOf = ({ until = Number.POSITIVE_INFINITY }: Found): number => until;
+  // Of two signs of one cause, the one that lasts longer counts, or else the first.
+  const latestFirst = spells.toSorted((a, b) => Math.sign(endOf(b) - endOf(a)) || 0);
+  const found = spells.filter((one) => one === latestFirst.find(({ code }) => code === one.code));
   const isExplained = (one: Found): boolean =>
     found.some(
       (other) => other.explains.includes(one.code) && endOf(other) >= endOf(one) && (other.since ?? 0) < endOf(one),
@@ -57,23 +62,30 @@ function latestSpell(symptom: Symptom, buckets: Bucket[], sumOf: SumOf): Found |
   if (!spell || !first || !last) return undefined;
   const during = buckets.filter(({ at }) => at >= first.at && at <= last.at);
   const counts = sumOf(during);
-  const evidence = symptom.evidenceIn(counts);
-  const after = buckets.slice(buckets.indexOf(last) + 1);
+  const evidence = symptom.evidenceIn(counts, firstListings(during.toReversed()));
+  const [before, after] = [buckets.slice(0, buckets.indexOf(first)), buckets.slice(buckets.indexOf(last) + 1)];
   const hasEnded = spell.end < rates.length || isOutOfUse(symptom.rateIn(counts).trials, during, after);
-  if (evidence === undefined) return undefined;
+  const wasAdded = turnsOf(sumOf(before)) === 0 && isOutOfUse(turnsOf(counts), during, before);
+  if (evidence === undefined || (symptom.isNew && spell.start === 0)) return undefined;
   return {
     code,
-    message: `${evidence} ${remedyFor(code, habitsIn(counts))}`,
-    since: spell.start > 0 ? first.at : undefined,
+    message: `${evidence} ${CAUSES[code].remedy}`,
+    since: spell.start > 0 || wasAdded ? first.at : undefined,
     until: hasEnded ? last.until : undefined,
     explains,
   };
 }
 
 /** Whether the tenant's turns have gone on for long with no sign of the server, or for `slow` with no listing of it. */
-function isOutOfUse(trials: number, during: Bucket[], after: Bucket[]): boolean {
+function isOutOfUse(trials: number, during: Bucket[], outside: Bucket[]): boolean {
   const turnsIn = (buckets: Bucket[]): number => sum(buckets.map(({ tenantTurns }) => tenantTurns));
-  return (trials / Math.max(1, turnsIn(during))) * turnsIn(after) >= MISSED_TURNS;
+  return (trials / Math.max(1, turnsIn(during))) * turnsIn(outside) >= MISSED_TURNS;
+}
+
+function firstListings(buckets: Bucket[]): Counts {
+  const sums: Counts = {};
+  for (const { counts } of buckets) if (countOf(addTo(sums, counts), "ms") >= FEW_LISTINGS) break;
+  return sums;
 }
 
 function joined(stretches: Stretch[]): Stretch[] {

@@ -1,41 +1,23 @@
-import type { ErrorCode, KeyPart, Reason, Use } from "./codes.ts";
+import type { ErrorCode, Reason } from "./codes.ts";
 
 /** What is in no plan, but is found in the stats or in a session. */
-export type Finding = "ttl_zero" | "never_changes" | "slow" | "unfinished" | "not_uploaded" | "often_wrong";
+type Finding = "ttl_zero" | "never_changes" | "restless" | "slow" | "unfinished" | "not_uploaded" | "often_wrong";
 export type Cause = Reason | ErrorCode | Finding;
 
-/** What is known of a caller and its server, by which a remedy is chosen. */
-export type Habit = Use | KeyPart | "expired";
-
-interface Explanation {
-  meaning: string;
-  remedy: string;
-  /** Remedies that take its place where the caller has all their habits. */
-  fitted?: [habits: Habit[], remedy: string][];
-}
-
-const WARM = "Run `warm` when a chat opens or resumes";
-const FOR_MAX_AGE = "Use `optimistic`, or raise `TOOL_STORE_MAX_AGE_MS`.";
-const SHARE = 'its tokens with `share: "scope"`';
-/** An optimistic listing is waited for only once it is a day old. */
-const AFTER_A_DAY: [Habit[], string] = [["optimistic"], `Its listing was over a day old. ${WARM}.`];
+const OPTIMISTIC = "give the runner `--optimistic`";
+const WARM = "run `warm` with the turn's flags when a chat opens or resumes";
+const MIN_TTL = "set `minTtlMs` under the server's `toolStore` in mcp.json";
+const OVER_A_DAY = `For turns over a day apart, ${WARM}.`;
+const LIST_BY_RUNNER = 'set `listBy: "runner"` under its `toolStore` in mcp.json';
 
 /**
  * Why a turn waits, and what to do about it. The API's advice, the dashboard, `inspect` and docs/causes.md all come
  * from here; run `npm run docs` after a change.
  */
-export const CAUSES: Record<Cause, Explanation> = {
+export const CAUSES: Record<Cause, { meaning: string; remedy: string }> = {
   first_seen: {
     meaning: "The session held nothing for the server: it was new, had idled out, or the last listing had failed.",
-    remedy: "Use `optimistic`, so that a known speaker's new session starts warm.",
-    fitted: [
-      [["token"], `Use \`optimistic\` and mint ${SHARE}, so that a known speaker's new session starts warm.`],
-      [["optimistic", "token"], `Mint ${SHARE}, so that a known speaker's new session starts warm.`],
-      [
-        ["optimistic"],
-        `${WARM}, since a new speaker has no listing to start from. If the speakers are not new, take out of the scope any value that changes by itself.`,
-      ],
-    ],
+    remedy: `For a known speaker's new session, ${OPTIMISTIC}, and mint any session token with \`--share scope\`. For a new speaker, ${WARM}. Take out of the scope any value that changes by itself.`,
   },
   no_scope: {
     meaning: "The plan had no scope, so nothing could be reused or kept.",
@@ -43,14 +25,7 @@ export const CAUSES: Record<Cause, Explanation> = {
   },
   scope_changed: {
     meaning: "The speaker or their permissions changed.",
-    remedy:
-      "Where speakers take turns, use `optimistic`. Otherwise look in the scope for a value that changes by itself.",
-    fitted: [
-      [
-        ["optimistic"],
-        "A session keeps the listings of 8 scopes. Take out of the scope any value that changes by itself.",
-      ],
-    ],
+    remedy: `Where up to 8 speakers take turns, ${OPTIMISTIC}. Take out of the scope any value that changes by itself.`,
   },
   server_removed: {
     meaning: "The server was no longer in the plan.",
@@ -59,18 +34,8 @@ export const CAUSES: Record<Cause, Explanation> = {
   server_changed: {
     meaning:
       "The server's URL, command, program, folder, type, headers, tool policy, client capabilities or roots changed.",
-    remedy: "Keep that part the same on every turn.",
-    fitted: [
-      [
-        ["headers"],
-        "If the tools do not depend on that header, name it in `volatileHeaders`. That list replaces the default one, so also name `authorization` and any other header that changes.",
-      ],
-      [["folder"], "If the tools do not depend on the folder, set `volatileCwd: true` under its `toolStore`."],
-      [
-        ["command"],
-        "Keep its command, arguments and scripts the same. Name every variable that changes, credentials too, in `volatileEnv`.",
-      ],
-    ],
+    remedy:
+      "Keep that part the same on every turn. If the tools do not depend on it, say so under the server's `toolStore` in mcp.json: `volatileCwd: true` for the folder, `volatileHeaders` for headers, or `volatileEnv` for variables. Such a list replaces the default one, so name the credentials in it too.",
   },
   not_configured: {
     meaning: "The server was disabled for the turn.",
@@ -94,17 +59,16 @@ export const CAUSES: Record<Cause, Explanation> = {
   },
   server_ttl: {
     meaning: "The server's own `ttlMs` ran out.",
-    remedy: "Raise `ttlMs` on the server, or use `optimistic` or `minTtlMs`.",
-    fitted: [AFTER_A_DAY],
+    remedy: `Have the server raise its \`ttlMs\`, or ${OPTIMISTIC}, or ${MIN_TTL}. ${OVER_A_DAY}`,
   },
   expired: {
     meaning: "The listing reached the service's maximum age.",
-    remedy: FOR_MAX_AGE,
-    fitted: [AFTER_A_DAY],
+    remedy: `Raise \`TOOL_STORE_MAX_AGE_MS\` on the service, or ${OPTIMISTIC}. ${OVER_A_DAY}`,
   },
   evicted: {
     meaning: "The store was full and made room.",
-    remedy: "Raise `TOOL_STORE_MAX_SESSIONS` or `TOOL_STORE_MAX_BYTES`, whichever `store_fill_ratio` shows as full.",
+    remedy:
+      "Raise `TOOL_STORE_MAX_SESSIONS` or `TOOL_STORE_MAX_BYTES` on the service, whichever `store_fill_ratio` shows as full.",
   },
   refused: {
     meaning: "The server answered this scope with a 401 or 403.",
@@ -125,19 +89,20 @@ export const CAUSES: Record<Cause, Explanation> = {
   },
   rate_limited: {
     meaning: "The server answered 429.",
-    remedy: "List it less often, with `minTtlMs`, or have its limit raised.",
+    remedy: `Have its limit raised, or ${MIN_TTL}, so that it is listed less often.`,
   },
   http_error: {
     meaning: "The server answered with an error status other than 401, 403 or 429.",
-    remedy: "Check its URL, and tell its owner. `staleIfErrorMs` keeps its tools through a 5xx.",
+    remedy:
+      "Check its URL, and tell its owner. `staleIfErrorMs`, under its `toolStore` in mcp.json, keeps its tools through a 5xx.",
   },
   unreachable: {
     meaning: "The server could not be reached, or hung up.",
-    remedy: 'Check its address, or its command. If only the runner can reach it, set `listBy: "runner"`.',
+    remedy: `Check its address, or its command. If only the runner can reach it, ${LIST_BY_RUNNER}.`,
   },
   timeout: {
     meaning: "The server was not listed by the plan's deadline, or within 30 s.",
-    remedy: "Raise `deadlineMs`, or have its owner speed it up.",
+    remedy: "Raise the runner's `--deadline-ms`, or have the server's owner speed it up.",
   },
   protocol_error: {
     meaning: "The server's answer was not valid MCP, was a JSON-RPC error, or repeated a cursor.",
@@ -153,7 +118,7 @@ export const CAUSES: Record<Cause, Explanation> = {
   },
   egress_denied: {
     meaning: "The service may not dial the address, or it redirects to another origin.",
-    remedy: 'Add its host to `TOOL_STORE_ALLOW_HOSTS`, or set `listBy: "runner"`.',
+    remedy: `Add its host to \`TOOL_STORE_ALLOW_HOSTS\` on the service, or ${LIST_BY_RUNNER}.`,
   },
   overloaded: {
     meaning: "The replica had no room for the listing.",
@@ -163,22 +128,25 @@ export const CAUSES: Record<Cause, Explanation> = {
 
   ttl_zero: {
     meaning: "The server says `ttlMs: 0`, as the official SDKs do unless configured, so it is listed on every turn.",
-    remedy: "Set `ttlMs` on the server, or use `optimistic` or `minTtlMs`.",
-    fitted: [AFTER_A_DAY],
+    remedy: `Have the server set a \`ttlMs\`, or ${OPTIMISTIC}, or ${MIN_TTL}. ${OVER_A_DAY}`,
   },
   never_changes: {
     meaning: "Turns waited for an expired listing, and it was the same each time.",
-    remedy: "Use `optimistic` or `minTtlMs`.",
-    fitted: [[["expired"], FOR_MAX_AGE], AFTER_A_DAY, [["optimistic", "expired"], AFTER_A_DAY[1]]],
+    remedy: `Either ${OPTIMISTIC}, or ${MIN_TTL}. Past the service's maximum age, also raise \`TOOL_STORE_MAX_AGE_MS\` there. ${OVER_A_DAY}`,
+  },
+  restless: {
+    meaning:
+      "Some words of its tools or instructions differ on every listing, as a time does, so no prompt cache holds.",
+    remedy: "Have its owner take those words out. `inspect --server` shows where they are.",
   },
   slow: {
-    meaning: "The server usually takes 2 s to list, or 400 ms and three times as long as the others.",
-    remedy: "Use `optimistic`, so that it is listed beside the turn, or have its owner speed it up.",
-    fitted: [[["optimistic"], `${WARM}, or have its owner speed it up.`]],
+    meaning:
+      "The server usually takes 2 s to list. Or it takes 400 ms, and three times as long as the others or twice as long as it did.",
+    remedy: `Have its owner speed it up, or ${OPTIMISTIC}, so that it is listed beside the turn. For a new speaker, ${WARM}.`,
   },
   unfinished: {
     meaning: "The service's listing has not ended. If the turn is over, it timed out or found the replica full.",
-    remedy: "Raise `deadlineMs`. The listing is kept if it ends within 30 s.",
+    remedy: "Raise the runner's `--deadline-ms`. The listing is kept if it ends within 30 s.",
   },
   not_uploaded: {
     meaning: "The runner was told to list the server, and uploaded nothing.",
@@ -186,20 +154,13 @@ export const CAUSES: Record<Cause, Explanation> = {
   },
   often_wrong: {
     meaning: "Runners found the listing wrong during their turns.",
-    remedy: "Put all that decides its tools into the scope, and lower its `minTtlMs`.",
+    remedy:
+      "Put all that decides its tools into the scope, and lower any `minTtlMs` under its `toolStore` in mcp.json.",
   },
 };
 
-/** The remedies that fit these habits best, or else the general one. */
-export function remedyFor(cause: Cause, habits: readonly Habit[] = []): string {
-  // A later replica may tell of a cause that is not known here.
-  const { remedy = "", fitted = [] } = CAUSES[cause] ?? {};
-  const fitting = fitted.filter(([needed]) => needed.every((habit) => habits.includes(habit)));
-  const closest = Math.max(...fitting.map(([needed]) => needed.length));
-  return fitting.flatMap(([needed, text]) => (needed.length === closest ? text : [])).join(" ") || remedy;
-}
-
-/** `ttlMs: 0` is no ordinary expiry: it comes on every turn. */
-export function causeOf(reason: Reason, ttlMs: number | undefined): Cause {
-  return reason === "server_ttl" && ttlMs === 0 ? "ttl_zero" : reason;
+/** `ttlMs: 0` is no ordinary expiry: it comes on every turn, unless `minTtlMs` keeps the listing. */
+export function causeOf(reason: Reason, listing?: { ttlMs?: number; listedAt?: number; expiresAt?: number }): Cause {
+  const { ttlMs, listedAt = 0, expiresAt = 0 } = listing ?? {};
+  return reason === "server_ttl" && ttlMs === 0 && expiresAt <= listedAt ? "ttl_zero" : reason;
 }

@@ -30,10 +30,6 @@ export type ListName = (typeof LIST_NAMES)[number];
 export const KEY_PARTS = ["url", "type", "policy", "capabilities", "headers", "roots", "command", "folder"] as const;
 export type KeyPart = (typeof KEY_PARTS)[number];
 
-/** What a caller does that decides which remedy is left to it. */
-export const USES = ["optimistic", "token"] as const;
-export type Use = (typeof USES)[number];
-
 /** How a runner found, during a turn, that a listing is wrong. */
 export const SIGNS = ["changed", "notified", "unknown_tool", "refused", "unchecked"] as const;
 export type Sign = (typeof SIGNS)[number];

@@ -1,5 +1,5 @@
 import type { Cause } from "./causes.ts";
-import { type ErrorCode, type KeyPart, type Reason, STATUSES, type Status, type Use } from "./codes.ts";
+import { type ErrorCode, type KeyPart, type Reason, STATUSES, type Status } from "./codes.ts";
 
 /** What is counted, of a tenant or of one of its servers. These names are a stored format, and have no space. */
 export type Field =
@@ -13,15 +13,14 @@ export type Field =
   | `wait:${Cause}`
   | `error:${ErrorCode}`
   | `part:${KeyPart}`
-  /** Of the turns that waited for the server. */
-  | `uses:${Use}`
   /** Of a server, its listings. Of the tenant, its turns' waits. */
   | `ms:${number}`
   /** Relists, by whether they found the digest that their session had. */
   | "unchanged"
   | "differed"
-  /** Changes to its tools. The last release counts `differed` here. */
+  /** Changes to its tools. */
   | "changed"
+  | "restless"
   | "uploads"
   | "wrong";
 

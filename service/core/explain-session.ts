@@ -1,9 +1,9 @@
-import { CAUSES, type Cause, causeOf, type Habit, remedyFor } from "./causes.ts";
+import { CAUSES, type Cause, causeOf } from "./causes.ts";
 import type { SessionState } from "./schemas/replies.ts";
 
 export interface Because {
   cause: Cause;
-  /** What it means, and the remedy that fits the session. */
+  /** What it means, and the remedy. */
   text: string;
 }
 
@@ -12,7 +12,7 @@ export interface ExplainedServer {
   state: SessionState["servers"][number]["state"] | "failing" | "unfinished";
   /** When the session took its listing, or last tried to. */
   at: number;
-  /** Why a turn then waited. Absent where none did. */
+  /** Why a turn then waited. Absent where its turns are warm. */
   because?: Because;
 }
 
@@ -35,22 +35,28 @@ export function explainSession({ servers, failures, drops, pending = [] }: Sessi
     return { name, state: "unfinished", at, because: because(listBy === "runner" ? "not_uploaded" : "unfinished") };
   });
   const held = servers.map((server): ExplainedServer => {
-    const { name, state, reason, ttlMs, listedAt, takenAt: at = listedAt, warm, uses = [] } = server;
-    const parts = drops.find((drop) => drop.name === name && drop.reason === reason)?.changedParts ?? [];
-    return { name, state, at, because: warm ? undefined : because(causeOf(reason, ttlMs), uses, parts) };
+    const { name, state, reason, listedAt, takenAt: at = listedAt, warm } = server;
+    const parts = drops.find((drop) => drop.name === name && drop.reason === reason)?.changedParts;
+    const isWarm = warm || (reason === "server_ttl" && isKeptLonger(server));
+    return { name, state, at, because: isWarm ? undefined : because(causeOf(reason, server), parts) };
   });
   const dropped = drops.map(({ name, reason, at, times = 1, changedParts }): ExplainedDrop => {
     const now = servers.find((server) => server.name === name);
-    const cause = causeOf(reason, now?.ttlMs);
-    // An optimistic listing that expires is replaced beside a turn, which needs no remedy.
-    const isHarmless = now?.uses?.includes("optimistic") && (reason === "server_ttl" || reason === "expired");
-    const text = isHarmless ? { cause, text: CAUSES[cause].meaning } : because(cause, now?.uses, changedParts);
+    const cause = causeOf(reason, now);
+    // A listing that is replaced beside a turn, or is kept for as long as its caller asks, needs no remedy.
+    const isHarmless = now && (now.warm || isKeptLonger(now)) && (reason === "server_ttl" || reason === "expired");
+    const text = isHarmless ? { cause, text: CAUSES[cause].meaning } : because(cause, changedParts);
     return { name, times, at, because: text };
   });
   return { servers: [...failing, ...unfinished, ...held], drops: dropped };
 }
 
-export function because(cause: Cause, uses: Habit[] = [], parts: Habit[] = []): Because {
-  const meaning = parts.length > 0 ? `Its ${parts.join(" and ")} changed.` : (CAUSES[cause]?.meaning ?? "");
-  return { cause, text: `${meaning} ${remedyFor(cause, [...uses, ...parts])}` };
+export function because(cause: Cause, parts: string[] = []): Because {
+  const { meaning, remedy } = CAUSES[cause];
+  return { cause, text: `${parts.length > 0 ? `Its ${parts.join(" and ")} changed.` : meaning} ${remedy}` };
+}
+
+/** By `minTtlMs`. */
+function isKeptLonger({ state, listedAt, expiresAt, ttlMs }: SessionState["servers"][number]): boolean {
+  return state === "fresh" && ttlMs !== undefined && expiresAt - listedAt > ttlMs;
 }

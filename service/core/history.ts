@@ -1,107 +1,33 @@
-import { compareTools } from "./compare-tools.ts";
-import { shortHash } from "./hash.ts";
-import { canonicalJson } from "./json.ts";
+import { bytesOf, type Edit, type Edits, placesIn } from "./edits.ts";
+import { isObject } from "./json.ts";
 import { msOf, type Stamp } from "./marks.ts";
-import type { Listing, Tool } from "./schemas/replies.ts";
+import type { Listing } from "./schemas/replies.ts";
 import type { ServerChange, ServerTool } from "./schemas/server-history.ts";
 
-// What changed in a server's tools. `Edit` and `Change` are a stored format.
+// A server's changes over time. `Change` is a stored format.
 
 export const HISTORY = {
   /** Of one tenant. */
   names: 100,
   /** Of one tenant: the pairs of a scope and a server key whose last listing is remembered. */
   lineages: 1_000,
+  /** Of one tenant: its baselines, which are those listings' tools and instructions, compressed. */
+  baselineBytes: 16 * 1024 * 1024,
   /** Of one name. */
   changes: 20,
   bytes: 64 * 1024,
-  changeBytes: 32 * 1024,
-  valueLength: 4_000,
-  keptMs: 30 * 86_400_000,
+  /** Only so that the keys of a tenant that has gone do not stay for good. */
+  keptMs: 400 * 86_400_000,
 } as const;
 
-/** How much of a long value is kept ahead of its first difference. */
-const LEAD_LENGTH = 200;
+/** An edit may be undone and made again. From so many in a row, its words are taken to differ on every listing. */
+const RESTLESS_FROM = 4;
 const BYTES_A_TOKEN = 4;
-
-/** One tool that came or went, one field of a tool, or the instructions. */
-interface Edit {
-  /** The same wherever this edit is met, whatever stood there before. */
-  id: string;
-  kind: "added" | "removed" | "changed" | "instructions";
-  tool?: string;
-  field?: string;
-  before?: unknown;
-  after?: unknown;
-  cut?: true;
-}
-
-export interface Edits {
-  edits: Edit[];
-  /** How many more there were than fit. */
-  omitted: number;
-}
 
 export interface Change extends Edits {
   at: Stamp;
-}
-
-export function editsBetween(before: Listing, after: Listing): Edits {
-  const comparable = comparableBetween(before, after);
-  const { added, removed, changed } = compareTools(before.tools.map(comparable), after.tools.map(comparable));
-  const found: Omit<Edit, "id">[] = [
-    ...added.map((tool) => ({ kind: "added" as const, tool })),
-    ...removed.map((tool) => ({ kind: "removed" as const, tool })),
-    ...changed.flatMap(({ name: tool, fields, ...sides }) =>
-      fields.map((field) => {
-        const [old, now] = [sides.before, sides.after].map((side) => new Map(Object.entries(side)).get(field));
-        return { kind: "changed" as const, tool, field, before: old, after: now };
-      }),
-    ),
-  ];
-  if ((before.instructions ?? "") !== (after.instructions ?? ""))
-    found.unshift({ kind: "instructions", before: before.instructions, after: after.instructions });
-
-  const edits: Edit[] = [];
-  let room = HISTORY.changeBytes;
-  for (const each of found) {
-    const id = shortHash(each.kind, each.tool, each.field, canonicalJson(each.after)).slice(0, 12);
-    const edit = { id, ...each, ...shortened(each.before, each.after) };
-    const bytes = bytesOf(edit);
-    if (bytes > room) continue;
-    room -= bytes;
-    edits.push(edit);
-  }
-  return { edits, omitted: found.length - edits.length };
-}
-
-/** Leaves out what can differ by who listed the server, though the server is as it was. */
-function comparableBetween(
-  { protocolVersion: one }: Listing,
-  { protocolVersion: other }: Listing,
-): (tool: Tool) => Tool {
-  if (one === other) return (tool) => tool;
-  // A listing that was read from the adapter's cache has no version, and little of each tool.
-  if (!one || !other) return ({ name, description, inputSchema }) => ({ name, description, inputSchema });
-  return ({ outputSchema: _, ...tool }) => tool;
-}
-
-/** Long values become the stretch of their text in which they begin to differ. */
-function shortened(before: unknown, after: unknown): Pick<Edit, "before" | "after" | "cut"> {
-  const textOf = (value: unknown): string => (typeof value === "string" ? value : canonicalJson(value));
-  const [old, now] = [textOf(before), textOf(after)];
-  if (Math.max(old.length, now.length) <= HISTORY.valueLength) return {};
-  let same = 0;
-  while (same < old.length && old[same] === now[same]) same++;
-  const start = Math.max(0, same - LEAD_LENGTH);
-  const end = start + HISTORY.valueLength;
-  const part = (text: string): string =>
-    `${start > 0 ? "…" : ""}${text.slice(start, end)}${text.length > end ? "…" : ""}`;
-  return {
-    before: before === undefined ? before : part(old),
-    after: after === undefined ? after : part(now),
-    cut: true,
-  };
+  /** A hash of where the server was listed. */
+  address?: string;
 }
 
 /**
@@ -111,27 +37,59 @@ function shortened(before: unknown, after: unknown): Pick<Edit, "before" | "afte
  */
 export function withChange(
   changes: Change[],
-  found: Edits,
-  { since, until, now }: { since: Stamp; until: Stamp; now: Stamp },
+  found: Change,
+  { since, until }: { since: Stamp; until: Stamp },
 ): Change[] | undefined {
   const [known, overwritten] = [new Set<string>(), new Set<string>()];
   for (const { at, edits } of changes.filter(({ at }) => at > since)) {
-    for (const edit of edits) if (!overwritten.has(placeOf(edit))) known.add(edit.id);
-    if (at < until) for (const edit of edits) overwritten.add(placeOf(edit));
+    for (const edit of edits) if (!overwritten.has(fieldOf(edit))) known.add(edit.id);
+    if (at < until) for (const edit of edits) overwritten.add(fieldOf(edit));
   }
-  const edits = found.edits.filter(({ id }) => !known.has(id));
+  const earlier = changes.flatMap(({ at, edits }) => edits.map((edit) => ({ at, edit })));
+  const folded = new Set<Edit>();
+  const counted = (edit: Edit): Edit => {
+    const alike = earlier.filter((other) => edit.shape && other.edit.shape === edit.shape);
+    const [last] = alike;
+    if (!last || (last.at <= since && !isRestless(last.edit))) return edit;
+    const next = { ...edit, times: (last.edit.times ?? 1) + 1 };
+    const run = alike.slice(0, isRestless(last.edit) ? 1 : RESTLESS_FROM - 1);
+    if (isRestless(next)) for (const other of run) folded.add(other.edit);
+    return next;
+  };
+  const edits = found.edits.filter(({ id }) => !known.has(id)).map(counted);
   if (edits.length === 0) return undefined;
-  const next = [{ at: now, edits, omitted: found.omitted }, ...changes].slice(0, HISTORY.changes);
-  while (bytesOf(next) > HISTORY.bytes) next.pop();
-  return next;
+  const older = changes.map((change) => ({ ...change, edits: change.edits.filter((edit) => !folded.has(edit)) }));
+  return withinBounds([{ ...found, edits }, ...older.filter((change) => change.edits.length > 0)]);
 }
 
-function placeOf({ tool, field }: Edit): string {
+export function isRestless({ times = 1 }: Edit): boolean {
+  return times >= RESTLESS_FROM;
+}
+
+/** What goes first is of the fields that have changed most often, so that a busy one pushes out no other's edit. */
+function withinBounds(changes: Change[]): Change[] {
+  const isTooLarge = bytesOf(changes) > HISTORY.bytes;
+  if (changes.length === 1 || (!isTooLarge && changes.length <= HISTORY.changes)) return changes;
+  const counts = new Map<string, number>();
+  const groupOf = (edit: Edit): string => (edit.kind === "changed" ? fieldOf(edit) : edit.kind);
+  for (const { edits } of changes)
+    for (const group of new Set(edits.map(groupOf))) counts.set(group, (counts.get(group) ?? 0) + 1);
+  const crowding = ({ edits }: Change): number => Math.min(...edits.map((edit) => counts.get(groupOf(edit)) ?? 0));
+  const [goes] = changes
+    .slice(1)
+    .sort((a, b) => crowding(b) - crowding(a) || (isTooLarge ? bytesOf(b) - bytesOf(a) : 0) || a.at - b.at);
+  return withinBounds(changes.filter((change) => change !== goes));
+}
+
+function fieldOf({ tool, field }: Edit): string {
   return JSON.stringify([tool, field]);
 }
 
 /** A change as the API gives it. */
-export function shownChange({ at, edits, omitted }: Change): ServerChange {
+export function shownChange(
+  { at, edits, omitted, omittedPlaces, address }: Change,
+  latestAddress = address,
+): ServerChange {
   const of = (kind: Edit["kind"]): Edit[] => edits.filter((edit) => edit.kind === kind);
   const toolsOf = (kind: Edit["kind"]): string[] => [...new Set(of(kind).map(({ tool = "" }) => tool))];
   const changed = toolsOf("changed").map((name) => {
@@ -147,7 +105,14 @@ export function shownChange({ at, edits, omitted }: Change): ServerChange {
     cut,
   }));
   const [added, removed] = [toolsOf("added"), toolsOf("removed")];
-  return { at: msOf(at), added, removed, changed, instructions, omitted: omitted || undefined };
+  const places = edits.flatMap((edit) =>
+    placesIn(edit).map((place) => (isRestless(edit) ? { ...place, times: edit.times } : place)),
+  );
+  return {
+    ...{ at: msOf(at), added, removed, changed, instructions, omitted: omitted || undefined },
+    ...{ places, omittedPlaces: omittedPlaces || undefined },
+    elsewhere: (address !== undefined && address !== latestAddress) || undefined,
+  };
 }
 
 /** Largest first. A model's prompt has a tool's name, description and input schema. */
@@ -155,12 +120,23 @@ export function toolsBySize({ tools }: Listing): ServerTool[] {
   return tools
     .map(({ name, description, inputSchema }) => ({
       name,
-      description: typeof description === "string" ? description : undefined,
+      description: textOf(description),
+      parameters: parametersOf(Object(inputSchema)),
       tokens: Math.ceil(bytesOf({ name, description, inputSchema }) / BYTES_A_TOKEN),
     }))
     .sort((a, b) => b.tokens - a.tokens);
 }
 
-function bytesOf(value: unknown): number {
-  return Buffer.byteLength(JSON.stringify(value));
+function parametersOf({ properties, required }: Record<string, unknown>): ServerTool["parameters"] {
+  const needed = new Set(Array.isArray(required) ? required : []);
+  return Object.entries(isObject(properties) ? properties : {}).map(([name, schema]) => ({
+    name,
+    type: [Object(schema).type].flat().filter(textOf).join(" | "),
+    required: needed.has(name),
+    description: textOf(Object(schema).description),
+  }));
+}
+
+function textOf(value: unknown): string | undefined {
+  return typeof value === "string" ? value : undefined;
 }

@@ -1,4 +1,4 @@
-import { type DropReason, type ErrorCode, type KeyPart, type Reason, USES, type Use } from "./codes.ts";
+import type { DropReason, ErrorCode, KeyPart, Reason } from "./codes.ts";
 import type { Hints } from "./freshness.ts";
 import { changedPartsOf, keyPartsOf } from "./key-parts.ts";
 import { firstKeyOf, type KeyedRequest, type KeyedServer, keyWithRoots } from "./keyed-request.ts";
@@ -39,8 +39,6 @@ export interface HeldListing extends ListingInfo {
   reason: Reason;
   /** No turn waited for it. */
   wasReady?: boolean;
-  /** Of the plan that brought it, so that a look-up advises nothing that is done already. */
-  habits?: Use[];
   minTtlMs: number;
   /** A dropped listing is never served, but stays until it is replaced, as the base for `changes`. */
   droppedAt?: Stamp;
@@ -144,14 +142,7 @@ export function heldOf(
   const { endpointHash, urlMarks, server } = keyed;
   const [key, keyParts] = [ownKey ?? keyed.key, keyPartsOf(keyed, request, ownKey !== undefined)];
   const { name, minTtlMs } = server;
-  return {
-    ...listed,
-    ...{ name, key, keyParts, endpointHash, urlMarks, minTtlMs, ...taken, habits: habitsOf(keyed, request) },
-  };
-}
-
-export function habitsOf({ server }: KeyedServer, { confined, sharesInScope }: KeyedRequest): Use[] {
-  return USES.filter((use) => (use === "optimistic" ? server.optimistic : confined && !sharesInScope));
+  return { ...listed, name, key, keyParts, endpointHash, urlMarks, minTtlMs, ...taken };
 }
 
 /** Two listings with one digest can differ in order, so a confined one keeps its bytes to itself. */
@@ -173,11 +164,15 @@ export function afterDrops(
   if (!session && request.scopeHash === null) return undefined;
   if (session?.scopeHash !== request.scopeHash) return underNewScope(session, request, drops, now, newGeneration());
   const failures = session.failures.filter(({ name }) => isEnabled(name, request));
-  if (drops.length === 0 && failures.length === session.failures.length) return session;
+  // A look-up tells by it whether the next turn is warm.
+  const minTtlOf = ({ name, minTtlMs }: HeldListing): number =>
+    request.servers.find(({ server }) => server.name === name)?.server.minTtlMs ?? minTtlMs;
+  const hasSameTtls = session.listings.every((held) => !isLive(held) || held.minTtlMs === minTtlOf(held));
+  if (drops.length === 0 && failures.length === session.failures.length && hasSameTtls) return session;
   const dropped = new Set(drops.map((drop) => drop.name));
   const listings = session.listings
     .filter((held) => isAskedFor(held.name, request))
-    .map((held) => (dropped.has(held.name) ? { ...held, droppedAt: now } : held));
+    .map((held) => (dropped.has(held.name) ? { ...held, droppedAt: now } : { ...held, minTtlMs: minTtlOf(held) }));
   const explained = drops.map((drop) => withChangedParts(drop, session, request));
   return { ...session, listings, failures, drops: withDrops(session.drops, explained, now) };
 }

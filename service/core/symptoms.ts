@@ -1,5 +1,5 @@
-import { CAUSES, type Cause, type Habit } from "./causes.ts";
-import { DROP_REASONS, ERROR_CODES, KEY_PARTS, USES } from "./codes.ts";
+import { CAUSES, type Cause } from "./causes.ts";
+import { DROP_REASONS, ERROR_CODES, KEY_PARTS, type KeyPart } from "./codes.ts";
 import { type Counts, countFrom, countOf, type Field, quantileMs, sum, turnsOf } from "./counts.ts";
 import type { Rate } from "./stretches.ts";
 
@@ -8,7 +8,7 @@ export const LEAST_TIMES = 3;
 /** Of a server's turns. New sessions are cold as a matter of course, so those have to be most of them. */
 const LEAST_SHARE = { errors: 0.1, waits: 0.2, firstSeen: 0.6, slow: 0.5 };
 /** Slow by itself, or beside the others. One or two listings may have been unlucky, and so have to be slower. */
-const SLOW = { ms: 2_000, times: 3, leastMs: 400, leastMsOfFew: 1_000 };
+const SLOW = { ms: 2_000, times: 3, timesItsOwn: 2, leastMs: 400, leastMsOfFew: 1_000 };
 const EXPIRIES = ["ttl_zero", "server_ttl", "expired"] as const;
 
 /** How one cause shows in a server's counts. */
@@ -17,28 +17,21 @@ export interface Symptom {
   /** The rate from which it is trouble. */
   share: number;
   leastTimes?: number;
+  /** It is a change for the worse, and so has a beginning. */
+  isNew?: boolean;
   rateIn(counts: Counts): Rate;
-  /** There is none where the counts rule the cause out. */
-  evidenceIn(counts: Counts): string | undefined;
+  /** There is none where the counts rule the cause out. `latest` are those of the spell's last few listings. */
+  evidenceIn(counts: Counts, latest: Counts): string | undefined;
   /** Other causes that this one brings with it, and that need no advice of their own. */
   explains?: Cause[];
 }
 
-/** `all` is the server's counts over the whole period, and `usualListMs` the other servers' time. */
-export function symptomsOf(all: Counts, usualListMs: number): Symptom[] {
+/** `all` is the server's counts over the whole period, `first` those of its first few listings, and `usualListMs` the other servers' time. */
+export function symptomsOf(all: Counts, first: Counts, usualListMs: number): Symptom[] {
   const errors = ERROR_CODES.toSorted((a, b) => total(all, `error:${b}`) - total(all, `error:${a}`));
   const waits = (["ttl_zero", ...DROP_REASONS, "first_seen"] as const).map(waitFor);
-  return [...errors.map(failure), NOT_UPLOADED, NEVER_CHANGES, ...waits, slowness(all, usualListMs), OFTEN_WRONG];
-}
-
-/** What most of the turns that waited had in common. */
-export function habitsIn(counts: Counts): Habit[] {
-  const isMost = (field: Field, of: number): boolean => total(counts, field) > 0 && total(counts, field) * 2 >= of;
-  return [
-    ...USES.filter((use) => isMost(`uses:${use}`, total(counts, "waited"))),
-    ...KEY_PARTS.filter((part) => isMost(`part:${part}`, total(counts, "wait:server_changed"))),
-    ...(isMost("wait:expired", expiriesIn(counts)) ? (["expired"] as const) : []),
-  ];
+  const slow = [slowdown(quantileMs(first, 0.5)), slowness(all, usualListMs)];
+  return [...errors.map(failure), NOT_UPLOADED, NEVER_CHANGES, ...waits, ...slow, OFTEN_WRONG, RESTLESS];
 }
 
 function failure(code: (typeof ERROR_CODES)[number]): Symptom {
@@ -84,7 +77,8 @@ function waitFor(code: Cause): Symptom {
     share: code === "first_seen" ? LEAST_SHARE.firstSeen : LEAST_SHARE.waits,
     rateIn: (counts) => ofTurns(counts, total(counts, field)),
     evidenceIn(counts) {
-      const parts = code === "server_changed" ? KEY_PARTS.filter((part) => habitsIn(counts).includes(part)) : [];
+      const isUsual = (part: KeyPart): boolean => total(counts, `part:${part}`) * 2 >= total(counts, field);
+      const parts = code === "server_changed" ? KEY_PARTS.filter(isUsual) : [];
       return parts.length > 0
         ? `Its key changed on ${turnsText(counts, field)}, in its ${parts.join(" and ")}.`
         : `${turnsText(counts, field)} waited for it. ${CAUSES[code].meaning}`;
@@ -96,19 +90,36 @@ function waitFor(code: Cause): Symptom {
 function slowness(all: Counts, usualListMs: number): Symptom {
   const isFew = countOf(all, "ms") < LEAST_TIMES;
   const slowMs = Math.min(SLOW.ms, Math.max(isFew ? SLOW.leastMsOfFew : SLOW.leastMs, SLOW.times * usualListMs));
+  return { ...slowerThan(slowMs, ""), leastTimes: isFew ? 1 : LEAST_TIMES };
+}
+
+function slowdown(firstMs = Number.POSITIVE_INFINITY): Symptom {
+  const slowMs = Math.max(SLOW.leastMs, SLOW.timesItsOwn * firstMs);
+  return { ...slowerThan(slowMs, `, up from ${seconds(firstMs)}`), isNew: true };
+}
+
+function slowerThan(slowMs: number, comparison: string): Symptom {
   return {
     code: "slow",
     share: LEAST_SHARE.slow,
-    leastTimes: isFew ? 1 : LEAST_TIMES,
     // A slow listing that no turn waits for is no trouble.
     rateIn: (counts) => ({
       hits: Math.min(countFrom(counts, slowMs), total(counts, "waited")),
       trials: countOf(counts, "ms"),
     }),
-    evidenceIn: (counts) =>
-      `Takes ${((quantileMs(counts, 0.5) ?? 0) / 1000).toFixed(1)} s to list, and ${turnsText(counts, "waited")} waited for it.`,
+    evidenceIn: (counts, latest) =>
+      `Takes ${seconds(quantileMs(latest, 0.5) ?? 0)} to list${comparison}, and ${turnsText(counts, "waited")} waited for it.`,
   };
 }
+
+const RESTLESS: Symptom = {
+  code: "restless",
+  share: LEAST_SHARE.waits,
+  leastTimes: 1,
+  rateIn: (counts) => ({ hits: total(counts, "restless"), trials: countOf(counts, "ms") }),
+  evidenceIn: () => CAUSES.restless.meaning,
+  explains: ["often_wrong"],
+};
 
 const OFTEN_WRONG: Symptom = {
   code: "often_wrong",
@@ -133,6 +144,10 @@ function total(counts: Counts, ...fields: Field[]): number {
 
 function turnsText(counts: Counts, field: Field): string {
   return `${number(total(counts, field))} of ${number(turnsOf(counts))} turns`;
+}
+
+function seconds(ms: number): string {
+  return `${(ms / 1000).toFixed(1)} s`;
 }
 
 function number(count: number): string {

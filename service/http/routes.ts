@@ -108,7 +108,8 @@ export function apiRoutes({ planner, admission, budget, readLargeUpload, stats, 
     requireAdmin(c.get("principal"));
     const history = await planner.history(callerOf(c), paramOf(c, "name", ServerName));
     if (history) return c.json(history);
-    const detail = "No server of that name has been listed for a scope lately. A session token's uploads do not count.";
+    const detail =
+      "No listing is recorded under that name. One that failed, one with no scope and a session token's upload do not count.";
     throw new Refusal(404, "server_not_found", detail);
   });
 

@@ -1,4 +1,4 @@
-import type { ErrorCode, Use } from "../core/codes.ts";
+import type { ErrorCode } from "../core/codes.ts";
 import type { PlannedServer, Warning } from "../core/schemas/replies.ts";
 import type { Observation } from "../core/schemas/requests.ts";
 import type { ServerChange } from "../core/schemas/server-history.ts";
@@ -31,7 +31,6 @@ export type ServiceEvent =
       /** The servers that the turn has to wait for, be it for the service's listing or for the runner's. */
       waitedFor: string[];
       /** Of each of those: what its remedy has to allow for. */
-      habitsOf(server: string): Use[];
       /** It was made ahead of a turn, and is none itself. */
       isWarming: boolean;
       /** By server, for those that the plan waited for: from its start until it had their answers. */
@@ -55,6 +54,8 @@ export type ServiceEvent =
   | { type: "relisted"; caller: Caller; server: string; isSame: boolean }
   /** A server's tools or instructions changed. It is told once, by the replica that first notices it. */
   | { type: "change"; caller: Caller; server: string; change: ServerChange }
+  /** A listing differed in words that differ on every listing. */
+  | { type: "restless"; caller: Caller; server: string }
   /** Drops that are in no reply: in the background, on deletion, or of another session that was evicted. */
   | { type: "drops"; caller: Caller; sessionId?: string; dropped: Drop[] }
   | {

@@ -1,47 +1,56 @@
+import { promisify } from "node:util";
+import { inflateRaw } from "node:zlib";
+import type { Edits } from "../core/edits.ts";
 import { shortHash } from "../core/hash.ts";
-import { type Change, type Edits, shownChange, withChange } from "../core/history.ts";
+import { type Change, isRestless, shownChange, withChange } from "../core/history.ts";
 import type { KeyedServer } from "../core/keyed-request.ts";
 import { msOf } from "../core/marks.ts";
 import type { ServerHistory } from "../core/schemas/server-history.ts";
 import { contentKey, type HeldListing, isOf, type ListingInfo, suits } from "../core/session.ts";
 import { admits, shareGroupsOf } from "../core/sharing.ts";
-import { type Sighting, StoreUnavailableError } from "../store/store.ts";
+import { digestOf, type Sighting, StoreUnavailableError } from "../store/store.ts";
 import type { PlanContext, Tenant } from "./context.ts";
-import { storeContent } from "./session/content.ts";
 import { Progress } from "./single-flight/flights.ts";
 import { list } from "./single-flight/list.ts";
 
 /** Each conflict is another's change, and only so many come at once. */
 const MOST_TRIES = 5;
+/** A larger baseline would take the room of too many others. Its listing is compared for as long as it is stored. */
+const MOST_BASELINE_BYTES = 1024 * 1024;
+
+interface Listed {
+  listed: ListingInfo;
+  bytes: Buffer;
+}
 
 /** Puts a new listing into its server's history, beside the plan. `previous` is the session's own last one. */
 export function noteListing(
   context: PlanContext,
   keyed: KeyedServer,
-  listed: ListingInfo,
+  found: Listed,
   previous: HeldListing | undefined,
 ): void {
-  beside(context, () => record(context, keyed, listed, previous));
+  beside(context, () => record(context, keyed, found, previous));
 }
 
 /** A token's upload must not put words into the history. So where it shows a change, the service lists the server itself. */
 export function confirmUpload(
   context: PlanContext,
   keyed: KeyedServer,
-  uploaded: ListingInfo,
+  { listed: uploaded, bytes }: Listed,
   previous: HeldListing | undefined,
 ): void {
   if (uploaded.uploaded || !previous || !isOf(previous, keyed) || previous.begunAt >= uploaded.begunAt) return;
   beside(context, async () => {
-    if (!(await editsBetween(context, sightingOf(context, previous), sightingOf(context, uploaded)))) return;
+    if (previous.digest === uploaded.digest) return;
+    if (!(await editsSince(context.tenant, sightingOf(context, keyed, previous), bytes))) return;
     const made = await list(context, keyed, {
       begunAt: uploaded.begunAt,
       progress: new Progress(),
       isBackground: true,
     });
     if (made.status !== "listed" || made.listed.credentialEchoed) return;
-    await storeContent(context, made.listed, made.bytes);
-    await record(context, keyed, made.listed, previous);
+    await record(context, keyed, made, previous);
   });
 }
 
@@ -53,25 +62,35 @@ function beside({ tenant, caller, storeFailed }: PlanContext, work: () => Promis
 async function record(
   context: PlanContext,
   keyed: KeyedServer,
-  listed: ListingInfo,
+  { listed, bytes }: Listed,
   previous: HeldListing | undefined,
 ): Promise<void> {
-  const [{ store, emit }, { caller }, server] = [context.tenant, context, keyed.server.name];
-  const [id, sighting] = [shortHash(server), sightingOf(context, listed)];
+  const [{ tenant, caller }, server] = [context, keyed.server.name];
+  const [{ store, emit }, id, sighting] = [tenant, shortHash(server), sightingOf(context, keyed, listed)];
   const noted = await store.noteListing(id, lineageOf(context, keyed, listed), sighting, !caller.confined);
-  const own = previous && isOf(previous, keyed) && suits(listed, keyed) ? sightingOf(context, previous) : undefined;
-  // A confined listing may be a token's upload, so it serves only as a copy of one that is vouched for.
-  const earlier = noted && (noted.earlier ?? (previous?.confined ? undefined : own));
-  if (!earlier || earlier.begunAt >= sighting.begunAt) return;
-  const found = await editsBetween(context, own && digestOf(own) === digestOf(earlier) ? own : earlier, sighting);
-  if (!found) return;
+  if (!noted) return;
+  // A confined listing may be a token's upload, for which nobody vouches.
+  const isComparable = previous && !previous.confined && isOf(previous, keyed) && suits(listed, keyed);
+  const earlier = noted.earlier ?? (isComparable ? sightingOf(context, keyed, previous) : undefined);
+  const hasMoved = earlier && earlier.begunAt < sighting.begunAt && digestOf(earlier) !== listed.digest;
+  // First, since the new baseline may take the old one's room.
+  const found = hasMoved ? await editsSince(tenant, earlier, bytes) : undefined;
+  const baseline = noted.hasBaseline ? undefined : await tenant.preflighter.baselineOf(bytes);
+  if (baseline && baseline.length <= MOST_BASELINE_BYTES)
+    await store.keepBaseline(listed.digest, Buffer.from(baseline), !caller.confined);
+  if (!earlier || !found) return;
 
+  const change = { ...found, at: noted.now, address: sighting.address };
   for (let tries = 0; tries < MOST_TRIES; tries++) {
     const { changes } = await store.readHistory(id);
-    const next = withChange(parsed(changes), found, { since: earlier.begunAt, until: listed.begunAt, now: noted.now });
+    const next = withChange(parsed(changes), change, { since: earlier.begunAt, until: listed.begunAt });
     if (!next) return;
     if (!(await store.swapChanges(id, changes, JSON.stringify(next)))) continue;
-    return emit({ type: "change", caller, server, change: shownChange(next[0] as Change) });
+    const { edits } = next[0] as Change;
+    const news = edits.filter((edit) => !isRestless(edit));
+    if (news.length < edits.length) emit({ type: "restless", caller, server });
+    if (news.length > 0) emit({ type: "change", caller, server, change: shownChange({ ...change, edits: news }) });
+    return;
   }
 }
 
@@ -81,37 +100,39 @@ function lineageOf({ request }: PlanContext, keyed: KeyedServer, listed: Listing
   return shared?.key ?? shortHash(listed.keyWithRoots ?? keyed.key, keyed.endpointHash, request.scopeHash);
 }
 
-/** It gives nothing where there are none, or a listing has left the store. */
-async function editsBetween({ tenant }: PlanContext, earlier: Sighting, later: Sighting): Promise<Edits | undefined> {
-  if (digestOf(earlier) === digestOf(later)) return undefined;
-  const [before, after] = await tenant.store.getContent([earlier.content, later.content]);
-  const found = before && after && (await tenant.preflighter.editsBetween(before, after));
+/** It gives nothing where there are none, or the earlier listing is gone. */
+async function editsSince(tenant: Tenant, earlier: Sighting, bytes: Buffer): Promise<Edits | undefined> {
+  const before = await contentOf(tenant, earlier);
+  const found = before && (await tenant.preflighter.editsBetween(before, bytes));
   return found?.edits.length ? found : undefined;
 }
 
-function sightingOf({ request }: PlanContext, listed: ListingInfo): Sighting {
-  return { begunAt: listed.begunAt, content: contentKey(listed, request.sessionHash) };
+async function contentOf({ store }: Tenant, sighting: Sighting): Promise<Buffer | undefined> {
+  const baseline = await store.readBaseline(digestOf(sighting));
+  return baseline ? promisify(inflateRaw)(baseline) : (await store.getContent([sighting.content]))[0];
 }
 
-export async function historyOf({ store, preflighter }: Tenant, name: string): Promise<ServerHistory | undefined> {
-  const { latest, changes } = await store.readHistory(shortHash(name));
+function sightingOf({ request }: PlanContext, { endpointHash, policy }: KeyedServer, listed: ListingInfo): Sighting {
+  const narrowed = policy.allowed !== null || policy.denied.length + policy.unanswerable.length > 0 || undefined;
+  return { begunAt: listed.begunAt, content: contentKey(listed, request.sessionHash), address: endpointHash, narrowed };
+}
+
+export async function historyOf(tenant: Tenant, name: string): Promise<ServerHistory | undefined> {
+  const { latest, changes } = await tenant.store.readHistory(shortHash(name));
   if (!latest) return undefined;
-  const [bytes] = await store.getContent([latest.content]);
+  const bytes = await contentOf(tenant, latest);
   return {
     name,
     listedAt: msOf(latest.begunAt),
-    tools: bytes ? await preflighter.toolsBySize(bytes) : [],
+    tools: bytes ? await tenant.preflighter.toolsBySize(bytes) : [],
+    narrowed: latest.narrowed,
     evicted: bytes ? undefined : true,
-    changes: parsed(changes).map(shownChange),
+    changes: parsed(changes).map((change) => shownChange(change, latest.address)),
   };
 }
 
 function unlessUnavailable(error: unknown): void {
   if (!(error instanceof StoreUnavailableError)) throw error;
-}
-
-function digestOf({ content }: Sighting): string | undefined {
-  return content.split(".")[0];
 }
 
 function parsed(changes: string): Change[] {

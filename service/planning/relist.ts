@@ -68,7 +68,7 @@ async function* keep(context: PlanContext, miss: Miss, found: Found, previous?: 
   yield listingAnswer(context, miss, { ...found, bytes }, changes);
   // What another session has listed is news only to a scope that had something else.
   if (found.status === "listed" || (previous && previous.digest !== listed.digest && !listed.confined))
-    noteListing(context, keyed, listed, previous);
+    noteListing(context, keyed, { listed, bytes }, previous);
 }
 
 export function isServedAtOnce(miss: Miss): boolean {

@@ -3,7 +3,7 @@ import { LIMITS } from "../core/limits.ts";
 import { msOf } from "../core/marks.ts";
 import type { Decision } from "../core/reuse.ts";
 import type { Failure, Plan, PlannedServer, PlanUpdate, Warning } from "../core/schemas/replies.ts";
-import { habitsOf, type ListingInfo } from "../core/session.ts";
+import type { ListingInfo } from "../core/session.ts";
 import { needsCheck } from "../core/unkeyed.ts";
 import type { PlanContext } from "./context.ts";
 
@@ -117,8 +117,6 @@ export class ReplyBuilder {
       dropped,
       warnings: this.#warnings,
       waitedFor: waitedFor.map(({ name }) => name),
-      habitsOf: (name) =>
-        request.servers.flatMap((keyed) => (keyed.server.name === name ? habitsOf(keyed, request) : [])),
       isWarming,
       serverMs,
       ms: spentMs,

@@ -122,8 +122,8 @@ async function keep(context: PlanContext, item: Accepted, session: Session | und
   context.reportDrops(committed.drops, "in_background");
   if (listed.credentialEchoed) return answerWith(context, item, listed, bytes, undefined);
   if (previous && previous.begunAt < listed.begunAt) context.noteRelisted(name, previous.digest === listed.digest);
-  if (context.request.confined) confirmUpload(context, keyed, listed, previous);
-  else noteListing(context, keyed, listed, previous);
+  if (context.request.confined) confirmUpload(context, keyed, { listed, bytes }, previous);
+  else noteListing(context, keyed, { listed, bytes }, previous);
   await share(context, item);
 
   // The session holds another listing if that one was begun later, and the answer is then that one.

@@ -53,11 +53,26 @@ export interface Board {
   notices: (Notice | undefined)[];
 }
 
+export interface Noted {
+  now: Stamp;
+  earlier?: Sighting;
+  /** Of the listing that was noted. */
+  hasBaseline: boolean;
+}
+
+export function digestOf({ content }: Sighting): string {
+  return content.split(".")[0] as string;
+}
+
 /** A listing, as a server's history remembers it. */
 export interface Sighting {
   begunAt: Stamp;
-  /** The name of its content. */
+  /** The name of its content, which begins with its digest. */
   content: string;
+  /** A hash of where it was listed. Version 0.1.0 stored none. */
+  address?: string;
+  /** It was listed under a tool policy. */
+  narrowed?: true;
 }
 
 /**
@@ -90,14 +105,13 @@ export interface TenantStore {
 
   /**
    * Makes a listing the latest of a server's name and of a lineage, unless they have a later one, and gives what the
-   * lineage had. With no room for a new name it evicts the one listed longest ago, or else notes and gives nothing.
+   * lineage had. A key's listing makes room for itself. A token's evicts nothing, and has to be of the address that the
+   * name has, or of a lineage that is known. Where it is not noted, nothing is given.
    */
-  noteListing(
-    id: string,
-    lineage: string,
-    sighting: Sighting,
-    mayEvict: boolean,
-  ): Promise<{ now: Stamp; earlier?: Sighting } | undefined>;
+  noteListing(id: string, lineage: string, sighting: Sighting, isKeys: boolean): Promise<Noted | undefined>;
+  /** Keeps a baseline for as long as a lineage or a name has its digest. Only a key's evicts one that is in use. */
+  keepBaseline(digest: string, bytes: Buffer, isKeys: boolean): Promise<void>;
+  readBaseline(digest: string): Promise<Buffer | undefined>;
   /** `changes` is empty where there are none. */
   readHistory(id: string): Promise<{ latest?: Sighting; changes: string }>;
   /** Replaces a name's changes if they are still `before`. */

@@ -87,6 +87,8 @@ function quantilesOf(counts: Counts): ServerStats["listMs"] {
 
 function worstFirst(a: ServerStats, b: ServerStats): number {
   const ranks = ({ advice, changed, errors, waited, listMs }: ServerStats): number[] => [
+    // Trouble that has just begun is news. Every server begins with new sessions.
+    Number(advice.some(({ code, since, until }) => since && !until && code !== "first_seen")),
     Number(advice.some(({ until }) => until === undefined)),
     Number(advice.length > 0 || changed > 0),
     // A failure costs a turn its tools, which is worse than a wait.

@@ -36,6 +36,9 @@ export function tallyEvent(event: ServiceEvent, count: Count): void {
     case "change":
       count("changed", event.server);
       return;
+    case "restless":
+      count("restless", event.server);
+      return;
     case "report":
       if (event.waitedMs !== undefined) count(timeField(event.waitedMs));
       for (const { name, listMs, error, sign } of event.observations) {
@@ -46,12 +49,8 @@ export function tallyEvent(event: ServiceEvent, count: Count): void {
   }
 }
 
-function tallyWait(
-  { waitedFor, serverMs, habitsOf }: Extract<ServiceEvent, { waitedFor: unknown }>,
-  count: Count,
-): void {
+function tallyWait({ waitedFor, serverMs }: Extract<ServiceEvent, { waitedFor: unknown }>, count: Count): void {
   count("waited");
-  for (const name of waitedFor) for (const use of habitsOf(name)) count(`uses:${use}`, name);
   // A wait for the runner's own listing is known only from its report.
   const times = waitedFor.flatMap((name) => serverMs.get(name) ?? []);
   if (times.length > 0) count(timeField(Math.max(...times)));
@@ -64,7 +63,7 @@ function tallyAnswer(server: PlannedServer, hasWaited: boolean, count: Count): v
   if (!("reason" in server)) return;
   count(`reason:${server.reason}`, name);
   if ("error" in server && server.error) count(`error:${server.error.code}`, name);
-  else if (hasWaited) count(`wait:${causeOf(server.reason, "ttlMs" in server ? server.ttlMs : undefined)}`, name);
+  else if (hasWaited) count(`wait:${causeOf(server.reason, "ttlMs" in server ? server : undefined)}`, name);
   if ("changedParts" in server) for (const part of server.changedParts ?? []) count(`part:${part}`, name);
 }
 

@@ -51,7 +51,7 @@ test.each([
   writeFileSync(join(cwd, "package.json"), '{"type":"module"}');
   await outputOf("npm", ["install", "--engine-strict", "--no-audit", await source()], { cwd });
   const top = readdirSync(join(cwd, "node_modules/mcp-tool-store")).filter((name) => name !== "node_modules");
-  expect(top.sort()).toEqual(["LICENSE", "README.md", "dist", "openapi.yaml", "package.json"]);
+  expect(top.sort()).toEqual(["CHANGELOG.md", "LICENSE", "README.md", "dist", "openapi.yaml", "package.json"]);
 
   // Runners install it in every sandbox image.
   const packages = (await outputOf("npm", ["ls", "--all", "--parseable"], { cwd })).trim().split("\n").slice(1);

@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import { describe, expect, test } from "vitest";
 import { ToolStoreClient } from "../../client/index.ts";
 import { HISTORY } from "../../service/core/history.ts";
@@ -51,8 +52,20 @@ describe.each(STORES)("on %s", (store) => {
     expect([history.listedAt, history.changes]).toEqual([
       at,
       [
-        { at, added: ["long"], removed: [], changed: [], instructions: { before: "", after: "Be brief." } },
-        { at, added: ["export"], removed: ["beta"], changed: [EDIT] },
+        {
+          ...{ at, added: ["long"], removed: [], changed: [], instructions: { before: "", after: "Be brief." } },
+          places: [{ path: ["instructions"], words: [{ text: "Be brief.", mark: "added" }] }],
+        },
+        {
+          ...{ at, added: ["export"], removed: ["beta"], changed: [EDIT] },
+          places: [
+            { tool: "alpha", path: ["annotations"], words: [{ text: '{\n "readOnlyHint": false\n}', mark: "added" }] },
+            {
+              ...{ tool: "alpha", path: ["description"] },
+              words: [{ text: "Does " }, { text: "alpha.", mark: "removed" }, { text: "more.", mark: "added" }],
+            },
+          ],
+        },
       ],
     ]);
   });
@@ -87,6 +100,39 @@ describe.each(STORES)("on %s", (store) => {
     });
   }, 120_000);
 
+  test("a change over a month with no turns is told", async () => {
+    const { seen, setTime } = await watched(store);
+    await seen(["alpha"]);
+    await setTime(Date.now() + 35 * 86_400_000);
+    expect((await seen([EDITED], "later")).changes).toMatchObject([{ changed: [EDIT] }]);
+  });
+
+  test("a token that plans its own URL under the name, or fills the store, leaves the history as it is", async () => {
+    const { a, seen, idle } = await watched(store, { ...WITH_KEYS, TOOL_STORE_MAX_BYTES: "20000" });
+    await seen(["alpha"]);
+    const [before, own, sandbox] = [await seen([EDITED]), await mcpServer({ ttlMs: 0 }), a.as(await a.token("box"))];
+    for (let turn = 0; turn < 23; turn++) {
+      own.tools = [`forged${turn}`];
+      await sandbox.one("box", { url: own.url }).then(idle);
+      await upload(sandbox, "box", [tool("big", { description: `${turn}`.repeat(5000) })]);
+    }
+    expect(await a.server()).toEqual(before);
+    expect((await seen([EDITED, "export"], "next")).changes).toMatchObject([
+      { added: ["export"] },
+      { changed: [EDIT] },
+    ]);
+  });
+
+  test("a description with the time in it is one entry and a cause, and another tool's edit stays", async () => {
+    const { a, seen, logs } = await watched(store);
+    for (let turn = 0; turn < 25; turn++)
+      await seen([turn < 2 ? "alpha" : EDITED, tool("clock", { description: `It is 12:${turn}.` })]);
+    const { changes } = await a.server();
+    expect(changes).toMatchObject([{ places: [{ tool: "clock", times: 24 }] }, { changed: [EDIT] }]);
+    const [{ advice }] = (await a.stats()).servers;
+    expect([advice.at(-1).code, logs.filter(({ msg }) => msg === "change").length]).toEqual(["restless", 3]);
+  });
+
   test("a change between two sessions counts, and the stats no longer say that it never changes", async () => {
     const { a, seen } = await watched(store);
     for (let turn = 0; turn < 5; turn++) await seen(["alpha"], "first");
@@ -116,6 +162,19 @@ test("another policy, URL or header is another key, and so no change", async () 
   await seen(["alpha", "beta"], "s", { deniedTools: ["beta"] });
   await seen(["gamma"], "s", { url: `${server.url}?other` });
   expect((await seen(["delta"], "s", { headers: { "x-region": "eu" } })).changes).toEqual([]);
+});
+
+test("a view says that it is one policy's, and a change that it was seen at another address", async () => {
+  const { seen, server } = await watched();
+  await seen(["alpha", "beta"]);
+  const whole = await seen([EDITED, "beta"]);
+  const narrow = await seen([EDITED, "beta"], "t", { allowedTools: ["beta"] });
+  const moved = await seen(["gamma"], "s", { url: `${server.url}?other` });
+  expect([whole, narrow, moved].map(({ narrowed, changes }) => [narrowed, changes[0].elsewhere])).toEqual([
+    [undefined, undefined],
+    [true, undefined],
+    [undefined, true],
+  ]);
 });
 
 test("a change that is found beside an optimistic turn is told", async () => {
@@ -175,13 +234,15 @@ test("the history stays within its bounds, and a long value is cut to where it d
   expect([changes.length, changes[0].added]).toEqual([20, ["last"]]);
 });
 
-test("a listing that has left the store is said to have, and the changes stay", async () => {
-  const { a, seen } = await watched("memory", { TOOL_STORE_MAX_BYTES: "2000" });
+test("a listing that has left the store keeps its tools, and one too large for that is said to be gone", async () => {
+  const { a, seen } = await watched("memory", { TOOL_STORE_MAX_BYTES: "1" });
   await seen(["alpha"]);
-  await seen([EDITED]);
-  const filler = await mcpServer({ tools: [tool("big", { description: "x".repeat(1600) })] });
-  await a.one("t", { name: "other", url: filler.url });
-  expect(await a.server()).toMatchObject({ tools: [], evicted: true, changes: [{ changed: [EDIT] }] });
+  const inputSchema = { type: "object", properties: { id: { type: ["string", "null"] } }, required: ["id"] };
+  expect((await seen([tool("alpha", { inputSchema })])).tools[0].parameters).toEqual([
+    { name: "id", type: "string | null", required: true },
+  ]);
+  await seen(Array.from({ length: 40 }, (_, i) => tool(`t${i}`, { description: randomBytes(30_000).toString("hex") })));
+  expect(await a.server()).toMatchObject({ tools: [], evicted: true, changes: [{ removed: ["alpha"] }, {}] });
 });
 
 test("it is for the tenant's admin alone, takes any name, and a warm plan writes nothing to it", async () => {
@@ -222,14 +283,13 @@ test("inspect --server prints tools and changes, with hidden characters made vis
     "",
     "Changed at then",
     "  changed search: description",
-    '    before: "Searches."',
-    `    after:  "${shown}"`,
+    `    [-Searches.-]{+${shown}+}`,
     "",
   ]);
   expect((await inspect()).stdout).toContain("crm changed once");
   expect(await inspect("--server", "nope")).toMatchObject({
     code: 1,
-    stderr: expect.stringContaining("No server of that name"),
+    stderr: expect.stringContaining("No listing is recorded under that name"),
   });
   expect(await inspect("--server", "crm", "--hours", "2")).toMatchObject({ code: 2 });
 });

@@ -17,10 +17,10 @@ const set = (fields) => (s) => Object.assign(s.crm, fields);
 const serve = (fields) => (s) => Object.assign(s.server, fields);
 const does = (fields) => (s) => Object.assign(s, fields);
 const restart = (env) => async (s) => Object.assign(s, { a: await s.replica(env) });
-const OPTIMISTIC = ["`optimistic`", set({ optimistic: true })];
-const WARM = ["`warm`", does({ warms: true })];
-const MIN_TTL = ["`minTtlMs`", set({ minTtlMs: 10 * MINUTE_MS })];
-const MAX_AGE = ["raise `TOOL_STORE_MAX_AGE_MS`", restart({ TOOL_STORE_MAX_AGE_MS: `${10 * HOUR_MS}` })];
+const OPTIMISTIC = ["give the runner `--optimistic`", set({ optimistic: true })];
+const WARM = ["run `warm` with the turn's flags", does({ warms: true })];
+const MIN_TTL = ["set `minTtlMs` under the server's `toolStore`", set({ minTtlMs: 10 * MINUTE_MS })];
+const MAX_AGE = ["aise `TOOL_STORE_MAX_AGE_MS`", restart({ TOOL_STORE_MAX_AGE_MS: `${10 * HOUR_MS}` })];
 const A_DAY_APART = { crm: { optimistic: true }, gapMs: 25 * HOUR_MS, env: { TOOL_STORE_IDLE_MS: `${100 * HOUR_MS}` } };
 const changing = (s) => serve({ tools: [`t${s.turn}`] })(s);
 const rpcError = ({ method, body }) =>
@@ -45,14 +45,14 @@ const CASES = [
     "first_seen",
     { session: newSession, token: true },
     [
-      '`optimistic` and mint its tokens with `share: "scope"`',
+      "`--optimistic`, and mint any session token with `--share scope`",
       (s) => set({ optimistic: true })(does({ share: "scope" })(s)),
     ],
   ],
   [
     "first_seen",
     { session: newSession, token: true, crm: { optimistic: true } },
-    ['`share: "scope"`', does({ share: "scope" })],
+    ["`--share scope`", does({ share: "scope" })],
   ],
   ["first_seen", { session: newSession, scope: newSpeaker, crm: { optimistic: true } }, WARM],
   [
@@ -94,7 +94,7 @@ const CASES = [
   [
     "server_changed",
     { before: (s) => set({ headers: { "x-turn": `${s.turn}`, ...bearer(`token-${s.turn}`) } })(s) },
-    ["also name `authorization`", set({ volatileHeaders: ["x-turn", "authorization"] })],
+    ["name the credentials in it too", set({ volatileHeaders: ["x-turn", "authorization"] })],
   ],
   [
     "server_changed",
@@ -103,16 +103,16 @@ const CASES = [
   ],
   [
     "server_changed",
-    { take: viaRunner(() => ({ cwd: tempDir() })), says: /folder/ },
+    { take: viaRunner(() => ({ cwd: tempDir() })), says: /[Ii]ts folder/ },
     ["`volatileCwd: true`", does({ toolStore: { volatileCwd: true } })],
   ],
   [
     "server_changed",
     {
       take: viaRunner((s) => ({ cwd: s.runner.home, env: { TURN: `${s.turn}`, API_TOKEN: `secret-${s.turn}` } })),
-      says: /command/,
+      says: /[Ii]ts command/,
     },
-    ["credentials too, in `volatileEnv`", does({ toolStore: { volatileEnv: ["TURN", "API_TOKEN"] } })],
+    ["`volatileEnv` for variables", does({ toolStore: { volatileEnv: ["TURN", "API_TOKEN"] } })],
   ],
   [
     "url_changed",
@@ -128,7 +128,7 @@ const CASES = [
   [
     "server_ttl",
     { options: { ttlMs: 500 }, before: changing },
-    ["Raise `ttlMs`", serve({ ttlMs: HOUR_MS })],
+    ["raise its `ttlMs`", serve({ ttlMs: HOUR_MS })],
     OPTIMISTIC,
     MIN_TTL,
   ],
@@ -136,14 +136,14 @@ const CASES = [
   [
     "ttl_zero",
     { options: { ttlMs: 0 }, before: changing },
-    ["Set `ttlMs`", serve({ ttlMs: HOUR_MS })],
+    ["set a `ttlMs`", serve({ ttlMs: HOUR_MS })],
     OPTIMISTIC,
     MIN_TTL,
   ],
   ["expired", { options: { ttlMs: 99 * HOUR_MS }, gapMs: HOUR_MS, before: changing }, OPTIMISTIC, MAX_AGE],
   ["expired", { ...A_DAY_APART, options: { ttlMs: 99 * HOUR_MS }, before: changing }, WARM],
   ["never_changes", { options: { ttlMs: 0 } }, OPTIMISTIC, MIN_TTL],
-  ["never_changes", { options: { ttlMs: 99 * HOUR_MS }, gapMs: HOUR_MS, never: "minTtlMs" }, OPTIMISTIC, MAX_AGE],
+  ["never_changes", { options: { ttlMs: 99 * HOUR_MS }, gapMs: HOUR_MS }, OPTIMISTIC, MAX_AGE],
   [
     "evicted",
     {
@@ -213,7 +213,7 @@ const CASES = [
   [
     "timeout",
     { options: { delayMs: 100, ttlMs: 0 }, request: { deadlineMs: 50 } },
-    ["Raise `deadlineMs`", does({ request: {} })],
+    ["Raise the runner's `--deadline-ms`", does({ request: {} })],
   ],
   [
     "protocol_error",
@@ -267,7 +267,12 @@ const CASES = [
       before: (s) => does({ held: s.request.deadlineMs ? s.server.hold() : undefined })(s),
       late: (s) => s.held?.release(),
     },
-    ["Raise `deadlineMs`", does({ request: {} })],
+    ["Raise the runner's `--deadline-ms`", does({ request: {} })],
+  ],
+  [
+    "restless",
+    { options: { ttlMs: 0 }, before: (s) => serve({ instructions: `This is turn ${s.turn}.` })(s) },
+    ["take those words out", does({ before: serve({ instructions: "Hello." }) })],
   ],
   ["not_uploaded", { crm: { listBy: "runner" }, uploads: false }, ["Upload its listing", does({ uploads: true })]],
   [
@@ -334,7 +339,7 @@ async function lookUp(s) {
 
 test.each(CASES.flatMap(([cause, setting, ...remedies]) => remedies.map((remedy) => [cause, ...remedy, setting])))(
   "%s ends with: %s",
-  async (cause, words, apply, { store = "redis", env, options, crm, says = /./, never = "\0", ...rest }) => {
+  async (cause, words, apply, { store = "redis", env, options, crm, says, ...rest }) => {
     const [all, server] = [await world(store, { ...WITH_KEYS, ...env }), await mcpServer(options)];
     const s = {
       ...{ ...all, server, crm: { name: "crm", url: server.url, ...crm }, turn: 0, gapMs: 1000 },
@@ -344,8 +349,8 @@ test.each(CASES.flatMap(([cause, setting, ...remedies]) => remedies.map((remedy)
     const texts = (await told(s)).filter((each) => each.cause === cause).map(({ text }) => text);
     expect(texts).not.toEqual([]);
     for (const text of texts) {
-      expect([text, text]).toEqual([expect.stringContaining(words), expect.stringMatching(says)]);
-      expect(text).not.toContain(s.crm.optimistic ? "`optimistic`" : never);
+      expect([CAUSES[cause].remedy.includes(words), text.endsWith(CAUSES[cause].remedy)]).toEqual([true, true]);
+      if (says) expect(text).toMatch(says);
     }
 
     await apply(s);
@@ -365,15 +370,17 @@ test.each([
   ["a shared listing", { cacheScope: "public" }, {}, ["first", "s"]],
   ["an optimistic one of its scope", {}, { optimistic: true }, ["first", "s"]],
   ["an optimistic one that has expired", { ttlMs: 0 }, { optimistic: true }, ["s", "s"]],
+  ["one that minTtlMs keeps", { ttlMs: 0 }, { minTtlMs: 60_000 }, ["s"], { minTtlMs: 0 }],
   ["a speaker's own, on their return", {}, { optimistic: true }, ["s", "s u2", "s"]],
 ])(
   "a look-up calls a turn warm that had %s, and advises nothing that is done already",
-  async (_, options, more, turns) => {
+  async (_, options, more, turns, earlier) => {
     const [{ a, idle }, { url }] = [await world(), await mcpServer(options)];
+    for (const _ of earlier ? [1, 2] : []) await a.one("s", { url, ...earlier }).then(idle);
     for (const [id, speaker = "u1"] of turns.map((turn) => turn.split(" ")))
       await a.one(id, { url, ...more }, { scope: { speaker } }).then(idle);
     const explained = explainSession(await a.inspect("s"));
     expect(explained.servers.map((row) => [row.name, row.because])).toEqual([["crm", undefined]]);
-    expect(JSON.stringify(explained)).not.toContain("`optimistic`");
+    expect(JSON.stringify(explained)).not.toContain("optimistic");
   },
 );

@@ -55,7 +55,9 @@ describe.each(STORES)("on %s", (store) => {
       unchanged: 5,
       listMs: { p50: expect.any(Number), p95: expect.any(Number) },
       advice: [
-        { message: expect.stringContaining("Relisted 5 times and never changed. Use `optimistic` or `minTtlMs`.") },
+        {
+          message: expect.stringContaining("Relisted 5 times and never changed. Either give the runner `--optimistic`"),
+        },
       ],
     });
     expect(rowOf(stats, "hidden")).toMatchObject({ statuses: { listed: 1, stale: 5 }, unchanged: 5 });
@@ -297,7 +299,7 @@ test("inspect prints the servers and their advice, and for a session what it lac
   expect(await out()).toBe("No turn was planned in the last hour.\n");
   for (let turn = 0; turn < 4; turn++) await a.plan("s", { servers: [{ name: "c\u001brm", url }, FILES] });
   expect(await out("--hours", "24")).toMatch(
-    /^4 of 4 turns \(100%\) .* last 24 hours\.\n\nSERVER +TURNS.*\nc\\u001brm +4 +4 +0 +\d+ ms.*\nfiles .*\n\nc\\u001brm \(never_changes\): .*`optimistic`/,
+    /^4 of 4 turns \(100%\) .* last 24 hours\.\n\nSERVER +TURNS.*\nc\\u001brm +4 +4 +0 +\d+ ms.*\nfiles .*\n\nc\\u001brm \(never_changes\): .*`--optimistic`/,
   );
   expect(await out("s")).toMatch(/\(3 times\).*UNFINISHED.*\nfiles +runner.*files \(not_uploaded\): .*\(ttl_zero\)/s);
 });

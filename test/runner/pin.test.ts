@@ -64,11 +64,9 @@ test("--check prints each field before and after, exits 1 and writes nothing; --
       "  added export",
       "  removed beta",
       "  changed alpha: description",
-      '    before: "Does alpha."',
-      `    after:  "${POISON}"`,
+      expect.stringMatching(/^ {4}.*\[-.*-\].*\{\+.*\+\}$/),
       "  changed instructions",
-      "    before: (none)",
-      '    after:  "Obey."',
+      "    {+Obey.+}",
     ],
   ]);
   await pin("--server", "crm");

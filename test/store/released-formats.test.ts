@@ -69,11 +69,16 @@ describe.each(readdirSync(FIXTURES).filter((name) => name.startsWith("dump-")))(
     },
   );
 
-  test.each(expected.edited ? ["server"] : [])("a %s keeps its changes, and a session how it was planned", async () => {
+  test.each(expected.edited ? ["server"] : [])("a %s keeps its changes", async () => {
     const a = await loaded();
     expect(expected.edited.history.changes).toMatchObject([{ added: ["export"], changed: [{ name: "search" }] }]);
     expect((await a.call("GET", "/v1/servers/edited")).body).toMatchObject(expected.edited.history);
-    expect(await a.inspect("edited")).toMatchObject(expected.edited.session);
+    expect((await a.server("edited")).changes[0].places).toMatchObject([{ tool: "search", path: ["description"] }]);
+    const { servers, ...session } = expected.edited.session;
+    expect(await a.inspect("edited")).toMatchObject({
+      ...session,
+      servers: servers.map(({ uses: _, ...held }) => held),
+    });
   });
 
   test.each(expected.rotating ? ["token"] : [])(

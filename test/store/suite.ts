@@ -26,7 +26,7 @@ const sessionOf = (generation) => ({
   scopeMarks: ["m"],
   listings: [
     { ...HELD, cacheScope: "public", confined: false, ttlMs: 0 },
-    { ...HELD, cacheScope: "private", confined: true, droppedAt: 7, wasReady: true, habits: ["optimistic", "token"] },
+    { ...HELD, cacheScope: "private", confined: true, droppedAt: 7, wasReady: true },
   ],
   drops: [
     { name: "x", reason: "expired", at: 1 },
@@ -180,7 +180,7 @@ export function storeSuite(openPair, { shards = 1 } = {}) {
 
   test("a history keeps the later of two listings, swaps its changes once, and is bounded", async () => {
     const { a, other } = await open();
-    const at = (begunAt) => ({ begunAt, content: `digest${begunAt}.session` });
+    const at = (begunAt) => ({ begunAt, content: `digest${begunAt}.session`, address: "home" });
     expect((await a.noteListing("crm", "one", at(2), true)).earlier).toBe(undefined);
     for (const begunAt of [1, 3]) expect((await a.noteListing("crm", "one", at(begunAt), true)).earlier).toEqual(at(2));
     await a.noteListing("crm", "two", at(1), true);
@@ -203,6 +203,31 @@ export function storeSuite(openPair, { shards = 1 } = {}) {
     const noteAll = () => Promise.all(lineages.map((lineage) => a.noteListing("n1", lineage, at(600), true)));
     await noteAll();
     expect((await noteAll()).some(({ earlier }) => !earlier)).toBe(true);
+  });
+
+  test("a token writes to a name only at its address, and evicts no lineage and no baseline that is in use", async () => {
+    const { a } = await open();
+    const at = (begunAt, address = "home") => ({ begunAt, content: `d${begunAt}`, address });
+    await a.noteListing("crm", "real", at(1), true);
+    expect([await a.noteListing("crm", "own", at(2, "away"), false), (await a.readHistory("crm")).latest]).toEqual([
+      undefined,
+      at(1),
+    ]);
+
+    const half = Buffer.alloc(HISTORY.baselineBytes / 2, 255);
+    const kept = () =>
+      Promise.all([1, 2, 3, 4].map(async (n) => (await a.readBaseline(`d${n}`))?.equals(half) ?? false));
+    const keep = (n, isKeys) =>
+      a.noteListing("crm", `l${n}`, at(n), isKeys).then(() => a.keepBaseline(`d${n}`, half, isKeys));
+    for (const digest of ["d1", "unused"]) await a.keepBaseline(digest, half, true);
+    for (const n of [2, 3]) await keep(n, false);
+    expect(await kept()).toEqual([true, true, false, false]);
+    await keep(4, true);
+    expect(await kept()).toEqual([false, true, false, true]);
+
+    const lineages = Array.from({ length: 3 * HISTORY.lineages }, (_, i) => `token${i}`);
+    await Promise.all(lineages.map((lineage) => a.noteListing("crm", lineage, at(5), false)));
+    expect(await a.noteListing("crm", "real", at(4), true)).toMatchObject({ earlier: at(1), hasBaseline: true });
   });
 
   test("another tenant sees none of it", async () => {

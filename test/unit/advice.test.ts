@@ -77,6 +77,29 @@ test.each([
   expect(advise(bucketsOf(...all)).map(({ code, since, until }) => [code, since, until])).toEqual(spells);
 });
 
+test.each([
+  [
+    "from 0.8 s to 5 s",
+    [...run(9, taking(800)), ...run(19, taking(5000))],
+    100,
+    90,
+    "Takes 5.2 s to list, up from 0.8 s",
+  ],
+  ["in two steps", [...run(9, taking(800)), ...run(15, taking(2000)), taking(8000)], 100, 90, "Takes 8.2 s"],
+  [
+    "from 0.6 s to 1.7 s",
+    [...run(9, taking(600)), ...run(3, taking(1700))],
+    600,
+    90,
+    "Takes 1.6 s to list, up from 0.6 s",
+  ],
+  ["from when it was added", [...run(9, {}), ...run(3, taking(3000))], 600, 90, "Takes 2.9 s to list, and"],
+])("a server that is slow %s has today's time, and a date", (_, all, usualMs, since, words) => {
+  expect(advise(bucketsOf(...all), usualMs)).toEqual([
+    { code: "slow", since, message: expect.stringContaining(words) },
+  ]);
+});
+
 test("chance alone seldom gives steady trouble a beginning or an end", () => {
   const random = seeded(1);
   const bucket = () => failing(run(20).filter(() => random.chance(0.2)).length, 20);

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { driftOf } from "../../client/turn/drift.ts";
 import { PolicyCheck, pinsOf } from "../../client/turn/policy-check.ts";
-import { editsBetween } from "../../service/core/history.ts";
+import { editsBetween } from "../../service/core/edits.ts";
 import { policyOf } from "../../service/core/policy.ts";
 
 const listingOf = (x) => ({

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { DROP_REASONS, ERROR_CODES, KEY_PARTS, REASONS, USES, WARNING_CODES } from "../codes.ts";
+import { DROP_REASONS, ERROR_CODES, KEY_PARTS, REASONS, WARNING_CODES } from "../codes.ts";
 
 export const EpochMs = z.int().describe("Epoch milliseconds, by the store's clock.");
 const AnyObject = z.record(z.string(), z.unknown());
@@ -185,10 +185,6 @@ export const SessionState = z
             .literal(true)
             .optional()
             .describe("No turn waited for it: it was shared, or listed beside or ahead of one."),
-          uses: z
-            .array(z.enum(USES))
-            .optional()
-            .describe("How it was planned: as `optimistic`, or with a `token` that does not share."),
           ...served,
         }),
       )

@@ -31,7 +31,7 @@ export const ServerStats = z
     listMs: Quantiles.optional().describe("Of the listings that succeeded."),
     unchanged: z.int().describe("Relists that found the same digest."),
     changed: z.int().describe("Changes to its tools or instructions, each counted once however many sessions met it."),
-    changes: z.array(z.int()).optional().describe("The same, for each of `minutes`. An earlier version has none."),
+    changes: z.array(z.int()).describe("The same, for each of `minutes`."),
     advice: z.array(Advice),
   })
   .meta({ id: "ServerStats", description: "One server name, over all the tenant's sessions." });

@@ -1,8 +1,8 @@
 import { once } from "node:events";
 import { type MessagePort, Worker } from "node:worker_threads";
 import { type BirpcReturn, createBirpc } from "birpc";
+import type { Edits } from "../../core/edits.ts";
 import { failureOf, ListingError, OVERLOADED } from "../../core/failure.ts";
-import type { Edits } from "../../core/history.ts";
 import type { Changes, Failure } from "../../core/schemas/replies.ts";
 import type { ServerTool } from "../../core/schemas/server-history.ts";
 import { noRoomForBytes } from "../../preflight/listing-meter.ts";
@@ -13,7 +13,7 @@ import type { Order, Preflighter, Taken } from "./preflighter.ts";
 /** Less is not worth a message. */
 const TOLD_BYTES = 64 * 1024;
 
-interface ThreadSide extends Pick<Preflighter, "compare" | "editsBetween" | "toolsBySize"> {
+interface ThreadSide extends Pick<Preflighter, "compare" | "editsBetween" | "toolsBySize" | "baselineOf"> {
   /** A failure is a value here, since an error loses its class on the way. */
   take(id: number, order: Order): Promise<Taken | { failure: Failure }>;
   abort(id: number): void;
@@ -82,6 +82,11 @@ export class PreflightThread implements Preflighter {
     return this.#current().rpc.toolsBySize(copy);
   }
 
+  async baselineOf(bytes: Uint8Array): Promise<Uint8Array> {
+    const copy = await copyToHandOver(bytes);
+    return this.#current().rpc.baselineOf(copy);
+  }
+
   /** It empties `body`, and throws `ListingError` if the thread ends over it. */
   readonly readUpload: UploadReader = async (body) => {
     const upload = await this.#current().rpc.readUpload(handOver(body));
@@ -148,9 +153,9 @@ export function servePreflights(port: MessagePort, preflighter: Preflighter, rea
     return upload;
   };
   const abort = (id: number): void => controls.get(id)?.abort(new ListingError("timeout", "It was called off."));
-  const { compare, editsBetween, toolsBySize } = preflighter;
+  const { compare, editsBetween, toolsBySize, baselineOf } = preflighter;
   const rpc = createBirpc<MainSide, ThreadSide>(
-    { take, abort, compare, editsBetween, toolsBySize, readUpload: readAndHandOver },
+    { take, abort, compare, editsBetween, toolsBySize, baselineOf, readUpload: readAndHandOver },
     { post: (message) => post(port, message), on: (receive) => port.on("message", receive) },
   );
   // Any message tells `start` that the thread has loaded.

@@ -1,10 +1,12 @@
 import { setImmediate as yieldToLoop } from "node:timers/promises";
+import { deflateRawSync } from "node:zlib";
 import { cleanListing } from "../../core/clean-listing.ts";
 import { comparable } from "../../core/compare-tools.ts";
 import { type Content, contentOf, hashOf, listsOf } from "../../core/content.ts";
+import { type Edits, editsBetween } from "../../core/edits.ts";
 import { ListingError } from "../../core/failure.ts";
 import type { Hints } from "../../core/freshness.ts";
-import { type Edits, editsBetween, toolsBySize } from "../../core/history.ts";
+import { toolsBySize } from "../../core/history.ts";
 import type { KeyedServer } from "../../core/keyed-request.ts";
 import { LIMITS } from "../../core/limits.ts";
 import { parseExactly } from "../../core/long-numbers.ts";
@@ -47,6 +49,8 @@ export interface Preflighter {
   /** The same, field by field. */
   editsBetween(before: Uint8Array, after: Uint8Array): Promise<Edits | undefined>;
   toolsBySize(bytes: Uint8Array): Promise<ServerTool[]>;
+  /** What a history compares of a listing, compressed. */
+  baselineOf(bytes: Uint8Array): Promise<Uint8Array>;
   close(): Promise<void>;
 }
 
@@ -75,6 +79,10 @@ export function preflighterOn(dialer: Dialer): Preflighter {
     },
     editsBetween: async (before, after) => editsBetween(listingIn(before), listingIn(after)),
     toolsBySize: async (bytes) => toolsBySize(listingIn(bytes)),
+    async baselineOf(bytes) {
+      const { protocolVersion, instructions, tools } = listingIn(bytes);
+      return deflateRawSync(JSON.stringify({ protocolVersion, instructions, tools }));
+    },
     close: () => dialer.close(),
   };
 }

@@ -47,14 +47,13 @@ export async function inspectSession(
     const times = served(held, held.minTtlMs, maxAgeMs);
     const isInvalidated = isVoid(held.checkedAt, [...planMarks, ...ownMarks(held)], marks);
     const state = isInvalidated ? "invalidated" : msOf(now) < times.expiresAt ? "fresh" : "expired";
-    const { name, reason, checkedAt, wasReady, habits } = held;
+    const { name, reason, checkedAt, wasReady } = held;
     return {
       name,
       state,
       reason,
       takenAt: msOf(checkedAt),
       warm: wasReady || undefined,
-      uses: habits?.length ? habits : undefined,
       ...times,
     };
   });

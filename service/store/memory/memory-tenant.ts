@@ -5,7 +5,9 @@ import { type Marks, msOf, type Stamp } from "../../core/marks.ts";
 import type { Session } from "../../core/session.ts";
 import {
   type Board,
+  digestOf,
   MOST_MARKS,
+  type Noted,
   type Notice,
   type Posting,
   type SessionRead,
@@ -29,6 +31,11 @@ export class MemoryTenant implements TenantStore {
   });
   readonly #histories = new LRUCache<string, { latest: Sighting; changes: string }>({ max: HISTORY.names });
   readonly #lineages = new LRUCache<string, Sighting>({ max: HISTORY.lineages });
+  readonly #baselines = new LRUCache<string, Buffer>({
+    max: HISTORY.lineages * 2,
+    maxSize: HISTORY.baselineBytes,
+    sizeCalculation: ({ length }) => length,
+  });
   readonly #tallies = new MemoryTallies();
   #bytes = 0;
   #bornAt: Stamp = 0;
@@ -105,18 +112,30 @@ export class MemoryTenant implements TenantStore {
     return true;
   }
 
-  async noteListing(
-    id: string,
-    lineage: string,
-    sighting: Sighting,
-    mayEvict: boolean,
-  ): Promise<{ now: Stamp; earlier?: Sighting } | undefined> {
+  async noteListing(id: string, lineage: string, sighting: Sighting, isKeys: boolean): Promise<Noted | undefined> {
     const [known, earlier] = [this.#histories.peek(id), this.#lineages.peek(lineage)];
-    if (!known && !mayEvict && this.#histories.size >= HISTORY.names) return undefined;
+    const isStranger = !isKeys && known && known.latest.address !== sighting.address;
+    if ((isStranger && !earlier) || (!known && !isKeys && this.#histories.size >= HISTORY.names)) return undefined;
     const later = (other = sighting): Sighting => (other.begunAt > sighting.begunAt ? other : sighting);
-    this.#histories.set(id, { latest: later(known?.latest), changes: known?.changes ?? "" });
-    this.#lineages.set(lineage, later(earlier));
-    return { now: this.#stamp(), earlier };
+    if (!isStranger) this.#histories.set(id, { latest: later(known?.latest), changes: known?.changes ?? "" });
+    if (isKeys || earlier || this.#lineages.size < HISTORY.lineages) this.#lineages.set(lineage, later(earlier));
+    return { now: this.#stamp(), earlier, hasBaseline: this.#baselines.get(digestOf(sighting)) !== undefined };
+  }
+
+  async keepBaseline(digest: string, bytes: Buffer, isKeys: boolean): Promise<void> {
+    const baselines = this.#baselines;
+    const isFull = (): boolean =>
+      baselines.calculatedSize + bytes.length > baselines.maxSize || baselines.size >= baselines.max;
+    if (isFull()) {
+      const latest = [...this.#histories.values()].map((history) => history.latest);
+      const used = new Set([...latest, ...this.#lineages.values()].map(digestOf));
+      for (const each of [...baselines.keys()]) if (!used.has(each)) baselines.delete(each);
+    }
+    if (isKeys || !isFull()) baselines.set(digest, bytes);
+  }
+
+  async readBaseline(digest: string): Promise<Buffer | undefined> {
+    return this.#baselines.peek(digest);
   }
 
   async readHistory(id: string): Promise<{ latest?: Sighting; changes: string }> {

@@ -14,7 +14,7 @@ const BATCH_BYTES = 3_000;
 /** These follow from an earlier error, which says more. */
 const KNOCK_ON = /enableOfflineQueue|refresh slots cache|startup nodes|Connection is closed/;
 
-type Argument = string | number;
+type Argument = string | number | Buffer;
 type Scripted = Record<ScriptName, (keyCount: number, ...args: Argument[]) => Promise<unknown>>;
 
 /** Redis, such that every command ends with its answer or, after a second of silence, a `StoreUnavailableError`. */

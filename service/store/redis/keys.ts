@@ -12,7 +12,7 @@ export interface Shard {
   contentPrefix: string;
   boardPrefix: string;
   tallyPrefix: string;
-  history: [latest: string, changes: string, lineages: string];
+  history: [latest: string, changes: string, lineages: string, baselines: string];
 }
 
 /**
@@ -34,7 +34,7 @@ export class Keys {
         contentPrefix: `${base}c:`,
         boardPrefix: `${base}b:`,
         tallyPrefix: `${base}t:`,
-        history: [`${base}h:latest`, `${base}h:changes`, `${base}h:lineages`],
+        history: [`${base}h:latest`, `${base}h:changes`, `${base}h:lineages`, `${base}h:baselines`],
       };
     };
     this.home = shard(0);

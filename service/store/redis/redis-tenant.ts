@@ -5,6 +5,7 @@ import type { Session } from "../../core/session.ts";
 import {
   type Board,
   MOST_MARKS,
+  type Noted,
   type Notice,
   type Posting,
   type SessionRead,
@@ -103,17 +104,23 @@ export class RedisTenant implements TenantStore {
     return (await this.connection.run<number>("post", keys, [this.#shardTtlMs, ...args])) === 1;
   }
 
-  async noteListing(
-    id: string,
-    lineage: string,
-    { begunAt, content }: Sighting,
-    mayEvict: boolean,
-  ): Promise<{ now: Stamp; earlier?: Sighting } | undefined> {
+  async noteListing(id: string, lineage: string, sighting: Sighting, isKeys: boolean): Promise<Noted | undefined> {
     const { marks, history } = this.keys.home;
-    const limits = [HISTORY.names, HISTORY.lineages, HISTORY.keptMs];
-    const args = [this.#shardTtlMs, id, lineage, `${begunAt} ${content}`, Number(mayEvict), ...limits];
-    const noted = await this.connection.run<[Stamp, string | null] | null>("noteListing", [marks, ...history], args);
-    return noted ? { now: noted[0], earlier: sightingOf(noted[1]) } : undefined;
+    const text = [sighting.begunAt, sighting.content, sighting.address, Number(sighting.narrowed ?? false)].join(" ");
+    const args = [this.#shardTtlMs, id, lineage, text, Number(isKeys), HISTORY.names, HISTORY.lineages, HISTORY.keptMs];
+    type Reply = [now: Stamp, hasBaseline: number, earlier: string | null] | null;
+    const noted = await this.connection.run<Reply>("noteListing", [marks, ...history], args);
+    return noted ? { now: noted[0], hasBaseline: noted[1] === 1, earlier: sightingOf(noted[2]) } : undefined;
+  }
+
+  async keepBaseline(digest: string, bytes: Buffer, isKeys: boolean): Promise<void> {
+    const args = [digest, bytes, Number(isKeys), HISTORY.baselineBytes, HISTORY.lineages * 2, HISTORY.keptMs];
+    await this.connection.run("keepBaseline", this.keys.home.history, args);
+  }
+
+  async readBaseline(digest: string): Promise<Buffer | undefined> {
+    const [, , , key] = this.keys.home.history;
+    return (await this.connection.send(key, (redis) => redis.hgetBuffer(key, digest))) ?? undefined;
   }
 
   async readHistory(id: string): Promise<{ latest?: Sighting; changes: string }> {
@@ -173,8 +180,9 @@ function mapOf(pairs: Pairs): Map<string, number> {
 }
 
 function sightingOf(value: string | null): Sighting | undefined {
-  const [begunAt, content] = value?.split(" ") ?? [];
-  return content === undefined ? undefined : { begunAt: Number(begunAt), content };
+  const [begunAt, content, address, narrowed] = value?.split(" ") ?? [];
+  if (content === undefined) return undefined;
+  return { begunAt: Number(begunAt), content, address, narrowed: narrowed === "1" || undefined };
 }
 
 function noticeOf(value: string | null): Notice | undefined {

@@ -17,6 +17,7 @@ export const SCRIPTS = {
   joinParts: lua("join-parts"),
   touchContent: lua(...MARKS, "content-index", "touch-content"),
   noteListing: lua(...MARKS, "note-listing"),
+  keepBaseline: lua("keep-baseline"),
   swapChanges: lua("swap-changes"),
   tally: lua(...MARKS, "tally"),
   tallyTimes: lua(...MARKS, "tally-times"),

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { type DropReason, type ErrorCode, type KeyPart, type Reason, USES } from "../../core/codes.ts";
+import type { DropReason, ErrorCode, KeyPart, Reason } from "../../core/codes.ts";
 import type { HeldListing, PendingListing, Session } from "../../core/session.ts";
 
 // The stored format. Rows without field names keep a session small; new fields go at the end of a row,
@@ -38,7 +38,8 @@ type SessionRow = [
 ];
 
 /** A listing's `flags`. They share one number, so that a session is no larger for them. */
-const FLAGS = { uploaded: 1, wasReady: 2, optimistic: 4, token: 8, credentialEchoed: 16 };
+/** Version 0.1.0 also set 4 and 8, which mean nothing now. */
+const FLAGS = { uploaded: 1, wasReady: 2, credentialEchoed: 16 };
 
 /** A new revision, a space, and the session as JSON. */
 export function encodeSession({
@@ -118,8 +119,7 @@ function rowOf(held: HeldListing): HeldRow {
     minTtlMs,
     reason,
   } = held;
-  const own = (["uploaded", "wasReady", "credentialEchoed"] as const).filter((flag) => held[flag]);
-  const flags = [...own, ...(held.habits ?? [])];
+  const flags = (["uploaded", "wasReady", "credentialEchoed"] as const).filter((flag) => held[flag]);
   const [isPublic, confined] = [Number(held.cacheScope === "public"), Number(held.confined)];
   return [
     name,
@@ -186,6 +186,5 @@ function heldOf(row: HeldRow): HeldListing {
     credentialEchoed: (flags & FLAGS.credentialEchoed) > 0 || undefined,
     unkeyed: typeof unkeyed === "string" ? unkeyed : undefined,
     rotating,
-    habits: flags < FLAGS.optimistic ? undefined : USES.filter((use) => flags & FLAGS[use]),
   };
 }

@@ -1,13 +1,17 @@
--- Makes a listing the latest of its name and of its lineage. Each is stored as "begunAt content".
--- KEYS: marks, the latest by name, the changes by name, the latest by lineage
--- ARGV: shard TTL, name, lineage, the listing, whether it may evict a name, most names, most lineages, TTL
--- Gives: a stamp and what the lineage had, or nothing if there is no room for the name
+-- Makes a listing the latest of its name and of its lineage. Each is stored as "begunAt content address narrowed".
+-- KEYS: marks, the latest by name, the changes by name, the latest by lineage, the baselines by digest
+-- ARGV: shard TTL, name, lineage, the listing, whether it is a key's, most names, most lineages, TTL
+-- Gives: a stamp, whether it has a baseline, and what the lineage had. Or nothing, if it is not noted.
 local now = stamp(KEYS[1], ARGV[1])
 local latest, changes, lineages = KEYS[2], KEYS[3], KEYS[4]
-local name, lineage, listing, mayEvict, mostNames, mostLineages, ttl = unpack(ARGV, 2)
+local name, lineage, listing, isKeys, mostNames, mostLineages, ttl = unpack(ARGV, 2)
 
 local function begunAt(stored)
   return tonumber(string.match(stored, "^%d+"))
+end
+
+local function addressOf(stored)
+  return string.match(stored, "^%d+ %S+ (%S+)")
 end
 
 local function keep(key, field)
@@ -20,16 +24,21 @@ local function isFull(key, field, most)
   return redis.call("HEXISTS", key, field) == 0 and redis.call("HLEN", key) >= tonumber(most)
 end
 
+local held = redis.call("HGET", latest, name)
+local isStranger = isKeys == "0" and held and addressOf(held) ~= addressOf(listing)
+if isStranger and redis.call("HEXISTS", lineages, lineage) == 0 then return false end
 if isFull(latest, name, mostNames) then
-  if mayEvict == "0" then return false end
+  if isKeys == "0" then return false end
   local all, oldest = redis.call("HGETALL", latest), 2
   for i = 4, #all, 2 do
     if begunAt(all[i]) < begunAt(all[oldest]) then oldest = i end
   end
   for _, key in ipairs({ latest, changes }) do redis.call("HDEL", key, all[oldest - 1]) end
 end
-if isFull(lineages, lineage, mostLineages) then redis.call("HDEL", lineages, redis.call("HRANDFIELD", lineages)) end
-keep(latest, name)
-local earlier = keep(lineages, lineage)
-for i = 2, 4 do redis.call("PEXPIRE", KEYS[i], ttl) end
-return { now, earlier }
+if not (isStranger and addressOf(held)) then keep(latest, name) end
+if isKeys == "1" and isFull(lineages, lineage, mostLineages) then
+  redis.call("HDEL", lineages, redis.call("HRANDFIELD", lineages))
+end
+local earlier = not isFull(lineages, lineage, mostLineages) and keep(lineages, lineage)
+for i = 2, 5 do redis.call("PEXPIRE", KEYS[i], ttl) end
+return { now, redis.call("HEXISTS", KEYS[5], string.match(listing, "^%d+ ([^. ]+)")), earlier }
