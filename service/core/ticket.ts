@@ -4,8 +4,6 @@ import { REASONS } from "./codes.ts";
 
 const Reasons = z.array(z.tuple([z.string(), z.enum(REASONS)]));
 const Claims = z.object({ issuedAt: z.int().positive(), reasons: Reasons, unawaited: z.array(z.string()).default([]) });
-/** A replica of the first release refuses a ticket with `refused` in its `reasons`, and ignores a claim that it does not know. */
-const Written = Claims.extend({ later: Reasons.default([]) });
 
 /** When a plan read the session, why each server is to be listed, and which of those no turn waits for. */
 type TicketClaims = z.infer<typeof Claims>;
@@ -17,14 +15,7 @@ export interface Ticket extends TicketClaims {
 }
 
 /** Signed with the session's generation, so that it dies with it, and a runner cannot move its date. */
-export function issueTicket({ issuedAt, reasons, unawaited }: TicketClaims, generation: string | undefined): string {
-  const later = reasons.filter(([, reason]) => reason === "refused");
-  const claims = {
-    issuedAt,
-    reasons: reasons.filter((each) => !later.includes(each)),
-    ...(later.length > 0 && { later }),
-    ...(unawaited.length > 0 && { unawaited }),
-  };
+export function issueTicket(claims: TicketClaims, generation: string | undefined): string {
   const payload = Buffer.from(JSON.stringify(claims)).toString("base64url");
   return `${payload}.${generation === undefined ? "" : sign(payload, generation)}`;
 }
@@ -33,10 +24,8 @@ export function readTicket(text: string): Ticket | undefined {
   const [, payload, signature = ""] = /^([\w-]+)\.([\w-]{43})?$/.exec(text) ?? [];
   if (payload === undefined) return undefined;
   try {
-    const { reasons, later, ...claims } = Written.parse(JSON.parse(Buffer.from(payload, "base64url").toString()));
     return {
-      ...claims,
-      reasons: [...reasons, ...later],
+      ...Claims.parse(JSON.parse(Buffer.from(payload, "base64url").toString())),
       signed: signature !== "",
       isFor: (generation) =>
         signature !== "" && timingSafeEqual(Buffer.from(signature), Buffer.from(sign(payload, generation))),

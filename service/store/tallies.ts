@@ -16,7 +16,7 @@ export const MOST_NAMES = 256;
 export const OTHERS = "";
 
 export interface Tally {
-  /** Each status, and each `drop:<reason>`. Older replicas count these too, and know no others. */
+  /** Each status, and each `drop:<reason>`. */
   basic: Counts;
   totals: Counts;
   servers: Map<string, Counts>;

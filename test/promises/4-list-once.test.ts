@@ -104,22 +104,6 @@ test("a dead replica's lease costs a plan with a 2 s deadline no tools, and its 
   expect([(await b.inspect("s")).failures, (await b.stats()).servers[0].errors]).toEqual([[], {}]);
 });
 
-test("the lease of an earlier version, which is renewed less often, is waited for until it runs out", async () => {
-  const [{ b, settings, redis, prefix }, server] = [await world(), await mcpServer()];
-  const earlier = await serviceProcess(settings);
-  const held = server.hold();
-  const lost = api(earlier.url)
-    .one("s", { url: server.url })
-    .catch(() => {});
-  await held.arrived;
-  await earlier.kill().then(() => lost);
-  for (const key of await redis.keys(`${prefix}:*:b:*`))
-    await redis.set(key, (await redis.get(key)).replace(/,"renewMs":\d+/, ""), "PX", 60_000);
-  const before = server.requests.length;
-  expect((await b.one("s", { url: server.url }, { deadlineMs: 2000 })).status).toBe("unavailable");
-  expect(server.requests).toHaveLength(before);
-});
-
 test("a deadline that was spent on a dead replica's lease is our overload, and no time-out of the server's", async () => {
   const [{ b, settings }, server] = [await world(), await mcpServer()];
   const doomed = await serviceProcess(settings);

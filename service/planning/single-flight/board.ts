@@ -25,8 +25,6 @@ export interface LeaseNotice {
   marks: string[];
   /** As of the lease's last renewal. */
   queued?: true;
-  /** How often it is renewed. The last release does not say. */
-  renewMs?: number;
   outcome?: Outcome;
 }
 
@@ -163,3 +161,6 @@ export class BoardSnapshot {
 function marksOn(notice: Notice | undefined): string[] {
   return (notice?.body as { marks?: string[] } | undefined)?.marks ?? [];
 }
+
+/** How often a lease is renewed. */
+export const RENEW_MS = 200;

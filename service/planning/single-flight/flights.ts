@@ -5,6 +5,7 @@ import type { ListingInfo } from "../../core/session.ts";
 import type { Era } from "../../preflight/connect.ts";
 import type { TenantStore } from "../../store/store.ts";
 import type { LeaseNotice, Outcome } from "./board.ts";
+import { RENEW_MS } from "./board.ts";
 
 const MANY_FIRST_LISTINGS = 4;
 /** A lease is not given up before it has missed so many renewals. */
@@ -104,9 +105,8 @@ export class Flights {
       if (ended) return (ended.body as LeaseNotice).outcome ?? "abandoned";
       // It has run out, or a later listing has taken it over.
       if (lease?.rank !== stamp) break;
-      const { queued, renewMs } = lease.body as LeaseNotice;
-      if (renewMs && msOf(now - lease.postedAt) > Math.max(MISSED_RENEWALS * renewMs, patience.ms)) break;
-      progress.note(queued === true);
+      if (msOf(now - lease.postedAt) > Math.max(MISSED_RENEWALS * RENEW_MS, patience.ms)) break;
+      progress.note((lease.body as LeaseNotice).queued === true);
     }
     return "abandoned";
   }

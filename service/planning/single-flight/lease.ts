@@ -2,11 +2,11 @@ import type { Stamp } from "../../core/marks.ts";
 import type { Posting } from "../../store/store.ts";
 import type { PlanContext } from "../context.ts";
 import type { BoardSnapshot, LeaseKey, LeaseNotice, Outcome } from "./board.ts";
+import { RENEW_MS } from "./board.ts";
 import { type FlightEnd, outcomeKey, Progress } from "./flights.ts";
 
 const LEASE_MS = 3_000;
 /** So often that a plan with a short deadline can tell a dead replica from a slow server. */
-const RENEW_MS = 200;
 const OUTCOME_MS = 5_000;
 
 /** One plan's right to list while others wait. If its replica dies the lease runs out, and a waiter takes over. */
@@ -63,7 +63,7 @@ export class Lease {
 
   #held(): Posting[] {
     return this.#postings(
-      { marks: this.context.request.scopeMarks, queued: this.progress.isQueued || undefined, renewMs: RENEW_MS },
+      { marks: this.context.request.scopeMarks, queued: this.progress.isQueued || undefined },
       LEASE_MS,
     );
   }

@@ -53,7 +53,7 @@ export class RedisTallies {
     return { since: since === null ? undefined : Number(since), buckets };
   }
 
-  /** The minutes' basic counts are under the bare prefix, where older replicas have them. */
+  /** The minutes' basic counts are stored under the bare prefix. */
   #prefixesOf({ bucketMs }: Tier): { basicPrefix: string; prefix: string } {
     const [{ tallyPrefix }, minutes] = [this.home, bucketMs / 60_000];
     return {

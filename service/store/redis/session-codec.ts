@@ -2,8 +2,7 @@ import { randomBytes } from "node:crypto";
 import type { DropReason, ErrorCode, KeyPart, Reason } from "../../core/codes.ts";
 import type { HeldListing, PendingListing, Session } from "../../core/session.ts";
 
-// The stored format. Rows without field names keep a session small; new fields go at the end of a row,
-// where an older release passes over them.
+// The stored format. Rows without field names keep a session small; new fields go at the end of a row.
 type HeldRow = [
   name: string,
   key: string,
@@ -37,8 +36,7 @@ type SessionRow = [
   pending?: [name: string, reason: Reason, listBy: PendingListing["listBy"], at: number, warmUntil?: number][],
 ];
 
-/** A listing's `flags`. They share one number, so that a session is no larger for them. */
-/** Version 0.1.0 also set 4 and 8, which mean nothing now. */
+/** A listing's `flags`, in one number. A stored session may have 4 and 8 too, which mean nothing. */
 const FLAGS = { uploaded: 1, wasReady: 2, credentialEchoed: 16 };
 
 /** A new revision, a space, and the session as JSON. */
