@@ -1,7 +1,7 @@
 import { closest } from "fastest-levenshtein";
-import { isObject } from "../service/core/json.ts";
-import { LIMITS } from "../service/core/limits.ts";
-import { isPlaceholder } from "../service/core/scope.ts";
+import { LIMITS } from "../core/api/limits.ts";
+import { isPlaceholder } from "../core/api/scope.ts";
+import { isObject } from "../core/text/json.ts";
 
 /** Each option of a function, with what `typeof` must say of it. `any` is for one that is checked where it is read. */
 export type OptionTypes<Options> = Record<

@@ -1,4 +1,4 @@
-import type { Problem } from "../service/core/schemas/replies.ts";
+import type { Problem } from "../core/api/replies.ts";
 
 /** The parent of the client's errors. Thrown itself where an answer is not the service's. */
 export class ToolStoreError extends Error {

@@ -1,6 +1,6 @@
 import type { ClientRequest, IncomingMessage } from "node:http";
-import { isObject, type JsonObject } from "../service/core/json.ts";
-import type { Problem } from "../service/core/schemas/replies.ts";
+import type { Problem } from "../core/api/replies.ts";
+import { isObject, type JsonObject } from "../core/text/json.ts";
 import { ToolStoreError, ToolStoreHttpError, ToolStoreNetworkError, ToolStoreTimeoutError } from "./errors.ts";
 
 export interface Call {

@@ -1,4 +1,4 @@
-export type { DropReason, ErrorCode, Reason } from "../service/core/codes.ts";
+export type { DropReason, ErrorCode, Reason } from "../core/api/codes.ts";
 export type {
   Failure,
   Listing,
@@ -11,7 +11,7 @@ export type {
   Token,
   Tool,
   Warning,
-} from "../service/core/schemas/replies.ts";
+} from "../core/api/replies.ts";
 export type {
   Invalidation,
   Observation,
@@ -21,8 +21,8 @@ export type {
   TokenRequest,
   TurnReport,
   UploadRequest,
-} from "../service/core/schemas/requests.ts";
-export type { Place, ServerChange, ServerHistory, ServerTool } from "../service/core/schemas/server-history.ts";
-export type { Advice, ServerStats, Stats } from "../service/core/schemas/stats.ts";
+} from "../core/api/requests.ts";
+export type { Place, ServerChange, ServerHistory, ServerTool } from "../core/api/server-history.ts";
+export type { Advice, ServerStats, Stats } from "../core/api/stats.ts";
 export { ToolStoreError, ToolStoreHttpError, ToolStoreNetworkError, ToolStoreTimeoutError } from "./errors.ts";
 export { type CallOptions, type ClientOptions, ToolStoreClient } from "./tool-store-client.ts";

@@ -1,19 +1,13 @@
 import { promisify } from "node:util";
-import { shortHash } from "../service/core/hash.ts";
-import { isObject } from "../service/core/json.ts";
-import { LIMITS } from "../service/core/limits.ts";
-import { stringifyExactly } from "../service/core/long-numbers.ts";
-import type { Plan, PlanUpdate, SessionState, Token } from "../service/core/schemas/replies.ts";
-import type {
-  Invalidation,
-  PlanRequest,
-  TokenRequest,
-  TurnReport,
-  UploadRequest,
-} from "../service/core/schemas/requests.ts";
-import type { ServerHistory } from "../service/core/schemas/server-history.ts";
-import type { Stats } from "../service/core/schemas/stats.ts";
-import { REQUEST_ID, traceparentOf } from "../service/core/traceparent.ts";
+import { LIMITS } from "../core/api/limits.ts";
+import type { Plan, PlanUpdate, SessionState, Token } from "../core/api/replies.ts";
+import type { Invalidation, PlanRequest, TokenRequest, TurnReport, UploadRequest } from "../core/api/requests.ts";
+import type { ServerHistory } from "../core/api/server-history.ts";
+import type { Stats } from "../core/api/stats.ts";
+import { REQUEST_ID, traceparentOf } from "../core/api/traceparent.ts";
+import { shortHash } from "../core/text/hash.ts";
+import { isObject } from "../core/text/json.ts";
+import { stringifyExactly } from "../core/text/long-numbers.ts";
 import { checkOptionTypes, checkScope, type OptionTypes } from "./check-options.ts";
 import { ToolStoreError } from "./errors.ts";
 import { type Call, httpCall, httpLines } from "./http-call.ts";

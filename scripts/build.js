@@ -6,14 +6,13 @@ import { bundlePackages } from "./bundle-packages.js";
 rmSync("dist", { recursive: true, force: true });
 execFileSync(process.execPath, ["node_modules/typescript/bin/tsc"], { stdio: "inherit" });
 
-for (const assets of ["service/store/redis/lua", "dashboard/index.html"]) {
-  cpSync(assets, `dist/${assets}`, { recursive: true });
-}
-const page = ["main.ts", "style.css", "server-view.css"].map((file) => `dashboard/${file}`);
+cpSync("service/store/redis/lua", "dist/service/store/redis/lua", { recursive: true });
+cpSync("service/dashboard/index.html", "dist/dashboard/index.html");
+const page = ["main.ts", "style.css", "server-view.css"].map((file) => `service/dashboard/${file}`);
 buildSync({ entryPoints: page, outdir: "dist/dashboard", bundle: true, format: "esm" });
-// The entry points' types reach no further into the service than these.
+// The entry points' types do not reach into the service.
 for (const file of readdirSync("dist/service", { recursive: true })) {
-  if (file.endsWith(".d.ts") && !/^(core|preflight)/.test(file)) rmSync(`dist/service/${file}`);
+  if (file.endsWith(".d.ts")) rmSync(`dist/service/${file}`);
 }
 const extension = "dist/client/pi/extension";
 const entry = readFileSync(`${extension}/entry.js`, "utf8");
@@ -37,7 +36,7 @@ bundlePackages("dist/service/telemetry/tracing-sdk.js", {
   ],
 });
 // Every turn decodes a file. The one function that it needs loads at once, where the whole package takes 20 ms.
-bundlePackages("dist/service/core/decode-text.js");
+bundlePackages("dist/core/text/decode-text.js");
 
 // The command starts anew on every turn, and as one CommonJS file it does so about a third sooner. It stands as deep in
 // `dist` as its sources do, so that their relative paths hold.

@@ -1,18 +1,28 @@
-// Fails on an import that runs against the layers, and on a core that is not pure. Biome checks for cycles.
+// Fails on an import that runs against the layers, and on rules that are not pure. Biome checks for cycles.
 import { readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 
-const BASE = ["service/core", "service/timing"];
+/** No I/O, clock or timer. */
+const PURE = ["core/text", "core/api", "core/listing", "service/rules"];
+const BASE = ["core/text", "core/api", "core/listing", "core/time"];
+const RULES = [...BASE, "service/rules"];
+const PLAN = [...RULES, "core/mcp", "service/store", "service/capacity", "service/insight", "service/plan"];
 const TURN_BASE = [...BASE, "client/*", "client/config", "client/files"];
 const PI_BASE = [...TURN_BASE, "client/turn", "client/pi/find", "client/pi/protocol.ts", "client/pi/seeder.ts"];
 const MAY_IMPORT = {
-  "service/core": [],
-  "service/timing": ["service/core"],
-  "service/preflight": BASE,
-  "service/store": BASE,
-  "service/planning": [...BASE, "service/preflight", "service/store"],
-  "service/telemetry": [...BASE, "service/store", "service/planning"],
-  "service/http": [...BASE, "service/preflight", "service/store", "service/planning"],
+  "core/text": ["core/api/limits.ts"],
+  "core/api": ["core/text"],
+  "core/listing": ["core/text", "core/api"],
+  "core/time": ["core/api"],
+  "core/mcp": BASE,
+  "service/rules": BASE,
+  "service/store": RULES,
+  "service/capacity": RULES,
+  "service/insight": [...RULES, "service/store"],
+  "service/plan": PLAN,
+  "service/telemetry": PLAN,
+  "service/http": PLAN,
+  "service/dashboard": ["core/text", "core/api"],
   "client/cli/serve.ts": ["client", "service/main.ts"],
   "client/cli": [...BASE, "client"],
   "client/pi/find": [...BASE, "client/config"],
@@ -22,13 +32,12 @@ const MAY_IMPORT = {
   "client/pi/seed": [...PI_BASE, "client/pi/adapter", "client/pi/builtin", "client/agent"],
   "client/pi": [...TURN_BASE, "client/turn"],
   "client/hosts": [...TURN_BASE, "client/turn", "client/agent"],
-  "client/agent": [...TURN_BASE, "client/turn", "service/preflight"],
-  "client/turn": [...TURN_BASE, "service/preflight"],
+  "client/agent": [...TURN_BASE, "client/turn", "core/mcp"],
+  "client/turn": [...TURN_BASE, "core/mcp"],
   "client/files": [],
-  "client/config": ["service/core", "client/check-options.ts"],
-  "client/*": ["service/core"],
-  dashboard: ["service/core"],
-  "service/*": ["service"],
+  "client/config": [...BASE, "client/check-options.ts"],
+  "client/*": BASE,
+  "service/*": ["core", "service"],
 };
 const IMPURE = /\b(setTimeout|setInterval|setImmediate|Date\.now|performance\.now|Math\.random|process\.env)\b/;
 const PACKAGE_HOMES = {
@@ -43,12 +52,14 @@ function isIn(file, place) {
   return place.endsWith("/*") ? dirname(file) === dirname(place) : file === place || file.startsWith(`${place}/`);
 }
 
+function isPure(file) {
+  return PURE.some((place) => isIn(file, place));
+}
+
 function isAllowed(file, specifier) {
   if (!specifier.startsWith(".")) {
     const home = PACKAGE_HOMES[specifier.split("/")[0]];
-    return isIn(file, "service/core")
-      ? /^(zod$|diff$|node:crypto$|@exodus\/bytes\/)/.test(specifier)
-      : !home || isIn(file, home);
+    return isPure(file) ? /^(zod$|diff$|node:crypto$|@exodus\/bytes\/)/.test(specifier) : !home || isIn(file, home);
   }
   const layer = Object.keys(MAY_IMPORT).find((place) => isIn(file, place));
   return (
@@ -56,7 +67,7 @@ function isAllowed(file, specifier) {
   );
 }
 
-const files = ["service", "client", "dashboard"].flatMap((root) =>
+const files = ["core", "service", "client"].flatMap((root) =>
   readdirSync(root, { recursive: true }).map((name) => join(root, name)),
 );
 const sources = files.filter((file) => file.endsWith(".ts"));
@@ -65,7 +76,7 @@ const faults = sources.flatMap((file) =>
     .filter(([, specifier]) => !isAllowed(file, specifier))
     .map(([, specifier]) => `${file} must not import ${specifier}`),
 );
-for (const file of sources.filter((each) => isIn(each, "service/core"))) {
+for (const file of sources.filter(isPure)) {
   const [impure] = IMPURE.exec(readFileSync(file, "utf8")) ?? [];
   if (impure) faults.push(`${file} must not use ${impure}`);
 }

@@ -1,10 +1,10 @@
-import { markLifeMs } from "./core/marks.ts";
-import { isPercentEncoded } from "./core/percent-encoding.ts";
+import { withScheme } from "../core/mcp/dialer.ts";
+import { allowListOf, bareHost, type EgressRules, isLoopback } from "../core/mcp/egress-rules.ts";
+import { isPercentEncoded } from "../core/text/percent-encoding.ts";
+import type { WorkLimits } from "./capacity/limiter.ts";
 import { type Key, parseKeys } from "./http/auth/keys.ts";
 import type { ListenSettings } from "./http/listen.ts";
-import type { WorkLimits } from "./planning/listing/limiter.ts";
-import { withScheme } from "./preflight/dialer.ts";
-import { allowListOf, bareHost, type EgressRules, isLoopback } from "./preflight/egress-rules.ts";
+import { markLifeMs } from "./rules/marks.ts";
 import type { RedisSettings } from "./store/redis/client.ts";
 import type { StoreLimits } from "./store/store.ts";
 

@@ -1,6 +1,6 @@
 import { type Config, readConfig } from "./config.ts";
-import type { Listener } from "./planning/events.ts";
-import { PreflightThread } from "./planning/listing/preflight-thread.ts";
+import type { Listener } from "./plan/events.ts";
+import { PreflightThread } from "./plan/listing/preflight-thread.ts";
 import { startService } from "./service.ts";
 import { MemoryStore } from "./store/memory/memory-store.ts";
 import { RedisStore } from "./store/redis/redis-store.ts";

@@ -2,10 +2,10 @@ import { randomUUID } from "node:crypto";
 import { Agent, request } from "node:http";
 import { setTimeout as pause } from "node:timers/promises";
 import { pino } from "pino";
+import { Dialer } from "../core/mcp/dialer.ts";
 import { readConfig } from "./config.ts";
 import { readUpload } from "./http/read-upload.ts";
-import { clean, type Preflighter, preflighterOn } from "./planning/listing/preflighter.ts";
-import { Dialer } from "./preflight/dialer.ts";
+import { clean, type Preflighter, preflighterOn } from "./plan/listing/preflighter.ts";
 import { startService } from "./service.ts";
 import { MemoryStore } from "./store/memory/memory-store.ts";
 

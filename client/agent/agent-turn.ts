@@ -1,6 +1,6 @@
 import { once } from "node:events";
-import type { Warning } from "../../service/core/schemas/replies.ts";
-import { MODERN_VERSION } from "../../service/core/version.ts";
+import type { Warning } from "../../core/api/replies.ts";
+import { MODERN_VERSION } from "../../core/api/version.ts";
 import type { ConfiguredServer } from "../config/read-server.ts";
 import type { ToolStoreError } from "../errors.ts";
 import { Flow } from "../files/valve.ts";

@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
-import { isObject, type JsonObject } from "../../service/core/json.ts";
-import { META } from "../../service/core/version.ts";
-import type { Connection } from "../../service/preflight/connect.ts";
-import { RpcError } from "../../service/preflight/errors.ts";
+import { META } from "../../core/api/version.ts";
+import type { Connection } from "../../core/mcp/connect.ts";
+import { RpcError } from "../../core/mcp/errors.ts";
+import { isObject, type JsonObject } from "../../core/text/json.ts";
 import { hasModernOutput } from "../turn/policy-check.ts";
 import {
   asModern,

@@ -1,5 +1,5 @@
-import { isObject, type JsonObject } from "../../service/core/json.ts";
-import { META, MODERN_VERSION, VERSION } from "../../service/core/version.ts";
+import { META, MODERN_VERSION, VERSION } from "../../core/api/version.ts";
+import { isObject, type JsonObject } from "../../core/text/json.ts";
 import { withInput } from "./bridge.ts";
 import { type Id, METHOD_NOT_FOUND, type Message } from "./messages.ts";
 import { type Approve, Pipe } from "./pipe.ts";

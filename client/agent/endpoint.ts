@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
 import type { IncomingMessage, ServerResponse } from "node:http";
-import { canonicalJson, isObject } from "../../service/core/json.ts";
-import { stringifyExactly } from "../../service/core/long-numbers.ts";
-import { META, MODERN_VERSION } from "../../service/core/version.ts";
+import { META, MODERN_VERSION } from "../../core/api/version.ts";
+import { canonicalJson, isObject } from "../../core/text/json.ts";
+import { stringifyExactly } from "../../core/text/long-numbers.ts";
 import { attempt } from "../files/private-files.ts";
 import { Flow } from "../files/valve.ts";
 import { MOST_MESSAGE_BYTES, messagesIn } from "../turn/reach/lines.ts";

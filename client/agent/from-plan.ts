@@ -1,7 +1,7 @@
-import { isObject, type JsonObject } from "../../service/core/json.ts";
-import type { Listing } from "../../service/core/schemas/replies.ts";
-import { META, MODERN_VERSION } from "../../service/core/version.ts";
-import type { Greeting } from "../../service/preflight/handshake.ts";
+import type { Listing } from "../../core/api/replies.ts";
+import { META, MODERN_VERSION } from "../../core/api/version.ts";
+import type { Greeting } from "../../core/mcp/handshake.ts";
+import { isObject, type JsonObject } from "../../core/text/json.ts";
 import { hasModernOutput } from "../turn/policy-check.ts";
 import { answerFromSeed } from "../turn/seeded-answers.ts";
 import { asModern, type Client, METHOD_NOT_FOUND, type Message, metaOf, type Request } from "./messages.ts";

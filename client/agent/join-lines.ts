@@ -1,5 +1,5 @@
 import type { Readable, Writable } from "node:stream";
-import { stringifyExactly } from "../../service/core/long-numbers.ts";
+import { stringifyExactly } from "../../core/text/long-numbers.ts";
 import type { Flow } from "../files/valve.ts";
 import { lineReader, messagesIn } from "../turn/reach/lines.ts";
 import type { Message } from "./messages.ts";

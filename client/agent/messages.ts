@@ -1,6 +1,6 @@
-import { isObject, type JsonObject } from "../../service/core/json.ts";
-import { textOf } from "../../service/core/long-numbers.ts";
-import { META } from "../../service/core/version.ts";
+import { META } from "../../core/api/version.ts";
+import { isObject, type JsonObject } from "../../core/text/json.ts";
+import { textOf } from "../../core/text/long-numbers.ts";
 
 export type Id = string | number;
 

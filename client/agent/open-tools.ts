@@ -1,5 +1,5 @@
-import type { JsonObject } from "../../service/core/json.ts";
-import type { Tool } from "../../service/core/schemas/replies.ts";
+import type { Tool } from "../../core/api/replies.ts";
+import type { JsonObject } from "../../core/text/json.ts";
 import type { OptionTypes } from "../check-options.ts";
 import type { ToolStoreError } from "../errors.ts";
 import { END_WAIT_MS } from "../turn/deadline.ts";

@@ -1,4 +1,4 @@
-import { canonicalJson, isObject, type JsonObject } from "../../service/core/json.ts";
+import { canonicalJson, isObject, type JsonObject } from "../../core/text/json.ts";
 import { isUnknownTool } from "../turn/drift.ts";
 import { answerFromPlan, handshakeOf } from "./from-plan.ts";
 import { type Client, clientOf, type Id, type Message, type Request } from "./messages.ts";

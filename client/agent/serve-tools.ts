@@ -2,7 +2,7 @@ import { randomUUID, timingSafeEqual } from "node:crypto";
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
-import { sha256 } from "../../service/core/hash.ts";
+import { sha256 } from "../../core/text/hash.ts";
 import type { ToolStoreError } from "../errors.ts";
 import { END_WAIT_MS } from "../turn/deadline.ts";
 import { openTurn } from "../turn/opening.ts";

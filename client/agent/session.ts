@@ -1,9 +1,9 @@
-import { ListingError } from "../../service/core/failure.ts";
-import { isObject } from "../../service/core/json.ts";
-import { META } from "../../service/core/version.ts";
-import type { Connection } from "../../service/preflight/connect.ts";
-import { RpcError } from "../../service/preflight/errors.ts";
-import { settleWithin } from "../../service/timing/settle-within.ts";
+import { ListingError } from "../../core/api/failure.ts";
+import { META } from "../../core/api/version.ts";
+import type { Connection } from "../../core/mcp/connect.ts";
+import { RpcError } from "../../core/mcp/errors.ts";
+import { isObject } from "../../core/text/json.ts";
+import { settleWithin } from "../../core/time/settle-within.ts";
 import { type Link, linkOver } from "./bridge.ts";
 import { type Client, type Id, type Message, metaOf, paramHeaders, type Request, RPC } from "./messages.ts";
 import { rpcErrorOf } from "./tool-call-error.ts";

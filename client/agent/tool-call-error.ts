@@ -1,6 +1,6 @@
-import type { ErrorCode } from "../../service/core/codes.ts";
-import type { JsonObject } from "../../service/core/json.ts";
-import { RpcError } from "../../service/preflight/errors.ts";
+import type { ErrorCode } from "../../core/api/codes.ts";
+import { RpcError } from "../../core/mcp/errors.ts";
+import type { JsonObject } from "../../core/text/json.ts";
 import { RPC } from "./messages.ts";
 
 /** A server could not be reached, or a call to it failed. The message has the server's name and the cause. */

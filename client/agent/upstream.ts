@@ -1,9 +1,9 @@
-import { LIST_NAMES } from "../../service/core/codes.ts";
-import { failureOf, ListingError } from "../../service/core/failure.ts";
-import { canonicalJson, isObject, type JsonObject } from "../../service/core/json.ts";
-import { LAST_LEGACY_VERSION, MODERN_VERSION } from "../../service/core/version.ts";
-import type { Connection, Era } from "../../service/preflight/connect.ts";
-import { readPages } from "../../service/preflight/pages.ts";
+import { LIST_NAMES } from "../../core/api/codes.ts";
+import { failureOf, ListingError } from "../../core/api/failure.ts";
+import { LAST_LEGACY_VERSION, MODERN_VERSION } from "../../core/api/version.ts";
+import type { Connection, Era } from "../../core/mcp/connect.ts";
+import { readPages } from "../../core/mcp/pages.ts";
+import { canonicalJson, isObject, type JsonObject } from "../../core/text/json.ts";
 import type { Shown } from "../turn/reach/reach.ts";
 import type { Target } from "../turn/reach/targets.ts";
 import type { TurnServer } from "../turn/turn-server.ts";

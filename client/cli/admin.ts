@@ -1,4 +1,4 @@
-import { visible } from "../../service/core/visible.ts";
+import { visible } from "../../core/text/visible.ts";
 import { parse, required, scopeOf, storeFromEnv, UsageError, wholeNumber } from "./arguments.ts";
 import { printJson } from "./terminal.ts";
 

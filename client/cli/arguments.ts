@@ -1,7 +1,7 @@
 import { type ParseArgsConfig, parseArgs } from "node:util";
-import { isObject, type JsonObject } from "../../service/core/json.ts";
-import { LIMITS } from "../../service/core/limits.ts";
-import { isPlaceholder } from "../../service/core/scope.ts";
+import { LIMITS } from "../../core/api/limits.ts";
+import { isPlaceholder } from "../../core/api/scope.ts";
+import { isObject, type JsonObject } from "../../core/text/json.ts";
 import { readUpTo } from "../config/read-file.ts";
 import { attempt } from "../files/private-files.ts";
 import { ToolStoreClient } from "../tool-store-client.ts";

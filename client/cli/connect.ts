@@ -1,4 +1,4 @@
-import { visibleJson } from "../../service/core/visible.ts";
+import { visibleJson } from "../../core/text/visible.ts";
 import { AgentTurn } from "../agent/agent-turn.ts";
 import { PLAIN } from "../config/dialect.ts";
 import { writeStderr } from "../files/stderr.ts";

@@ -1,5 +1,5 @@
-import type { Place, ServerChange } from "../../service/core/schemas/server-history.ts";
-import { visible } from "../../service/core/visible.ts";
+import type { Place, ServerChange } from "../../core/api/server-history.ts";
+import { visible } from "../../core/text/visible.ts";
 
 type Shown = Pick<ServerChange, "added" | "removed" | "places" | "omitted" | "omittedPlaces">;
 

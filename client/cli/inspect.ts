@@ -1,10 +1,10 @@
-import { sum } from "../../service/core/counts.ts";
-import { type Because, because, explainSession } from "../../service/core/explain-session.ts";
-import { LIMITS } from "../../service/core/limits.ts";
-import type { SessionState } from "../../service/core/schemas/replies.ts";
-import type { ServerHistory } from "../../service/core/schemas/server-history.ts";
-import type { Stats } from "../../service/core/schemas/stats.ts";
-import { visible } from "../../service/core/visible.ts";
+import { sum } from "../../core/api/counts.ts";
+import { type Because, because, explainSession } from "../../core/api/explain-session.ts";
+import { LIMITS } from "../../core/api/limits.ts";
+import type { SessionState } from "../../core/api/replies.ts";
+import type { ServerHistory } from "../../core/api/server-history.ts";
+import type { Stats } from "../../core/api/stats.ts";
+import { visible } from "../../core/text/visible.ts";
 import { parse, required, storeFromEnv, UsageError, wholeNumber } from "./arguments.ts";
 import { describeChange } from "./describe-change.ts";
 import { printJson, table } from "./terminal.ts";

@@ -1,5 +1,5 @@
 #!/usr/bin/env node
-import { VERSION } from "../../service/core/version.ts";
+import { VERSION } from "../../core/api/version.ts";
 import { ToolStoreHttpError } from "../errors.ts";
 import { exitDespiteStderr } from "../files/stderr.ts";
 import { UsageError } from "./arguments.ts";

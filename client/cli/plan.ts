@@ -1,5 +1,5 @@
-import type { Plan, PlannedServer } from "../../service/core/schemas/replies.ts";
-import { visible } from "../../service/core/visible.ts";
+import type { Plan, PlannedServer } from "../../core/api/replies.ts";
+import { visible } from "../../core/text/visible.ts";
 import { ToolStoreHttpError } from "../errors.ts";
 import { openTurn } from "../turn/opening.ts";
 import { Turn } from "../turn/turn.ts";

@@ -1,5 +1,5 @@
-import { LIMITS } from "../../service/core/limits.ts";
-import { stringifyExactly } from "../../service/core/long-numbers.ts";
+import { LIMITS } from "../../core/api/limits.ts";
+import { stringifyExactly } from "../../core/text/long-numbers.ts";
 import { type Id, type Message, RPC } from "../agent/messages.ts";
 import type { McpTransport } from "../agent/pipe.ts";
 import type { Flow } from "../files/valve.ts";

@@ -1,7 +1,7 @@
 import { fstatSync } from "node:fs";
-import { untagLongNumbers } from "../../service/core/long-numbers.ts";
-import type { Warning } from "../../service/core/schemas/replies.ts";
-import { visible, visibleJson } from "../../service/core/visible.ts";
+import type { Warning } from "../../core/api/replies.ts";
+import { untagLongNumbers } from "../../core/text/long-numbers.ts";
+import { visible, visibleJson } from "../../core/text/visible.ts";
 import { writeStderr } from "../files/stderr.ts";
 import type { Timing } from "../turn/report.ts";
 

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { lstatSync } from "node:fs";
 import { hostname } from "node:os";
 import { dirname, join, resolve } from "node:path";
-import { shortHash } from "../../service/core/hash.ts";
+import { shortHash } from "../../core/text/hash.ts";
 import { OptionError } from "../check-options.ts";
 import { ConfigError } from "../config/config-error.ts";
 import { LockError } from "../config/lock-file.ts";

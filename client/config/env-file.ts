@@ -1,6 +1,6 @@
 import { parseEnv } from "node:util";
-import { decodeText } from "../../service/core/decode-text.ts";
-import { LIMITS } from "../../service/core/limits.ts";
+import { LIMITS } from "../../core/api/limits.ts";
+import { decodeText } from "../../core/text/decode-text.ts";
 import { readUpTo } from "./read-file.ts";
 
 const BLANK = /[^\S\n]*(#.*)?(\n|$)/y;

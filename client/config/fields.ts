@@ -1,4 +1,4 @@
-import { isObject, type JsonObject } from "../../service/core/json.ts";
+import { isObject, type JsonObject } from "../../core/text/json.ts";
 import { ConfigError } from "./config-error.ts";
 
 /** Typed reads from one object of an `mcp.json`. Written out, since loading zod would cost a warm turn more than all else. */

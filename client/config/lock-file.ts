@@ -1,8 +1,8 @@
-import { withSortedSets } from "../../service/core/compare-tools.ts";
-import { byCodeUnit, canonicalJson, isObject, type JsonObject } from "../../service/core/json.ts";
-import { LIMITS } from "../../service/core/limits.ts";
-import { REDACTED } from "../../service/core/secrets.ts";
-import { visibleJson } from "../../service/core/visible.ts";
+import { LIMITS } from "../../core/api/limits.ts";
+import { withSortedSets } from "../../core/listing/compare-tools.ts";
+import { REDACTED } from "../../core/listing/secrets.ts";
+import { byCodeUnit, canonicalJson, isObject, type JsonObject } from "../../core/text/json.ts";
+import { visibleJson } from "../../core/text/visible.ts";
 import { ConfigError } from "./config-error.ts";
 import { type ConfigSource, parseDocument } from "./parse-document.ts";
 

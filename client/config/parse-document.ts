@@ -1,8 +1,8 @@
 import type { JSONScanner, JSONVisitor } from "jsonc-parser";
-import { decodeText } from "../../service/core/decode-text.ts";
-import { isObject, type JsonObject, nestsDeeperThan } from "../../service/core/json.ts";
-import { JsonMeter } from "../../service/core/json-meter.ts";
-import { LIMITS } from "../../service/core/limits.ts";
+import { LIMITS } from "../../core/api/limits.ts";
+import { decodeText } from "../../core/text/decode-text.ts";
+import { isObject, type JsonObject, nestsDeeperThan } from "../../core/text/json.ts";
+import { JsonMeter } from "../../core/text/json-meter.ts";
 import { ConfigError } from "./config-error.ts";
 
 /** An `mcp.json`: its bytes, its text, or the object parsed from it. */

@@ -1,8 +1,8 @@
 import { distance } from "fastest-levenshtein";
-import { HEADER_NAME } from "../../service/core/headers.ts";
-import { isObject, type JsonObject } from "../../service/core/json.ts";
-import { LIMITS } from "../../service/core/limits.ts";
-import type { Server } from "../../service/core/schemas/requests.ts";
+import { HEADER_NAME } from "../../core/api/headers.ts";
+import { LIMITS } from "../../core/api/limits.ts";
+import type { Server } from "../../core/api/requests.ts";
+import { isObject, type JsonObject } from "../../core/text/json.ts";
 import { nearest } from "../check-options.ts";
 import type { Fields } from "./fields.ts";
 

@@ -1,5 +1,5 @@
-import { isObject, type JsonObject } from "../../service/core/json.ts";
-import { LIMITS } from "../../service/core/limits.ts";
+import { LIMITS } from "../../core/api/limits.ts";
+import { isObject, type JsonObject } from "../../core/text/json.ts";
 import { ConfigError } from "./config-error.ts";
 import { Fields } from "./fields.ts";
 import { projectRootOf } from "./folders.ts";

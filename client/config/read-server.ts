@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
-import { HEADER_NAME, HEADER_VALUE } from "../../service/core/headers.ts";
-import type { JsonObject } from "../../service/core/json.ts";
+import { HEADER_NAME, HEADER_VALUE } from "../../core/api/headers.ts";
+import type { JsonObject } from "../../core/text/json.ts";
 import { ConfigError } from "./config-error.ts";
 import { readEnvFile } from "./env-file.ts";
 import type { Fields } from "./fields.ts";

@@ -1,4 +1,4 @@
-import { isObject, type JsonObject } from "../../service/core/json.ts";
+import { isObject, type JsonObject } from "../../core/text/json.ts";
 import { ConfigError } from "./config-error.ts";
 import { Fields } from "./fields.ts";
 

@@ -2,7 +2,7 @@ import { existsSync, readdirSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
-import { isObject, type JsonObject } from "../../service/core/json.ts";
+import { isObject, type JsonObject } from "../../core/text/json.ts";
 import { valuesOf } from "../command-line.ts";
 import { foldersDownTo, projectRootOf } from "../config/folders.ts";
 import { stringsIn } from "../config/globs.ts";

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
-import { isObject, type JsonObject, mergedDeeply } from "../../service/core/json.ts";
+import { isObject, type JsonObject, mergedDeeply } from "../../core/text/json.ts";
 import { valuesOf } from "../command-line.ts";
 import { foldersDownTo, projectRootOf } from "../config/folders.ts";
 import { attempt } from "../files/private-files.ts";

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
-import type { JsonObject } from "../../service/core/json.ts";
-import { LIMITS } from "../../service/core/limits.ts";
+import { LIMITS } from "../../core/api/limits.ts";
+import type { JsonObject } from "../../core/text/json.ts";
 import type { ServedEntry } from "../agent/serve-tools.ts";
 import type { Dialect } from "../config/dialect.ts";
 import { readUpTo } from "../config/read-file.ts";

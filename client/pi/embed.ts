@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { devNull } from "node:os";
-import { isObject, type JsonObject } from "../../service/core/json.ts";
-import { settleWithin } from "../../service/timing/settle-within.ts";
+import { isObject, type JsonObject } from "../../core/text/json.ts";
+import { settleWithin } from "../../core/time/settle-within.ts";
 import { isAtLeast } from "../command-line.ts";
 import type { ConfiguredServer } from "../config/read-server.ts";
 import { openTurn } from "../turn/opening.ts";

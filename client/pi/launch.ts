@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setImmediate as nextTick } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
-import type { Plan } from "../../service/core/schemas/replies.ts";
+import type { Plan } from "../../core/api/replies.ts";
 import type { ToolStoreError } from "../errors.ts";
 import { attempt, writePrivate } from "../files/private-files.ts";
 import { checkOptions } from "../turn/options.ts";

@@ -1,9 +1,9 @@
-import type { ErrorCode, Sign } from "../../service/core/codes.ts";
-import type { Hints } from "../../service/core/freshness.ts";
-import type { JsonObject } from "../../service/core/json.ts";
-import type { Policy } from "../../service/core/policy.ts";
-import type { Listing, Warning } from "../../service/core/schemas/replies.ts";
-import type { RawListing } from "../../service/core/schemas/requests.ts";
+import type { ErrorCode, Sign } from "../../core/api/codes.ts";
+import type { Listing, Warning } from "../../core/api/replies.ts";
+import type { RawListing } from "../../core/api/requests.ts";
+import type { Hints } from "../../core/listing/freshness.ts";
+import type { Policy } from "../../core/listing/policy.ts";
+import type { JsonObject } from "../../core/text/json.ts";
 import type { Pins } from "../turn/policy-check.ts";
 
 // What passes between the runner and the extension: the seed one way, and notes the other. Both ends ship in one

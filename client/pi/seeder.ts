@@ -1,6 +1,6 @@
-import type { ListName } from "../../service/core/codes.ts";
-import type { JsonObject } from "../../service/core/json.ts";
-import type { Listing } from "../../service/core/schemas/replies.ts";
+import type { ListName } from "../../core/api/codes.ts";
+import type { Listing } from "../../core/api/replies.ts";
+import type { JsonObject } from "../../core/text/json.ts";
 import type { ConfiguredServer } from "../config/read-server.ts";
 import type { Pins } from "../turn/policy-check.ts";
 import type { Agent } from "../turn/turn.ts";

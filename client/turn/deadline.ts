@@ -1,4 +1,4 @@
-import { LIMITS } from "../../service/core/limits.ts";
+import { LIMITS } from "../../core/api/limits.ts";
 
 /** The end of a turn waits 2 s at most: this long for listings under way, and then for the report. */
 export const END_WAIT_MS = { listings: 1_200, report: 700 };

@@ -1,9 +1,9 @@
-import { cleanListing } from "../../service/core/clean-listing.ts";
-import { LIST_NAMES, type ListName } from "../../service/core/codes.ts";
-import { comparable } from "../../service/core/compare-tools.ts";
-import { canonicalJson, type JsonObject } from "../../service/core/json.ts";
-import type { RawListing } from "../../service/core/schemas/requests.ts";
-import { MODERN_VERSION } from "../../service/core/version.ts";
+import { LIST_NAMES, type ListName } from "../../core/api/codes.ts";
+import type { RawListing } from "../../core/api/requests.ts";
+import { MODERN_VERSION } from "../../core/api/version.ts";
+import { cleanListing } from "../../core/listing/clean-listing.ts";
+import { comparable } from "../../core/listing/compare-tools.ts";
+import { canonicalJson, type JsonObject } from "../../core/text/json.ts";
 import type { PolicyCheck } from "./policy-check.ts";
 
 /** MCP has no code of its own for it. These are the words of the official SDKs and of FastMCP. */

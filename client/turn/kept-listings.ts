@@ -1,8 +1,8 @@
 import { lstatSync, readdirSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { sha256, shortHash } from "../../service/core/hash.ts";
-import { parseExactly, stringifyExactly } from "../../service/core/long-numbers.ts";
-import type { Plan } from "../../service/core/schemas/replies.ts";
+import type { Plan } from "../../core/api/replies.ts";
+import { sha256, shortHash } from "../../core/text/hash.ts";
+import { parseExactly, stringifyExactly } from "../../core/text/long-numbers.ts";
 import { attempt, readPrivate, writePrivate } from "../files/private-files.ts";
 
 const MOST_FILES = 256;

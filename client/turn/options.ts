@@ -1,6 +1,6 @@
-import type { Warning } from "../../service/core/schemas/replies.ts";
-import type { Scope } from "../../service/core/schemas/requests.ts";
-import { REQUEST_ID } from "../../service/core/traceparent.ts";
+import type { Warning } from "../../core/api/replies.ts";
+import type { Scope } from "../../core/api/requests.ts";
+import { REQUEST_ID } from "../../core/api/traceparent.ts";
 import { checkOptionTypes, checkScope, OptionError, type OptionTypes } from "../check-options.ts";
 import type { ConfigSource } from "../config/parse-document.ts";
 import type { ToolStoreClient } from "../tool-store-client.ts";

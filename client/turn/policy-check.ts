@@ -1,10 +1,10 @@
-import { comparable } from "../../service/core/compare-tools.ts";
-import { hashOf } from "../../service/core/content.ts";
-import { isObject, type JsonObject } from "../../service/core/json.ts";
-import { rounded } from "../../service/core/long-numbers.ts";
-import { isOffered, type Policy } from "../../service/core/policy.ts";
-import type { Listing, Warning } from "../../service/core/schemas/replies.ts";
-import { REDACTED, redactor } from "../../service/core/secrets.ts";
+import type { Listing, Warning } from "../../core/api/replies.ts";
+import { comparable } from "../../core/listing/compare-tools.ts";
+import { hashOf } from "../../core/listing/content.ts";
+import { isOffered, type Policy } from "../../core/listing/policy.ts";
+import { REDACTED, redactor } from "../../core/listing/secrets.ts";
+import { isObject, type JsonObject } from "../../core/text/json.ts";
+import { rounded } from "../../core/text/long-numbers.ts";
 import type { LockedServer } from "../config/lock-file.ts";
 
 /** One server's part of a lock, as hashes. */

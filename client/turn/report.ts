@@ -1,6 +1,6 @@
-import type { KeyPart, Reason } from "../../service/core/codes.ts";
-import type { PlannedServer } from "../../service/core/schemas/replies.ts";
-import type { Observation } from "../../service/core/schemas/requests.ts";
+import type { KeyPart, Reason } from "../../core/api/codes.ts";
+import type { PlannedServer } from "../../core/api/replies.ts";
+import type { Observation } from "../../core/api/requests.ts";
 import type { ConfiguredServer } from "../config/read-server.ts";
 import type { ServerState } from "./server-state.ts";
 

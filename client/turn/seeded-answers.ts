@@ -1,6 +1,6 @@
-import type { JsonObject } from "../../service/core/json.ts";
-import type { Listing } from "../../service/core/schemas/replies.ts";
-import { MODERN_VERSION } from "../../service/core/version.ts";
+import type { Listing } from "../../core/api/replies.ts";
+import { MODERN_VERSION } from "../../core/api/version.ts";
+import type { JsonObject } from "../../core/text/json.ts";
 
 export const LEGACY_VERSIONS = ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"];
 

@@ -1,6 +1,6 @@
-import type { ErrorCode, KeyPart, Reason, Sign } from "../../service/core/codes.ts";
-import type { Failure, Listing, PendingServer, PlannedServer } from "../../service/core/schemas/replies.ts";
-import type { Observation } from "../../service/core/schemas/requests.ts";
+import type { ErrorCode, KeyPart, Reason, Sign } from "../../core/api/codes.ts";
+import type { Failure, Listing, PendingServer, PlannedServer } from "../../core/api/replies.ts";
+import type { Observation } from "../../core/api/requests.ts";
 
 // What a turn does about one server, as a pure function. `turn-server.ts` feeds it events and carries out its actions.
 

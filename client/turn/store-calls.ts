@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
-import type { Hints } from "../../service/core/freshness.ts";
-import { parseExactly } from "../../service/core/long-numbers.ts";
-import type { PlanUpdate } from "../../service/core/schemas/replies.ts";
-import type { Observation, PlanRequest, RawListing } from "../../service/core/schemas/requests.ts";
+import type { PlanUpdate } from "../../core/api/replies.ts";
+import type { Observation, PlanRequest, RawListing } from "../../core/api/requests.ts";
+import type { Hints } from "../../core/listing/freshness.ts";
+import { parseExactly } from "../../core/text/long-numbers.ts";
 import { ToolStoreError } from "../errors.ts";
 import { type CallOptions, PARSE } from "../tool-store-client.ts";
 import type { CommonOptions } from "./options.ts";

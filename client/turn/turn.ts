@@ -1,11 +1,11 @@
 import { EventEmitter, once, setMaxListeners } from "node:events";
-import { contentOf } from "../../service/core/content.ts";
-import { fingerprint } from "../../service/core/fingerprint.ts";
-import type { JsonObject } from "../../service/core/json.ts";
-import type { Plan, PlanUpdate, Warning } from "../../service/core/schemas/replies.ts";
-import type { Observation, PlanRequest } from "../../service/core/schemas/requests.ts";
-import { scopePairs } from "../../service/core/scope.ts";
-import { onSilence } from "../../service/timing/silence.ts";
+import type { Plan, PlanUpdate, Warning } from "../../core/api/replies.ts";
+import type { Observation, PlanRequest } from "../../core/api/requests.ts";
+import { scopePairs } from "../../core/api/scope.ts";
+import { contentOf } from "../../core/listing/content.ts";
+import { fingerprint } from "../../core/listing/fingerprint.ts";
+import type { JsonObject } from "../../core/text/json.ts";
+import { onSilence } from "../../core/time/silence.ts";
 import { type ToolStoreError, ToolStoreTimeoutError } from "../errors.ts";
 import type { Flow } from "../files/valve.ts";
 import { END_WAIT_MS } from "./deadline.ts";

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { createServer, type RequestListener } from "node:http";
 import type { AddressInfo } from "node:net";
-import { LIMITS } from "../core/limits.ts";
+import { LIMITS } from "../../core/api/limits.ts";
 
 const HEADERS_MS = 10_000;
 /** A connection beyond it is not refused but ignored, and its client waits a second before it tries again. */

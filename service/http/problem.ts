@@ -1,5 +1,5 @@
 import { STATUS_CODES } from "node:http";
-import type { Problem } from "../core/schemas/replies.ts";
+import type { Problem } from "../../core/api/replies.ts";
 
 /** A request that is answered with a problem document. */
 export class Refusal extends Error {

@@ -2,8 +2,8 @@ import { isUtf8 } from "node:buffer";
 import type { IncomingMessage } from "node:http";
 import type { Readable, Transform } from "node:stream";
 import { createBrotliDecompress, createGunzip, createInflate } from "node:zlib";
-import { type Excess, JsonMeter } from "../core/json-meter.ts";
-import { LIMITS } from "../core/limits.ts";
+import { LIMITS } from "../../core/api/limits.ts";
+import { type Excess, JsonMeter } from "../../core/text/json-meter.ts";
 import { Refusal } from "./problem.ts";
 
 export interface BodyLimits {

@@ -1,7 +1,7 @@
-import { mayHoldLongNumber, parseExactly } from "../core/long-numbers.ts";
-import { UploadRequest } from "../core/schemas/requests.ts";
-import { cleanUpload, type UploadReader } from "../planning/listing/clean-upload.ts";
-import { asBuffer } from "../planning/listing/hand-over.ts";
+import { UploadRequest } from "../../core/api/requests.ts";
+import { mayHoldLongNumber, parseExactly } from "../../core/text/long-numbers.ts";
+import { cleanUpload, type UploadReader } from "../plan/listing/clean-upload.ts";
+import { asBuffer } from "../plan/listing/hand-over.ts";
 import { Refusal } from "./problem.ts";
 import { parseBody } from "./read-body.ts";
 import { validate } from "./validate.ts";

@@ -1,9 +1,9 @@
 import type { HttpBindings } from "@hono/node-server";
 import type { Context } from "hono";
 import type { z } from "zod";
-import { isPercentEncoded } from "../core/percent-encoding.ts";
-import { SessionId } from "../core/schemas/requests.ts";
-import type { Caller } from "../planning/events.ts";
+import { SessionId } from "../../core/api/requests.ts";
+import { isPercentEncoded } from "../../core/text/percent-encoding.ts";
+import type { Caller } from "../rules/caller.ts";
 import { type Principal, requireSession } from "./auth/access.ts";
 import { invalid } from "./problem.ts";
 import { parseBody, REQUEST, readBody } from "./read-body.ts";

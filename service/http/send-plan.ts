@@ -1,6 +1,6 @@
 import type { ServerResponse } from "node:http";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
-import type { Reply, Update } from "../planning/reply.ts";
+import type { Reply, Update } from "../plan/reply.ts";
 
 // The fast path. Listings go from the store's buffers to the socket in one corked write: never parsed, encoded or
 // copied. That is what keeps a warm plan's cost nearly the same whatever its size.

@@ -1,6 +1,6 @@
 import type { z } from "zod";
-import { isObject } from "../core/json.ts";
-import { LIMITS } from "../core/limits.ts";
+import { LIMITS } from "../../core/api/limits.ts";
+import { isObject } from "../../core/text/json.ts";
 import { invalid, type Refusal } from "./problem.ts";
 
 /** The body as the schema types it, or a refusal that names the first field at fault and never quotes a value. */

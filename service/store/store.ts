@@ -1,5 +1,5 @@
-import type { Marks, Stamp } from "../core/marks.ts";
-import type { Session } from "../core/session.ts";
+import type { Marks, Stamp } from "../rules/marks.ts";
+import type { Session } from "../rules/session.ts";
 import type { Batch, Tallies, Tier } from "./tallies.ts";
 
 /** The only error that a store throws. A write that ended so may still take effect later. */
@@ -52,6 +52,17 @@ export interface Board {
   marks: Marks;
   notices: (Notice | undefined)[];
 }
+
+/** The bounds of a tenant's histories. */
+export const HISTORY = {
+  names: 100,
+  /** The pairs of a scope and a server key whose last listing is remembered. */
+  lineages: 1_000,
+  /** A baseline is such a listing's tools and instructions, compressed. */
+  baselineBytes: 16 * 1024 * 1024,
+  /** Only so that the keys of a tenant that has gone do not stay for good. */
+  keptMs: 400 * 86_400_000,
+} as const;
 
 export interface Noted {
   now: Stamp;

@@ -1,4 +1,4 @@
-import type { Counts } from "../core/counts.ts";
+import type { Counts } from "../../core/api/counts.ts";
 
 const MINUTE_MS = 60_000;
 

@@ -1,6 +1,7 @@
 import { type LevelWithSilent, type Logger, pino } from "pino";
-import type { PlannedServer } from "../core/schemas/replies.ts";
-import type { Caller, Listener } from "../planning/events.ts";
+import type { PlannedServer } from "../../core/api/replies.ts";
+import type { Listener } from "../plan/events.ts";
+import type { Caller } from "../rules/caller.ts";
 
 const MOST_WARNINGS = 50;
 const BATCH_MS = 10;

@@ -1,7 +1,7 @@
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
-import { DROP_REASONS, ERROR_CODES, REASONS, SIGNS, STATUSES, WARNING_CODES } from "../core/codes.ts";
-import type { Warning } from "../core/schemas/replies.ts";
-import type { Listener } from "../planning/events.ts";
+import { DROP_REASONS, ERROR_CODES, REASONS, SIGNS, STATUSES, WARNING_CODES } from "../../core/api/codes.ts";
+import type { Warning } from "../../core/api/replies.ts";
+import type { Listener } from "../plan/events.ts";
 import type { Store, StoreLimits } from "../store/store.ts";
 import { serverMetrics } from "./server-metrics.ts";
 

@@ -1,6 +1,6 @@
 import { Counter, Histogram, type Registry } from "prom-client";
-import { ERROR_CODES, STATUSES } from "../core/codes.ts";
-import type { Listener } from "../planning/events.ts";
+import { ERROR_CODES, STATUSES } from "../../core/api/codes.ts";
+import type { Listener } from "../plan/events.ts";
 import { tallyEvent } from "./tally-event.ts";
 
 type Named = (name: string, help: string) => { name: string; help: string; registers: Registry[] };

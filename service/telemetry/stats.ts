@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
-import type { Stats } from "../core/schemas/stats.ts";
-import type { Listener } from "../planning/events.ts";
+import type { Stats } from "../../core/api/stats.ts";
+import { statsOf } from "../insight/stats-reply.ts";
+import type { Listener } from "../plan/events.ts";
 import type { Store, TenantStore } from "../store/store.ts";
 import { countsOf, emptyTally, type Tally, TIERS } from "../store/tallies.ts";
-import { statsOf } from "./stats-reply.ts";
 import { increment, tallyEvent } from "./tally-event.ts";
 
 const FLUSH_MS = 1_000;

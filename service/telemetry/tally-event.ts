@@ -1,8 +1,8 @@
-import { causeOf } from "../core/causes.ts";
-import { STATUSES, type Status } from "../core/codes.ts";
-import { type Counts, type Field, timeField } from "../core/counts.ts";
-import type { PlannedServer } from "../core/schemas/replies.ts";
-import type { ServiceEvent } from "../planning/events.ts";
+import { causeOf } from "../../core/api/causes.ts";
+import { STATUSES, type Status } from "../../core/api/codes.ts";
+import { type Counts, type Field, timeField } from "../../core/api/counts.ts";
+import type { PlannedServer } from "../../core/api/replies.ts";
+import type { ServiceEvent } from "../plan/events.ts";
 
 /** Where counts go: the tenant's own, or with a name that server's. A time comes with its exact `ms`. */
 export type Count = (field: Field, server?: string, ms?: number) => void;

@@ -1,11 +1,11 @@
 import { type Attributes, context, ROOT_CONTEXT, type Span, SpanKind, SpanStatusCode, trace } from "@opentelemetry/api";
-import { ListingError } from "../core/failure.ts";
-import { traceparentOf } from "../core/traceparent.ts";
-import { VERSION } from "../core/version.ts";
-import type { Listener, TraceRequest } from "../planning/events.ts";
-import type { Lister } from "../planning/listing/lister.ts";
+import { ListingError } from "../../core/api/failure.ts";
+import { traceparentOf } from "../../core/api/traceparent.ts";
+import { VERSION } from "../../core/api/version.ts";
+import { settleWithin } from "../../core/time/settle-within.ts";
+import type { Listener, TraceRequest } from "../plan/events.ts";
+import type { Lister } from "../plan/listing/lister.ts";
 import { type Store, StoreUnavailableError, type TenantStore } from "../store/store.ts";
-import { settleWithin } from "../timing/settle-within.ts";
 import { core, NodeSDK, resources } from "./tracing-sdk.ts";
 
 const NAME = "mcp-tool-store";

@@ -1,7 +1,7 @@
 // The service as it is deployed: its own process, on real Redis, with a key and its log on.
 import { randomUUID } from "node:crypto";
 import { ToolStoreClient } from "../../client/index.ts";
-import { hashSessionId } from "../../service/core/keyed-request.ts";
+import { hashSessionId } from "../../service/rules/keyed-request.ts";
 import { api, bearer } from "../support/api.ts";
 import { legacyServer, mcpServer } from "../support/mcp-servers.ts";
 import { serviceProcess } from "../support/processes.ts";

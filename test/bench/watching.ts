@@ -1,4 +1,4 @@
-import { ERROR_CODES, REASONS, STATUSES } from "../../service/core/codes.ts";
+import { ERROR_CODES, REASONS, STATUSES } from "../../core/api/codes.ts";
 import { MOST_NAMES, TIERS } from "../../service/store/tallies.ts";
 import { serveHttp } from "../support/net.ts";
 import { redisPair } from "../support/world.ts";

@@ -1,5 +1,5 @@
 // What is left out of a comparison with a direct connection. docs/other-agents.md lists the same differences.
-import { canonicalJson } from "../../service/core/json.ts";
+import { canonicalJson } from "../../core/text/json.ts";
 
 const CHANCE = /[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}|\d{4}-\d\d-\d\dT[\d:.]+Z/g;
 const isListing = ({ method = "" }) => /^(?!tasks).*\/list$/.test(method);

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { ToolStoreClient } from "../../client/index.ts";
+import { CAUSES } from "../../core/api/causes.ts";
 import { conversations } from "../../examples/demo/traffic.ts";
-import { CAUSES } from "../../service/core/causes.ts";
 import { U2 } from "../support/api.ts";
 import { openPage } from "../support/browser.ts";
 import { mcpServer, tool } from "../support/mcp-servers.ts";

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { describe, expect, test } from "vitest";
 import { ToolStoreClient } from "../../client/index.ts";
-import { HISTORY } from "../../service/core/history.ts";
+import { MOST_BYTES } from "../../service/insight/history.ts";
 import { bearer, U1 } from "../support/api.ts";
 import { legacyServer, mcpServer, tool } from "../support/mcp-servers.ts";
 import { until } from "../support/net.ts";
@@ -227,7 +227,7 @@ test("the history stays within its bounds, and a long value is cut to where it d
   const [huge] = (await seen(many(4))).changes;
   expect([huge.omitted > 0, huge.changed.length + huge.omitted]).toEqual([true, 500]);
   const [stored] = await redis.hvals(`${prefix}:v1:{default:0}:h:changes`);
-  expect(stored.length).toBeLessThanOrEqual(HISTORY.bytes);
+  expect(stored.length).toBeLessThanOrEqual(MOST_BYTES);
 
   for (let release = 0; release < 25; release++) await seen([`release${release}`]);
   const { changes } = await seen(["last"]);

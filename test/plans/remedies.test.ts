@@ -1,7 +1,7 @@
 // Each case brings about a cause, reads the remedy that a look-up or the stats give, does as it says, and sees the cause end.
 import { expect, test } from "vitest";
-import { CAUSES } from "../../service/core/causes.ts";
-import { because, explainSession } from "../../service/core/explain-session.ts";
+import { CAUSES } from "../../core/api/causes.ts";
+import { because, explainSession } from "../../core/api/explain-session.ts";
 import { bearer, U1 } from "../support/api.ts";
 import { tempDir } from "../support/cleanup.ts";
 import { mcpServer, tool } from "../support/mcp-servers.ts";

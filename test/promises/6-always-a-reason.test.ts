@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { DROP_REASONS } from "../../service/core/codes.ts";
+import { DROP_REASONS } from "../../core/api/codes.ts";
 import { bearer, U2 } from "../support/api.ts";
 import { mcpServer, tool } from "../support/mcp-servers.ts";
 import { STORES, world } from "../support/world.ts";

@@ -1,6 +1,6 @@
 import { describe, expect, test, vi } from "vitest";
-import { PlanRequest } from "../../service/core/schemas/requests.ts";
-import { Admission } from "../../service/planning/listing/admission.ts";
+import { PlanRequest } from "../../core/api/requests.ts";
+import { Admission } from "../../service/capacity/admission.ts";
 import { U1 } from "../support/api.ts";
 import { atEnd } from "../support/cleanup.ts";
 import { mcpServer } from "../support/mcp-servers.ts";

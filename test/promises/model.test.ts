@@ -1,10 +1,10 @@
 // Random histories against a model that knows only what was asked and when. MODEL_STEPS and MODEL_SEED make a long run.
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { hashSessionId } from "../../service/core/keyed-request.ts";
-import { PlanRequest, UploadRequest } from "../../service/core/schemas/requests.ts";
-import { readTicket } from "../../service/core/ticket.ts";
-import { cleanUpload } from "../../service/planning/listing/clean-upload.ts";
+import { PlanRequest, UploadRequest } from "../../core/api/requests.ts";
+import { cleanUpload } from "../../service/plan/listing/clean-upload.ts";
+import { hashSessionId } from "../../service/rules/keyed-request.ts";
+import { readTicket } from "../../service/rules/ticket.ts";
 import { connectTo } from "../support/redis.ts";
 import { MAX_AGE_MS, simulation } from "../support/simulation.ts";
 import { STORES } from "../support/world.ts";

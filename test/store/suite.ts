@@ -1,7 +1,7 @@
 // The one suite that every store is held to.
 import { expect, test } from "vitest";
-import { HISTORY } from "../../service/core/history.ts";
-import { hashSessionId } from "../../service/core/keyed-request.ts";
+import { hashSessionId } from "../../service/rules/keyed-request.ts";
+import { HISTORY } from "../../service/store/store.ts";
 import { TIERS } from "../../service/store/tallies.ts";
 import { until } from "../support/net.ts";
 

@@ -2,12 +2,12 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { randomUUID } from "node:crypto";
 import { setImmediate as tick } from "node:timers/promises";
-import { contentOf } from "../../service/core/content.ts";
-import { markLifeMs } from "../../service/core/marks.ts";
-import { BackgroundWork } from "../../service/planning/background-work.ts";
-import { preflighterOn } from "../../service/planning/listing/preflighter.ts";
-import { Planner } from "../../service/planning/planner.ts";
-import { Flights } from "../../service/planning/single-flight/flights.ts";
+import { contentOf } from "../../core/listing/content.ts";
+import { BackgroundWork } from "../../service/plan/background-work.ts";
+import { preflighterOn } from "../../service/plan/listing/preflighter.ts";
+import { Planner } from "../../service/plan/planner.ts";
+import { Flights } from "../../service/plan/single-flight/flights.ts";
+import { markLifeMs } from "../../service/rules/marks.ts";
 import { MemoryStore } from "../../service/store/memory/memory-store.ts";
 import { RedisStore } from "../../service/store/redis/redis-store.ts";
 import { gate } from "./net.ts";

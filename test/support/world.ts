@@ -1,10 +1,10 @@
 // Replicas of the service in this process, on one store, with a clock that the test can move.
 import { randomUUID } from "node:crypto";
 import { pino } from "pino";
+import { Dialer } from "../../core/mcp/dialer.ts";
 import { readConfig } from "../../service/config.ts";
 import { readUpload } from "../../service/http/read-upload.ts";
-import { preflighterOn } from "../../service/planning/listing/preflighter.ts";
-import { Dialer } from "../../service/preflight/dialer.ts";
+import { preflighterOn } from "../../service/plan/listing/preflighter.ts";
 import { startService } from "../../service/service.ts";
 import { MemoryStore } from "../../service/store/memory/memory-store.ts";
 import { RedisStore } from "../../service/store/redis/redis-store.ts";

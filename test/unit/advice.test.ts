@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { advise } from "../../service/core/advice.ts";
-import { addTo, quantileMs, timeField } from "../../service/core/counts.ts";
-import { traceparentOf } from "../../service/core/traceparent.ts";
+import { addTo, quantileMs, timeField } from "../../core/api/counts.ts";
+import { traceparentOf } from "../../core/api/traceparent.ts";
+import { advise } from "../../service/insight/advice.ts";
 import { seeded } from "../support/random.ts";
 
 /** One bucket for each of these counts, ten apart. */

@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { driftOf } from "../../client/turn/drift.ts";
 import { PolicyCheck, pinsOf } from "../../client/turn/policy-check.ts";
-import { editsBetween } from "../../service/core/edits.ts";
-import { policyOf } from "../../service/core/policy.ts";
+import { policyOf } from "../../core/listing/policy.ts";
+import { editsBetween } from "../../service/insight/edits.ts";
 
 const listingOf = (x) => ({
   tools: [{ name: "t", inputSchema: { type: "object", properties: { x }, $defs: { enum: x } } }],

@@ -7,7 +7,7 @@ import { ConfigError } from "../../client/config/config-error.ts";
 import { PLAIN } from "../../client/config/dialect.ts";
 import { readConfig } from "../../client/config/read-config.ts";
 import { targetOf } from "../../client/turn/reach/targets.ts";
-import { Server } from "../../service/core/schemas/requests.ts";
+import { Server } from "../../core/api/requests.ts";
 import { tempDir } from "../support/cleanup.ts";
 
 const CRM = "https://crm.example/mcp";

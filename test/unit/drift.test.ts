@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { driftOf } from "../../client/turn/drift.ts";
 import { PolicyCheck } from "../../client/turn/policy-check.ts";
-import { policyOf } from "../../service/core/policy.ts";
+import { policyOf } from "../../core/listing/policy.ts";
 import { tool } from "../support/mcp-servers.ts";
 
 const SEED = {

@@ -1,7 +1,7 @@
 // A pure table: nothing here is dialled.
 import { expect, test } from "vitest";
+import { allowListOf, bareHost, mayDial, mayResolve } from "../../core/mcp/egress-rules.ts";
 import { readConfig } from "../../service/config.ts";
-import { allowListOf, bareHost, mayDial, mayResolve } from "../../service/preflight/egress-rules.ts";
 
 /** As the dialer sees a URL's host: the URL parser has already undone any odd spelling. */
 const addressIn = (host) => bareHost(new URL(`http://${host}/`).hostname);

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { fingerprint } from "../../service/core/fingerprint.ts";
+import { fingerprint } from "../../core/listing/fingerprint.ts";
 import vectors from "../fixtures/fingerprints.json" with { type: "json" };
 
 const text = fc.string({ minLength: 1, unit: "grapheme" });

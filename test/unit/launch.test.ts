@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { PLAIN } from "../../client/config/dialect.ts";
 import { readConfig } from "../../client/config/read-config.ts";
 import { targetOf } from "../../client/turn/reach/targets.ts";
-import { afterCheck, needsCheck, unkeyedOf } from "../../service/core/unkeyed.ts";
+import { afterCheck, needsCheck, unkeyedOf } from "../../service/rules/unkeyed.ts";
 import { tempDir } from "../support/cleanup.ts";
 
 const TOKENS = ["ghp_16C7e42F292c6912E771", "ghp_0c838347Ae178B4a99Zx", "ghp_77aaB2c6912E771Qq0c8"];

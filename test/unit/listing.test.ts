@@ -1,12 +1,12 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { cleanListing } from "../../service/core/clean-listing.ts";
-import { contentOf } from "../../service/core/content.ts";
-import { ListingError } from "../../service/core/failure.ts";
-import { hintsOf } from "../../service/core/freshness.ts";
-import { isObject } from "../../service/core/json.ts";
-import { policyOf } from "../../service/core/policy.ts";
-import { Listing } from "../../service/core/schemas/replies.ts";
+import { ListingError } from "../../core/api/failure.ts";
+import { Listing } from "../../core/api/replies.ts";
+import { cleanListing } from "../../core/listing/clean-listing.ts";
+import { contentOf } from "../../core/listing/content.ts";
+import { hintsOf } from "../../core/listing/freshness.ts";
+import { policyOf } from "../../core/listing/policy.ts";
+import { isObject } from "../../core/text/json.ts";
 import { tool } from "../support/mcp-servers.ts";
 
 const digestOf = (listing) => contentOf(listing).digest;

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { parseExactly, rounded, stringifyExactly } from "../../service/core/long-numbers.ts";
-import { exactEvents } from "../../service/preflight/framing.ts";
+import { exactEvents } from "../../core/mcp/framing.ts";
+import { parseExactly, rounded, stringifyExactly } from "../../core/text/long-numbers.ts";
 
 test.each([
   '{"row":1234567890123456789}',

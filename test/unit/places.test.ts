@@ -3,8 +3,8 @@ import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { describeChange } from "../../client/cli/describe-change.ts";
-import { bytesOf, CHANGE_BYTES, editsBetween } from "../../service/core/edits.ts";
-import { shownChange, withChange } from "../../service/core/history.ts";
+import { bytesOf, CHANGE_BYTES, editsBetween } from "../../service/insight/edits.ts";
+import { shownChange, withChange } from "../../service/insight/history.ts";
 
 /** The tools of the protocol's reference server. */
 async function realTools() {

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { surroundingsOf } from "../../client/turn/opening.ts";
-import { isOffered, policyOf } from "../../service/core/policy.ts";
+import { isOffered, policyOf } from "../../core/listing/policy.ts";
 
 const URL = "https://crm.example/mcp";
 const entry = (more) => ({ mcpServers: { crm: { url: URL, ...more } } });

@@ -1,11 +1,11 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { backoffMs } from "../../service/core/backoff.ts";
-import { DROP_REASONS as ALL_DROP_REASONS } from "../../service/core/codes.ts";
-import { keyRequest } from "../../service/core/keyed-request.ts";
-import { decide } from "../../service/core/reuse.ts";
-import { PlanRequest } from "../../service/core/schemas/requests.ts";
-import { afterDrops, heldOf } from "../../service/core/session.ts";
+import { DROP_REASONS as ALL_DROP_REASONS } from "../../core/api/codes.ts";
+import { PlanRequest } from "../../core/api/requests.ts";
+import { backoffMs } from "../../core/time/backoff.ts";
+import { keyRequest } from "../../service/rules/keyed-request.ts";
+import { decide } from "../../service/rules/reuse.ts";
+import { afterDrops, heldOf } from "../../service/rules/session.ts";
 
 // A refusal is no row of the table: it follows from a listing.
 const DROP_REASONS = ALL_DROP_REASONS.filter((reason) => reason !== "refused");

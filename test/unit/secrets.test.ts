@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { echoesAny, kindOf, secretsIn, secretsOf } from "../../service/core/secrets.ts";
-import { afterCheck, afterReuse, hasSameNames, needsCheck, unkeyedOf } from "../../service/core/unkeyed.ts";
+import { echoesAny, kindOf, secretsIn, secretsOf } from "../../core/listing/secrets.ts";
+import { afterCheck, afterReuse, hasSameNames, needsCheck, unkeyedOf } from "../../service/rules/unkeyed.ts";
 
 const UUID = "0b7e6f0c-59a1-4f6e-9f0e-3c1d2b7a8e44";
 

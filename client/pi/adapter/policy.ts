@@ -1,5 +1,5 @@
-import type { JsonObject } from "../../../service/core/json.ts";
-import { policyOf } from "../../../service/core/policy.ts";
+import { policyOf } from "../../../core/listing/policy.ts";
+import type { JsonObject } from "../../../core/text/json.ts";
 import { fits, isPlainName, stringsIn } from "../../config/globs.ts";
 import type { ConfiguredServer } from "../../config/read-server.ts";
 

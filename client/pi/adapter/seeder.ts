@@ -1,6 +1,6 @@
-import { isObject, type JsonObject } from "../../../service/core/json.ts";
-import type { Listing } from "../../../service/core/schemas/replies.ts";
-import { MODERN_VERSION } from "../../../service/core/version.ts";
+import type { Listing } from "../../../core/api/replies.ts";
+import { MODERN_VERSION } from "../../../core/api/version.ts";
+import { isObject, type JsonObject } from "../../../core/text/json.ts";
 import { stringsIn } from "../../config/globs.ts";
 import { attempt, readPrivateJson } from "../../files/private-files.ts";
 import type { Seeder } from "../seeder.ts";

@@ -1,8 +1,8 @@
 import { existsSync, readdirSync, readFileSync, realpathSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
-import { sha256 } from "../../../service/core/hash.ts";
-import { isObject, type JsonObject } from "../../../service/core/json.ts";
+import { sha256 } from "../../../core/text/hash.ts";
+import { isObject, type JsonObject } from "../../../core/text/json.ts";
 import type { Dialect } from "../../config/dialect.ts";
 import type { Remote } from "../../config/read-server.ts";
 import { readJson } from "../find/find-adapter.ts";

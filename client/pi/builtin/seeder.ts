@@ -1,5 +1,5 @@
-import { isObject, type JsonObject } from "../../../service/core/json.ts";
-import { policyOf } from "../../../service/core/policy.ts";
+import { policyOf } from "../../../core/listing/policy.ts";
+import { isObject, type JsonObject } from "../../../core/text/json.ts";
 import { fits, isPlainName } from "../../config/globs.ts";
 import type { ConfiguredServer } from "../../config/read-server.ts";
 import { rootOf } from "../../turn/opening.ts";

@@ -2,7 +2,7 @@ import { subscribe } from "node:diagnostics_channel";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as pause } from "node:timers/promises";
-import { settleWithin } from "../../../service/timing/settle-within.ts";
+import { settleWithin } from "../../../core/time/settle-within.ts";
 import { isAtLeast, valuesOf } from "../../command-line.ts";
 import { isUnknownTool } from "../../turn/drift.ts";
 import {

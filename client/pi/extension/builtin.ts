@@ -1,4 +1,4 @@
-import type { JsonObject } from "../../../service/core/json.ts";
+import type { JsonObject } from "../../../core/text/json.ts";
 import { faultOf, holdsPrompt, renewingSessions, STARTUP_WAIT_MS } from "../builtin/internals.ts";
 import { filledIn, needsGuard, type Seed, type SeededServer, type TurnLink } from "../protocol.ts";
 import { BuiltinGuard } from "./guard-builtin.ts";

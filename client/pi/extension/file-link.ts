@@ -1,7 +1,7 @@
 import { appendFileSync, constants, realpathSync, statSync, writeSync } from "node:fs";
 import { setTimeout as pause } from "node:timers/promises";
-import { isObject } from "../../../service/core/json.ts";
-import { visible } from "../../../service/core/visible.ts";
+import { isObject } from "../../../core/text/json.ts";
+import { visible } from "../../../core/text/visible.ts";
 import { attempt, readPrivateJson } from "../../files/private-files.ts";
 import {
   fileOfChild,

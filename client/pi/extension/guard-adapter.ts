@@ -1,4 +1,4 @@
-import { visible } from "../../../service/core/visible.ts";
+import { visible } from "../../../core/text/visible.ts";
 import {
   APPROVAL_EVENT,
   type ApprovalRequest,

@@ -1,5 +1,5 @@
-import type { JsonObject } from "../../../service/core/json.ts";
-import { visible, visibleJson } from "../../../service/core/visible.ts";
+import type { JsonObject } from "../../../core/text/json.ts";
+import { visible, visibleJson } from "../../../core/text/visible.ts";
 import { namesInPi } from "../builtin/internals.ts";
 import type { TurnLink } from "../protocol.ts";
 import { Guard } from "./guard.ts";

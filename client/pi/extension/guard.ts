@@ -1,5 +1,5 @@
-import { isObject, type JsonObject } from "../../../service/core/json.ts";
-import { LIMITS } from "../../../service/core/limits.ts";
+import { LIMITS } from "../../../core/api/limits.ts";
+import { isObject, type JsonObject } from "../../../core/text/json.ts";
 import { PolicyCheck, pinsOf } from "../../turn/policy-check.ts";
 import { filledIn, type Rules, type SeededServer, secretsIn, type TurnLink } from "../protocol.ts";
 import type { Context, ExtensionApi, Message } from "./pi-types.ts";

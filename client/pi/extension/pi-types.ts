@@ -1,5 +1,5 @@
 import { EventEmitter } from "node:events";
-import type { JsonObject } from "../../../service/core/json.ts";
+import type { JsonObject } from "../../../core/text/json.ts";
 
 export interface Message {
   jsonrpc: "2.0";

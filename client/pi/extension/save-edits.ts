@@ -1,6 +1,6 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { resolve } from "node:path";
-import { canonicalJson, isObject, type JsonObject, mergedDeeply } from "../../../service/core/json.ts";
+import { canonicalJson, isObject, type JsonObject, mergedDeeply } from "../../../core/text/json.ts";
 import { readPrivateJson } from "../../files/private-files.ts";
 import type { Seed } from "../protocol.ts";
 import { say } from "./file-link.ts";

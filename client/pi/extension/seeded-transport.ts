@@ -1,7 +1,7 @@
 import { setTimeout as pause } from "node:timers/promises";
-import type { JsonObject } from "../../../service/core/json.ts";
-import type { Listing } from "../../../service/core/schemas/replies.ts";
-import { MODERN_VERSION } from "../../../service/core/version.ts";
+import type { Listing } from "../../../core/api/replies.ts";
+import { MODERN_VERSION } from "../../../core/api/version.ts";
+import type { JsonObject } from "../../../core/text/json.ts";
 import { answerFromSeed } from "../../turn/seeded-answers.ts";
 import { isTransient, RETRY_MS } from "../builtin/internals.ts";
 import { type Message, type Transport, TransportEvents } from "./pi-types.ts";

@@ -1,4 +1,4 @@
-import { settleWithin } from "../../../service/timing/settle-within.ts";
+import { settleWithin } from "../../../core/time/settle-within.ts";
 import { END_WAIT_MS } from "../../turn/deadline.ts";
 import type { SeededServer, TurnLink } from "../protocol.ts";
 import type { ExtensionApi } from "./pi-types.ts";

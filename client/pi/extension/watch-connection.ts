@@ -1,7 +1,7 @@
-import { hintsOf, type PagedList } from "../../../service/core/freshness.ts";
-import { isObject, type JsonObject } from "../../../service/core/json.ts";
-import type { RawListing } from "../../../service/core/schemas/requests.ts";
-import { MODERN_VERSION } from "../../../service/core/version.ts";
+import type { RawListing } from "../../../core/api/requests.ts";
+import { MODERN_VERSION } from "../../../core/api/version.ts";
+import { hintsOf, type PagedList } from "../../../core/listing/freshness.ts";
+import { isObject, type JsonObject } from "../../../core/text/json.ts";
 import { driftOf, isUnknownTool } from "../../turn/drift.ts";
 import { PolicyCheck } from "../../turn/policy-check.ts";
 import { isRefusal } from "../builtin/internals.ts";

@@ -1,7 +1,7 @@
 import { readFileSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, relative, resolve } from "node:path";
-import { isObject, type JsonObject } from "../../../service/core/json.ts";
+import { isObject, type JsonObject } from "../../../core/text/json.ts";
 import { fits, stringsIn } from "../../config/globs.ts";
 
 const NAME = "pi-mcp-adapter";

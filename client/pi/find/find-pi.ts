@@ -1,6 +1,6 @@
 import { existsSync, realpathSync } from "node:fs";
 import { basename, delimiter, dirname, join } from "node:path";
-import type { JsonObject } from "../../../service/core/json.ts";
+import type { JsonObject } from "../../../core/text/json.ts";
 import { readJson } from "./find-adapter.ts";
 
 /** Whether a command line starts Pi itself, and not something that may put it in a sandbox. */

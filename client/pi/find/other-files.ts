@@ -1,7 +1,7 @@
 import { readFileSync, statSync } from "node:fs";
 import { dirname, join, resolve, sep } from "node:path";
-import { isObject, type JsonObject } from "../../../service/core/json.ts";
-import { LIMITS } from "../../../service/core/limits.ts";
+import { LIMITS } from "../../../core/api/limits.ts";
+import { isObject, type JsonObject } from "../../../core/text/json.ts";
 import { ConfigError } from "../../config/config-error.ts";
 import { Fields } from "../../config/fields.ts";
 import { fits, stringsIn } from "../../config/globs.ts";

@@ -4,8 +4,8 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { promisify } from "node:util";
-import type { JsonObject } from "../../../service/core/json.ts";
-import { LIMITS } from "../../../service/core/limits.ts";
+import { LIMITS } from "../../../core/api/limits.ts";
+import type { JsonObject } from "../../../core/text/json.ts";
 import { type AdapterPlaces, packagesOf } from "./find-adapter.ts";
 
 // pi-mcp-adapter also takes servers from packages, plugins and other clients' files. We ask it which, and read none of those.

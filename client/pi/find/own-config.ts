@@ -1,4 +1,4 @@
-import type { JsonObject } from "../../../service/core/json.ts";
+import type { JsonObject } from "../../../core/text/json.ts";
 import { strictestOf } from "../../config/plan-fields.ts";
 import type { PiPlaces } from "./find-adapter.ts";
 import { adapterFiles, builtinFiles, type PiFile } from "./other-files.ts";

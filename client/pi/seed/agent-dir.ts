@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, rmSync, statSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { LIMITS } from "../../../service/core/limits.ts";
+import { LIMITS } from "../../../core/api/limits.ts";
 import { ageOf, mayBeHeld, tryLock } from "../../files/lock.ts";
 import { attempt, readPrivate, uniqueName } from "../../files/private-files.ts";
 import { processIds, readProcessFile } from "../../files/processes.ts";

@@ -1,9 +1,9 @@
-import { ERROR_CODES, SIGNS } from "../../../service/core/codes.ts";
-import { fingerprint } from "../../../service/core/fingerprint.ts";
-import { hintsOf } from "../../../service/core/freshness.ts";
-import { isObject, type JsonObject } from "../../../service/core/json.ts";
-import { policyOf } from "../../../service/core/policy.ts";
-import type { Plan } from "../../../service/core/schemas/replies.ts";
+import { ERROR_CODES, SIGNS } from "../../../core/api/codes.ts";
+import type { Plan } from "../../../core/api/replies.ts";
+import { fingerprint } from "../../../core/listing/fingerprint.ts";
+import { hintsOf } from "../../../core/listing/freshness.ts";
+import { policyOf } from "../../../core/listing/policy.ts";
+import { isObject, type JsonObject } from "../../../core/text/json.ts";
 import type { ConfiguredServer } from "../../config/read-server.ts";
 import { END_WAIT_MS } from "../../turn/deadline.ts";
 import type { Opening } from "../../turn/opening.ts";

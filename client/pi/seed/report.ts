@@ -1,4 +1,4 @@
-import type { Warning } from "../../../service/core/schemas/replies.ts";
+import type { Warning } from "../../../core/api/replies.ts";
 import type { ConfiguredServer } from "../../config/read-server.ts";
 import { type SwitchedOff, switchedOff, type Timing } from "../../turn/report.ts";
 import type { ServerState } from "../../turn/server-state.ts";

@@ -1,4 +1,4 @@
-import type { JsonObject } from "../../../service/core/json.ts";
+import type { JsonObject } from "../../../core/text/json.ts";
 import type { ConfiguredServer } from "../../config/read-server.ts";
 import { joined, literal, type Value } from "../../config/variables.ts";
 import { spelledForAdapter } from "../adapter/internals.ts";

@@ -1,9 +1,9 @@
-import { HEADER_NAME, HEADER_VALUE } from "../../../service/core/headers.ts";
-import { isObject } from "../../../service/core/json.ts";
-import { LIMITS } from "../../../service/core/limits.ts";
-import type { Server } from "../../../service/core/schemas/requests.ts";
-import { secretsOf } from "../../../service/core/secrets.ts";
-import { settleWithin } from "../../../service/timing/settle-within.ts";
+import { HEADER_NAME, HEADER_VALUE } from "../../../core/api/headers.ts";
+import { LIMITS } from "../../../core/api/limits.ts";
+import type { Server } from "../../../core/api/requests.ts";
+import { secretsOf } from "../../../core/listing/secrets.ts";
+import { isObject } from "../../../core/text/json.ts";
+import { settleWithin } from "../../../core/time/settle-within.ts";
 import type { ConfiguredServer, Remote } from "../../config/read-server.ts";
 import { isSignIn } from "../../config/restrictions.ts";
 import { literal, type Value } from "../../config/variables.ts";

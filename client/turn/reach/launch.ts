@@ -1,8 +1,8 @@
 import { resolve } from "node:path";
-import { sha256, shortHash } from "../../../service/core/hash.ts";
-import { canonicalJson } from "../../../service/core/json.ts";
-import { LIMITS } from "../../../service/core/limits.ts";
-import { isPlain, kindOf, REDACTED, type Secret, secretsIn } from "../../../service/core/secrets.ts";
+import { LIMITS } from "../../../core/api/limits.ts";
+import { isPlain, kindOf, REDACTED, type Secret, secretsIn } from "../../../core/listing/secrets.ts";
+import { sha256, shortHash } from "../../../core/text/hash.ts";
+import { canonicalJson } from "../../../core/text/json.ts";
 import type { ConfiguredServer, Local } from "../../config/read-server.ts";
 import type { Context } from "../../config/variables.ts";
 import { programOf } from "./program.ts";

@@ -1,7 +1,7 @@
-import { ListingError } from "../../../service/core/failure.ts";
-import { isObject, type JsonObject } from "../../../service/core/json.ts";
-import { parseExactly } from "../../../service/core/long-numbers.ts";
-import { ListingMeter } from "../../../service/preflight/listing-meter.ts";
+import { ListingError } from "../../../core/api/failure.ts";
+import { ListingMeter } from "../../../core/mcp/listing-meter.ts";
+import { isObject, type JsonObject } from "../../../core/text/json.ts";
+import { parseExactly } from "../../../core/text/long-numbers.ts";
 
 /** Half of the longest text that Node can hold. */
 export const MOST_MESSAGE_BYTES = 256 * 2 ** 20;

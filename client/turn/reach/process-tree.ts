@@ -1,6 +1,6 @@
 import { type ChildProcessByStdio, spawn, spawnSync } from "node:child_process";
 import type { Readable, Writable } from "node:stream";
-import { settleWithin } from "../../../service/timing/settle-within.ts";
+import { settleWithin } from "../../../core/time/settle-within.ts";
 import { attempt } from "../../files/private-files.ts";
 import { processIds, readProcessFile } from "../../files/processes.ts";
 

@@ -1,6 +1,6 @@
 import { closeSync, constants, openSync, readSync, type Stats, statSync } from "node:fs";
 import { delimiter, resolve } from "node:path";
-import { sha256 } from "../../../service/core/hash.ts";
+import { sha256 } from "../../../core/text/hash.ts";
 import { attempt } from "../../files/private-files.ts";
 
 const SCRIPT = /\.([cm]?[jt]sx?|py[cwz]?|rb|php|pl|lua|r|jl|(ba|z)?sh|ps1|exs?|go|java|kts|csx?|swift|jar|dll|wasm)$/i;

@@ -1,15 +1,15 @@
 import { setMaxListeners } from "node:events";
-import { LIST_NAMES } from "../../../service/core/codes.ts";
-import { failureOf, ListingError } from "../../../service/core/failure.ts";
-import type { PlanRequest } from "../../../service/core/schemas/requests.ts";
-import { withTraceparent } from "../../../service/core/traceparent.ts";
-import { type Connection, type Connector, connect, type Era } from "../../../service/preflight/connect.ts";
-import type { Dialer } from "../../../service/preflight/dialer.ts";
-import type { Introduction } from "../../../service/preflight/handshake.ts";
-import type { Endpoint } from "../../../service/preflight/http-link.ts";
-import { listServer, listSteadily } from "../../../service/preflight/list-server.ts";
-import type { Found } from "../../../service/preflight/lists.ts";
-import { withTimeLimit } from "../../../service/timing/time-limit.ts";
+import { LIST_NAMES } from "../../../core/api/codes.ts";
+import { failureOf, ListingError } from "../../../core/api/failure.ts";
+import type { PlanRequest } from "../../../core/api/requests.ts";
+import { withTraceparent } from "../../../core/api/traceparent.ts";
+import { type Connection, type Connector, connect, type Era } from "../../../core/mcp/connect.ts";
+import type { Dialer } from "../../../core/mcp/dialer.ts";
+import type { Introduction } from "../../../core/mcp/handshake.ts";
+import type { Endpoint } from "../../../core/mcp/http-link.ts";
+import { listServer, listSteadily } from "../../../core/mcp/list-server.ts";
+import type { Found } from "../../../core/mcp/lists.ts";
+import { withTimeLimit } from "../../../core/time/time-limit.ts";
 import type { Flow } from "../../files/valve.ts";
 import { enterGate } from "./start-gate.ts";
 import { stdioConnector } from "./stdio-connector.ts";
@@ -126,8 +126,8 @@ async function connectorFor(
 ): Promise<{ connector: Connector; dialer?: Dialer }> {
   if (launch) return { connector: stdioConnector(launch, { lasts: !ends, showsStderr, flow }) };
   // These load undici and the MCP SDK, which a command does not need.
-  const { Dialer } = await import("../../../service/preflight/dialer.ts");
-  const { httpConnector } = await import("../../../service/preflight/http-connector.ts");
+  const { Dialer } = await import("../../../core/mcp/dialer.ts");
+  const { httpConnector } = await import("../../../core/mcp/http-connector.ts");
   if (ends) setMaxListeners(0, ends);
   try {
     const dialer = new Dialer({ rules: undefined, env, signal: ends });

@@ -1,11 +1,11 @@
 import { readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as pause } from "node:timers/promises";
-import { backoffMs } from "../../../service/core/backoff.ts";
-import { ListingError } from "../../../service/core/failure.ts";
-import { shortHash } from "../../../service/core/hash.ts";
-import { isObject } from "../../../service/core/json.ts";
-import type { Failure } from "../../../service/core/schemas/replies.ts";
+import { ListingError } from "../../../core/api/failure.ts";
+import type { Failure } from "../../../core/api/replies.ts";
+import { shortHash } from "../../../core/text/hash.ts";
+import { isObject } from "../../../core/text/json.ts";
+import { backoffMs } from "../../../core/time/backoff.ts";
 import { ageOf, LOCK_POLL_MS, tryLock } from "../../files/lock.ts";
 import { attempt, readPrivate, readPrivateJson, writePrivate } from "../../files/private-files.ts";
 import type { Target } from "./targets.ts";

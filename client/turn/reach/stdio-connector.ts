@@ -1,10 +1,10 @@
 import type { JSONRPCMessage, Transport } from "@modelcontextprotocol/client";
-import { ListingError } from "../../../service/core/failure.ts";
-import { isObject } from "../../../service/core/json.ts";
-import { stringifyExactly } from "../../../service/core/long-numbers.ts";
-import { redactor } from "../../../service/core/secrets.ts";
-import { Channel } from "../../../service/preflight/channel.ts";
-import type { Connector } from "../../../service/preflight/connect.ts";
+import { ListingError } from "../../../core/api/failure.ts";
+import { redactor } from "../../../core/listing/secrets.ts";
+import { Channel } from "../../../core/mcp/channel.ts";
+import type { Connector } from "../../../core/mcp/connect.ts";
+import { isObject } from "../../../core/text/json.ts";
+import { stringifyExactly } from "../../../core/text/long-numbers.ts";
 import { writeStderr } from "../../files/stderr.ts";
 import type { Flow } from "../../files/valve.ts";
 import type { Launch } from "./launch.ts";

@@ -1,6 +1,6 @@
-import { TRACE_HEADERS } from "../../../service/core/headers.ts";
-import type { Server } from "../../../service/core/schemas/requests.ts";
-import { secretsOf } from "../../../service/core/secrets.ts";
+import { TRACE_HEADERS } from "../../../core/api/headers.ts";
+import type { Server } from "../../../core/api/requests.ts";
+import { secretsOf } from "../../../core/listing/secrets.ts";
 import type { ConfiguredServer } from "../../config/read-server.ts";
 import type { Context } from "../../config/variables.ts";
 import type { Surroundings } from "../opening.ts";

@@ -1,7 +1,7 @@
 import { timingSafeEqual } from "node:crypto";
-import { hashSessionId } from "../../core/keyed-request.ts";
-import type { Scope } from "../../core/schemas/requests.ts";
-import { hashScope, scopePairs } from "../../core/scope.ts";
+import type { Scope } from "../../../core/api/requests.ts";
+import { hashScope, scopePairs } from "../../../core/api/scope.ts";
+import { hashSessionId } from "../../rules/keyed-request.ts";
 import { Refusal } from "../problem.ts";
 import { digestOf, type Key } from "./keys.ts";
 import { type Grant, readToken } from "./tokens.ts";

@@ -1,7 +1,7 @@
 import { createReadStream } from "node:fs";
 import { buffer } from "node:stream/consumers";
-import { decodeText } from "../../core/decode-text.ts";
-import { LIMITS } from "../../core/limits.ts";
+import { LIMITS } from "../../../core/api/limits.ts";
+import { decodeText } from "../../../core/text/decode-text.ts";
 import { distinct, type Key, parseKeys } from "./keys.ts";
 
 const REREAD_MS = 1_000;

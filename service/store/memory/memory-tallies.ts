@@ -1,4 +1,4 @@
-import { addTo } from "../../core/counts.ts";
+import { addTo } from "../../../core/api/counts.ts";
 import { type Batch, countsOf, emptyTally, type Tallies, type Tally, TIERS, type Tier } from "../tallies.ts";
 
 export class MemoryTallies {

@@ -1,11 +1,11 @@
 import { randomUUID } from "node:crypto";
 import { LRUCache } from "lru-cache";
-import { HISTORY } from "../../core/history.ts";
-import { type Marks, msOf, type Stamp } from "../../core/marks.ts";
-import type { Session } from "../../core/session.ts";
+import { type Marks, msOf, type Stamp } from "../../rules/marks.ts";
+import type { Session } from "../../rules/session.ts";
 import {
   type Board,
   digestOf,
+  HISTORY,
   MOST_MARKS,
   type Noted,
   type Notice,

@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import type { Cluster, Redis } from "ioredis";
-import { settleWithin } from "../../timing/settle-within.ts";
+import { settleWithin } from "../../../core/time/settle-within.ts";
 import { StoreUnavailableError } from "../store.ts";
 import { createClient, errorOfSeed, primaryOf, type RedisSettings } from "./client.ts";
 import { Health, type HealthListener } from "./health.ts";

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as pause } from "node:timers/promises";
 import type { Redis } from "ioredis";
-import type { Stamp } from "../../core/marks.ts";
+import type { Stamp } from "../../rules/marks.ts";
 import { UnconfirmedError } from "../store.ts";
 import type { RedisSettings } from "./client.ts";
 import type { Connection } from "./connection.ts";

@@ -1,5 +1,5 @@
-import { shortHash } from "../../core/hash.ts";
-import { msOf, type Stamp } from "../../core/marks.ts";
+import { shortHash } from "../../../core/text/hash.ts";
+import { msOf, type Stamp } from "../../rules/marks.ts";
 import { type Batch, emptyTally, MOST_NAMES, OTHERS, type Tallies, type Tally, TIERS, type Tier } from "../tallies.ts";
 import type { Connection } from "./connection.ts";
 import type { Shard } from "./keys.ts";

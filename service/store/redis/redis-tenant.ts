@@ -1,9 +1,9 @@
 import type { LRUCache } from "lru-cache";
-import { HISTORY } from "../../core/history.ts";
-import type { Marks, Stamp } from "../../core/marks.ts";
-import type { Session } from "../../core/session.ts";
+import type { Marks, Stamp } from "../../rules/marks.ts";
+import type { Session } from "../../rules/session.ts";
 import {
   type Board,
+  HISTORY,
   MOST_MARKS,
   type Noted,
   type Notice,

@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
-import type { DropReason, ErrorCode, KeyPart, Reason } from "../../core/codes.ts";
-import type { HeldListing, PendingListing, Session } from "../../core/session.ts";
+import type { DropReason, ErrorCode, KeyPart, Reason } from "../../../core/api/codes.ts";
+import type { HeldListing, PendingListing, Session } from "../../rules/session.ts";
 
 // The stored format. Rows without field names keep a session small; new fields go at the end of a row.
 type HeldRow = [

@@ -1,0 +1,56 @@
+import { settleWithin } from "../../core/time/settle-within.ts";
+import { type Decision, optimisticUse } from "../rules/reuse.ts";
+import { heldOf, isOf, suits } from "../rules/session.ts";
+import type { PlanContext } from "./context.ts";
+import { commitListing, type Fence } from "./session/commit.ts";
+import { takeShared } from "./session/content.ts";
+import type { OpenedSession } from "./session/open.ts";
+import { BoardSnapshot, boardKeysOf } from "./single-flight/board.ts";
+
+/** The first line of a stream waits for this step, so the step does not wait long to be admitted. */
+const ADMISSION_MS = 250;
+
+type Lacking = Extract<Decision, { action: "list" }>;
+
+/** For each optimistic server that the session lacks, takes the last listing that its scope knows, expired or not. */
+export async function adoptKnown(context: PlanContext, opened: OpenedSession): Promise<OpenedSession> {
+  const { fence } = opened;
+  if (!fence || !opened.decisions.some(mayAdopt)) return opened;
+  const admitted = Promise.resolve(context.admit(opened.decisions));
+  if (!(await settleWithin(admitted, Math.min(ADMISSION_MS, context.leftMs)))) return opened;
+  const content = new Map(opened.content);
+  const decide = async (decision: Decision): Promise<Decision> => {
+    const adopted = mayAdopt(decision) ? await adopt(context, fence, decision) : undefined;
+    if (adopted) content.set(adopted.decision.held, adopted.bytes);
+    return adopted?.decision ?? decision;
+  };
+  return { ...opened, decisions: await Promise.all(opened.decisions.map(decide)), content };
+}
+
+function mayAdopt(decision: Decision): decision is Lacking {
+  const { optimistic, refresh, share } = decision.keyed.server;
+  return decision.action === "list" && optimistic && !refresh && share !== "never";
+}
+
+async function adopt(
+  context: PlanContext,
+  fence: Fence,
+  { keyed, previous, reason }: Lacking,
+): Promise<{ decision: Extract<Decision, { held: unknown }>; bytes: Buffer } | undefined> {
+  const { request, tenant } = context;
+  const board = await context.tryStoreBriefly((store) => BoardSnapshot.read(store, keyed, boardKeysOf(request, keyed)));
+  const [latest] = board?.sharedListings({ withUploads: true }) ?? [];
+  if (!board || !latest || !suits(latest.listed, keyed)) return undefined;
+  const { listed, source, uploader } = latest;
+  // The session may have lost this very listing because the server refused it.
+  if (previous && isOf(previous, keyed) && listed.begunAt <= (previous.droppedAt ?? previous.begunAt)) return undefined;
+  const use = optimisticUse(listed, keyed, board.now, tenant.maxAgeMs);
+  if (use === "too_old") return undefined;
+
+  const bytes = await takeShared(context, listed, uploader);
+  if (!bytes) return undefined;
+  const held = heldOf(listed, keyed, request, { checkedAt: fence.checkedAt, reason, wasReady: true });
+  await context.tryStoreBriefly(() => commitListing(context, fence, held));
+  if (use === "fresh") return { decision: { keyed, action: "reuse", held, source }, bytes };
+  return { decision: { keyed, action: "revalidate", held, reason: use, serve: "at_once" }, bytes };
+}

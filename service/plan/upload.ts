@@ -1,0 +1,160 @@
+import type { Reason } from "../../core/api/codes.ts";
+import { fingerprint } from "../../core/listing/fingerprint.ts";
+import { hintsOf } from "../../core/listing/freshness.ts";
+import type { KeyedServer } from "../rules/keyed-request.ts";
+import { isVoid, msOf } from "../rules/marks.ts";
+import { reasonWithNothingHeld } from "../rules/reuse.ts";
+import {
+  type HeldListing,
+  heldOf,
+  isLive,
+  isOf,
+  type ListingInfo,
+  type Session,
+  storedHints,
+} from "../rules/session.ts";
+import { sharedUploadKey, speaksFor } from "../rules/sharing.ts";
+import type { Ticket } from "../rules/ticket.ts";
+import type { SessionRead } from "../store/store.ts";
+import type { PlanContext } from "./context.ts";
+import { confirmUpload, noteListing } from "./history.ts";
+import type { CleanUpload } from "./listing/clean-upload.ts";
+import type { Cleaned } from "./listing/preflighter.ts";
+import { type Answer, type Reply, ReplyBuilder, served } from "./reply.ts";
+import { commitListing } from "./session/commit.ts";
+import { changesSince, loadContent, storeContent } from "./session/content.ts";
+import type { SharedListing } from "./single-flight/board.ts";
+import { sharedForMs } from "./single-flight/record.ts";
+
+type Uploads = CleanUpload["listings"];
+
+interface Accepted extends Cleaned {
+  keyed: KeyedServer;
+  listed: ListingInfo;
+  reason: Reason;
+  wasReady: boolean;
+}
+
+/** Takes in what a runner listed. The listings are kept only if the ticket's plan still stands, and are as old as it. */
+export async function upload(context: PlanContext, ticket: Ticket, uploads: Uploads): Promise<Reply | "stale_ticket"> {
+  const { request } = context;
+  const sent = request.servers.flatMap((keyed) => {
+    const given = uploads.find(({ name }) => name === keyed.server.name);
+    return given ? { keyed, given } : [];
+  });
+  const keeps = ticket.signed && request.scopeHash !== null;
+  const read = keeps
+    ? await context.tryStore((store) => store.readSession(request.sessionHash, request.marks, true))
+    : undefined;
+  if (read && !isCurrent(ticket, read, request.scopeHash, sent)) return "stale_ticket";
+
+  const reasons = new Map(ticket.reasons);
+  const tookMs = read ? Math.max(0, msOf(read.now) - msOf(ticket.issuedAt)) : 0;
+  const checked = sent.map(({ keyed, given }): Accepted | Answer => {
+    const { name } = given;
+    const reason = (read && reasons.get(name)) ?? reasonWithNothingHeld(keyed, request, read !== undefined);
+    if ("failure" in given) return { planned: { name, status: "unavailable", reason, error: given.failure } };
+    const { digest, bytes, warnings } = given;
+    const hints = {
+      ...hintsOf({ items: [], pages: [given] }, []),
+      usedRoots: given.usedRoots || undefined,
+      credentialEchoed: given.credentialEchoed || undefined,
+    };
+    // Under a key, what the runner lists in the service's place is stored as the service's would be: once for all.
+    const confined = request.confined || keyed.server.listBy === "runner";
+    const listed = {
+      digest,
+      begunAt: ticket.issuedAt,
+      tookMs,
+      confined,
+      uploaded: needsRunner(keyed, read?.session) || undefined,
+    };
+    const wasReady = ticket.unawaited.includes(name);
+    return { digest, bytes, warnings, keyed, reason, wasReady, listed: { ...listed, ...storedHints(hints, keyed) } };
+  });
+
+  const results = await Promise.all(
+    checked.map((item) => ("listed" in item ? keep(context, item, read?.session) : item)),
+  );
+  const answers = results.filter((result) => result !== "fenced");
+  if (answers.length < results.length) return "stale_ticket";
+  const builder = new ReplyBuilder(context);
+  const part = builder.add(answers);
+  builder.end("upload");
+  return { fingerprint: fingerprint(request.body), ...part };
+}
+
+/** Whether the service cannot list the server, as opposed to having left it to the runner this time. */
+function needsRunner({ server: { name, listBy } }: KeyedServer, session: Session | undefined): boolean {
+  const hasFailed = session?.failures.some((each) => each.name === name && each.code !== "overloaded");
+  const didBefore = session?.listings.some((held) => held.name === name && isLive(held) && held.uploaded);
+  return listBy === "runner" || hasFailed === true || didBefore === true;
+}
+
+function isCurrent(
+  ticket: Ticket,
+  { session, marks }: SessionRead,
+  scopeHash: string | null,
+  sent: { keyed: KeyedServer }[],
+): boolean {
+  if (session?.scopeHash !== scopeHash || !ticket.isFor(session.generation)) return false;
+  return !sent.some(({ keyed }) => isVoid(ticket.issuedAt, keyed.marks, marks));
+}
+
+/** Stores, commits and shares one listing. With no session there is nothing to keep it in, and it is only answered. */
+async function keep(context: PlanContext, item: Accepted, session: Session | undefined): Promise<Answer | "fenced"> {
+  if (!session) return answerWith(context, item, item.listed, item.bytes, undefined);
+  const { keyed, listed, reason, wasReady } = item;
+  const { name } = keyed.server;
+  const previous = session.listings.find((other) => other.name === name);
+  const isStale = previous && (reason === "server_ttl" || reason === "expired");
+
+  const bytes = listed.credentialEchoed ? item.bytes : await storeContent(context, listed, item.bytes);
+  const held = heldOf(listed, keyed, context.request, { checkedAt: listed.begunAt, reason, wasReady });
+  const fence = { generation: session.generation, checkedAt: listed.begunAt };
+  const committed = await commitListing(
+    context,
+    fence,
+    held,
+    isStale ? { held: previous, drop: { name, reason } } : undefined,
+  );
+  if (committed.status === "fenced") return "fenced";
+  context.reportDrops(committed.drops, "in_background");
+  if (listed.credentialEchoed) return answerWith(context, item, listed, bytes, undefined);
+  if (previous && previous.begunAt < listed.begunAt) context.noteRelisted(name, previous.digest === listed.digest);
+  if (context.request.confined) confirmUpload(context, keyed, { listed, bytes }, previous);
+  else noteListing(context, keyed, { listed, bytes }, previous);
+  await share(context, item);
+
+  // The session holds another listing if that one was begun later, and the answer is then that one.
+  const isLater = (other: HeldListing): boolean => other !== held && isLive(other) && isOf(other, keyed);
+  const later = committed.status === "written" ? committed.session.listings.find(isLater) : undefined;
+  const found = later && (await loadContent(context, later));
+  return later && found
+    ? answerWith(context, item, later, found, previous)
+    : answerWith(context, item, listed, bytes, previous);
+}
+
+/** Only a caller with a key, or with a token that shares, may speak for its scope's other sessions. */
+async function share(context: PlanContext, { keyed, listed }: Accepted): Promise<void> {
+  const { request, tenant } = context;
+  const key = sharedUploadKey(request, keyed);
+  if (key === undefined || !speaksFor(request, "scope")) return;
+  const body: SharedListing = { listed, marks: request.scopeMarks, uploader: request.sessionHash };
+  const ttlMs = sharedForMs(true, tenant.maxAgeMs);
+  await context.tryStore((store) => store.post([{ key, rank: listed.begunAt, body, ttlMs }]));
+}
+
+async function answerWith(
+  context: PlanContext,
+  { keyed, reason, warnings }: Accepted,
+  listed: ListingInfo,
+  bytes: Buffer,
+  previous: HeldListing | undefined,
+): Promise<Answer> {
+  const { name, minTtlMs } = keyed.server;
+  const earlier = previous?.begunAt === listed.begunAt ? undefined : previous;
+  const changes = await changesSince(context, earlier, listed.digest, bytes);
+  const times = served(listed, minTtlMs, context.tenant.maxAgeMs);
+  return { planned: { name, status: "listed", reason, ...times, changes }, bytes, warnings };
+}
