@@ -708,8 +708,8 @@ components:
           schema:
             $ref: "#/components/schemas/Problem"
     Problem503:
-      description: The store cannot be reached, an invalidation is `not_replicated` and so could be lost in a failover, or for
-        an upload the service is `overloaded`. The call may or may not have taken effect; it is safe to repeat.
+      description: The store cannot be reached, or for an upload the service is `overloaded`. The call may or may not have
+        taken effect; it is safe to repeat.
       content:
         application/problem+json:
           schema:

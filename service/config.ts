@@ -105,14 +105,13 @@ function readRedis(settings: Settings): RedisSettings | undefined {
   const prefix = settings.text("TOOL_STORE_REDIS_PREFIX") ?? "mts";
   const [first, ...others] =
     settings.parsed("REDIS_URL", (text) => text.split(/\s*,\s*(?=\w+:\/\/)/).map(redisUrl)) ?? [];
-  const failoverMs = settings.whole("TOOL_STORE_REDIS_FAILOVER_MS", 60_000, 0, 3_600_000);
   if (!/^[\w.:-]{1,64}$/.test(prefix))
     throw new SettingError("TOOL_STORE_REDIS_PREFIX", "must be 1 to 64 letters, digits or . : - _");
   if (!first && mode !== "standalone") throw new SettingError("TOOL_STORE_REDIS_MODE", "needs REDIS_URL");
   if (others.length > 0 && mode === "standalone")
     throw new SettingError("REDIS_URL", "has several URLs, so set TOOL_STORE_REDIS_MODE");
   if (mode === "sentinel" && !master) throw new SettingError("TOOL_STORE_REDIS_MASTER", "is needed in sentinel mode");
-  return first && { urls: [first, ...others], mode, master, prefix, failoverMs };
+  return first && { urls: [first, ...others], mode, master, prefix };
 }
 
 function redisUrl(text: string): URL {

@@ -17,7 +17,7 @@ const PROBLEMS: Record<number, string> = {
   413: "The body is too large.",
   415: "The body is not `application/json`.",
   429: "A session token has made too many requests. `Retry-After` says how long to wait.",
-  503: "The store cannot be reached, an invalidation is `not_replicated` and so could be lost in a failover, or for an upload the service is `overloaded`. The call may or may not have taken effect; it is safe to repeat.",
+  503: "The store cannot be reached, or for an upload the service is `overloaded`. The call may or may not have taken effect; it is safe to repeat.",
 };
 
 const ref = (name: string): object => ({ $ref: `#/components/schemas/${name}` });

@@ -9,7 +9,7 @@ import { ListingError } from "../../core/api/failure.ts";
 import { REQUEST_ID, traceparentOf } from "../../core/api/traceparent.ts";
 import { isLoopback } from "../../core/mcp/egress-rules.ts";
 import type { Listener, TraceRequest } from "../plan/events.ts";
-import { StoreUnavailableError, UnconfirmedError } from "../store/store.ts";
+import { StoreUnavailableError } from "../store/store.ts";
 import { authenticate, LATE_REPORT_MS } from "./auth/access.ts";
 import type { Key } from "./auth/keys.ts";
 import { TokenRate } from "./auth/token-rate.ts";
@@ -133,8 +133,6 @@ function refuseOtherMethods(app: Hono<Env>): void {
 function refusalFor(error: unknown): Refusal {
   if (error instanceof Refusal) return error;
   if (error instanceof ListingError) return new Refusal(503, error.failure.code, error.message);
-  if (error instanceof UnconfirmedError)
-    return new Refusal(503, "not_replicated", `${error.message}, so a failover could undo it. Try again.`);
   if (error instanceof StoreUnavailableError)
     return new Refusal(503, "store_unavailable", "The store cannot be reached. Try again.");
   return new Refusal(500, "internal_error", "The service failed. Its log has the request id.");

@@ -7,9 +7,6 @@ export class StoreUnavailableError extends Error {
   override name = "StoreUnavailableError";
 }
 
-/** An invalidation that is in force, but that a failover could undo. */
-export class UnconfirmedError extends StoreUnavailableError {}
-
 export interface StoreLimits {
   /** Per tenant. */
   maxSessions: number;

@@ -87,7 +87,7 @@ export function logListener(log: Logger): Listener {
       }
       case "refusal":
         // An outage is logged once, as such.
-        return log[event.code === "not_replicated" ? "warn" : event.status === 503 ? "debug" : "info"](
+        return log[event.status === 503 ? "debug" : "info"](
           { requestId: event.requestId, status: event.status, code: event.code },
           "refusal",
         );

@@ -209,14 +209,13 @@ async function play(redis, server, steps, seen) {
     },
     async failOver() {
       if (!standby) return;
-      // A primary that counts its replica acknowledges no invalidation that the replica lacks.
-      const isCounted = invalidations.every(({ step }) => step < standby.step);
-      await sim.promote(standby.copy, isCounted);
-      if (!isCounted) await sim.pass(SETTLE_MS);
+      const hasAll = invalidations.every(({ step }) => step < standby.step);
+      await sim.promote(standby.copy);
+      await sim.pass(SETTLE_MS);
       // A change of scope that the replica never saw is undone, and older tickets are of the session's scope again.
       for (const [id, scope] of standby.scopes) Object.assign(sessions.get(id), scope);
       [standby, lostAt] = [undefined, now];
-      seen[isCounted ? "failedOver" : "failedOverBehind"]++;
+      seen[hasAll ? "failedOver" : "failedOverBehind"]++;
     },
   };
 

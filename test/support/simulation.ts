@@ -47,7 +47,7 @@ BackgroundWork.prototype.track = function (...args) {
 /** `take(plan)` is a server being listed: it gives the listing's id and hints. `sessions` are hashes. */
 export async function simulation(redis, take, sessions) {
   const prefix = `m${randomUUID().slice(0, 8)}`;
-  const settings = { urls: [new URL(process.env.TEST_REDIS_URL)], mode: "standalone", prefix, failoverMs: 60_000 };
+  const settings = { urls: [new URL(process.env.TEST_REDIS_URL)], mode: "standalone", prefix };
   const clock = { now: Date.now() + 86_400_000 };
   const memory = new MemoryStore(LIMITS, () => clock.now);
   const stores = redis
@@ -124,11 +124,8 @@ export async function simulation(redis, take, sessions) {
       const keys = await redis.keys(`${prefix}:v1:{t:0}:*`);
       return Promise.all(keys.map(async (key) => [key, await redis.dumpBuffer(key), await redis.pttl(key)]));
     },
-    /**
-     * Puts a copy in the primary's place, so that all later writes are lost. `isCounted`: the primary had waited for
-     * that replica before each acknowledgement. In memory only the sessions go back.
-     */
-    async promote(copy, isCounted) {
+    /** Puts a copy in the primary's place, so that all later writes are lost. In memory only the sessions go back. */
+    async promote(copy) {
       if (!redis) {
         const tenant = memory.tenant("t");
         for (const [name, session] of copy)
@@ -141,11 +138,10 @@ export async function simulation(redis, take, sessions) {
       for (const [key, value, ttl] of copy)
         if (value && (ttl < 0 || ttl > 5000)) step.restore(key, Math.max(0, ttl), value);
       step.zadd(marks, "GT", clock.now * 1000 + 500, "#clock").zadd(marks, "XX", 8e15, "#own");
-      if (isCounted) step.zadd(marks, 8e15 + 1, "#replicas", 8e15 + clock.now + 60_000, "#until");
       await step.exec();
       await stores[0].tenant("t").readBoard([], []);
       // Invalidations would sleep until the former primary is surely out of use. Here it is so at once.
-      await redis.zrem(marks, "#settled", "#replicas");
+      await redis.zrem(marks, "#settled");
     },
     async close() {
       for (const plan of running) Object.assign(plan, { slow: false }).gate?.open();

@@ -14,8 +14,6 @@ export interface RedisSettings {
   mode: "standalone" | "cluster" | "sentinel";
   master: string | undefined;
   prefix: string;
-  /** The longest that a failover takes. A replica of Redis that is gone counts for this long. */
-  failoverMs: number;
 }
 
 const RETRY_MS = 200;

@@ -24,6 +24,7 @@ export class Connection {
   readonly #watchdog: Watchdog;
   /** Commands that timed out and are still unanswered, by route. More on that route would only queue behind them. */
   readonly #stuck = new Map<string, number>();
+  readonly #connectedAt = new WeakMap<object, number>();
   #lastConnectError = "not connected";
 
   constructor(
@@ -37,7 +38,7 @@ export class Connection {
     const note = (error: Error): void => {
       if (!KNOCK_ON.test(error.message)) this.#lastConnectError = causeOf(error);
     };
-    client.on("node error", note);
+    client.on("node error", note).on("ready", () => this.#ageMs(""));
     client.on("error", (error: Error & { command?: { name: string } }) => {
       note(error);
       // ioredis would go on in database 0, which may be another deployment's.
@@ -57,7 +58,8 @@ export class Connection {
   }
 
   run<T>(script: keyof Scripted, keys: [string, ...string[]], args: Argument[]): Promise<T> {
-    return this.send(keys[0], () => this.#client[script](keys.length, ...keys, ...args) as Promise<T>);
+    const run = (): Promise<unknown> => this.#client[script](keys.length, ...keys, ...args, this.#ageMs(keys[0]));
+    return this.send(keys[0], run) as Promise<T>;
   }
 
   send<T>(key: string, command: (client: Redis | Cluster) => Promise<T>): Promise<T> {
@@ -121,6 +123,14 @@ export class Connection {
     else if (socket.writableLength > BATCH_BYTES) socket.uncork();
     else return;
     socket.cork();
+  }
+
+  /** Of the connection that serves a key. lua/failover.lua goes by it where Redis refuses `INFO`. */
+  #ageMs(key: string): number {
+    const [node, now] = [this.primaryOf(key), performance.now()];
+    if (node?.status !== "ready") return 0;
+    if (!this.#connectedAt.has(node.stream)) this.#connectedAt.set(node.stream, now);
+    return Math.floor(now - (this.#connectedAt.get(node.stream) ?? now));
   }
 
   #countStuck(route: string, change: number): void {

@@ -40,7 +40,6 @@ export class RedisStore implements Store {
       const keys = new Keys(this.settings.prefix, name, this.settings.mode === "cluster");
       tenant = new RedisTenant(this.connection, this.#guard, keys, this.limits, this.#hot);
       this.#tenants.set(name, tenant);
-      this.#guard.watch(keys.shards.map(({ marks }) => marks));
     }
     return tenant;
   }
@@ -58,7 +57,7 @@ export class RedisStore implements Store {
 
   async #keepUp(): Promise<void> {
     const probed = this.connection.health.isProven ? Promise.resolve() : this.#probe();
-    await Promise.allSettled([probed.then(() => this.#guard.keepUp()), this.#reportUses()]);
+    await Promise.allSettled([probed.then(() => this.#guard.renew()), this.#reportUses()]);
   }
 
   /**

@@ -69,7 +69,7 @@ export class RedisTenant implements TenantStore {
     const { home, shards } = this.keys;
     const args = [this.#shardTtlMs, name, this.limits.markLifeMs, MOST_MARKS];
     const markIn = ({ marks }: Shard): Promise<void> =>
-      this.guard.mark(marks, name, () => this.connection.run("mark", [marks], args));
+      this.guard.mark(() => this.connection.run("mark", [marks], args));
     // The board's shard first. Otherwise a plan could read its session just after that shard's mark, find an old
     // shared listing not yet marked, and hold it as checked.
     await markIn(home);

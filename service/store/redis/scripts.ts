@@ -10,7 +10,6 @@ export const SCRIPTS = {
   readSession: lua(...MARKS, "read-session"),
   swapSession: lua(...MARKS, "swap-session"),
   mark: lua(...MARKS, "mark"),
-  countReplicas: lua(...MARKS, "count-replicas"),
   readBoard: lua(...MARKS, "read-board"),
   post: lua(...MARKS, "post"),
   indexContent: lua(...MARKS, "content-index", "index-content"),

@@ -19,35 +19,45 @@ const planAll = (replica, { url }) => Promise.all(SESSIONS.map((id) => replica.o
 const distinct = (plans, field) => [...new Set(plans.flatMap((plan) => plan[field]))];
 const hasStore = (plans) => !distinct(plans, "reason").includes("store_unavailable");
 
-/** Resolves when a Redis replica has heard, for each shard that it holds, that marks wait for it. */
-async function untilCounted({ admin }) {
-  await admin.call("READONLY").catch(() => {});
-  await until(async () => {
+/** Resolves when a Redis replica has all that its primary has. */
+const untilCopied = (primary) =>
+  until(
+    async () => (await primary.admin.multi().publish("test", "").exec()) && (await primary.admin.wait(1, 100)) === 1,
+  );
+const untilWarm = (replica, server) =>
+  until(async () => distinct(await planAll(replica, server), "status").join() === "reused");
+
+const untilTakenOver = ({ admin }, replica, { url }) =>
+  until(async () => {
+    await Promise.all(SESSIONS.map((id) => replica.one(`other-${id}`, { url })));
     const shards = await admin.keys("*:marks");
-    const counts = await Promise.all(shards.map((key) => admin.zmscore(key, "#replicas", "#own")));
-    return shards.length > 0 && counts.every((scores) => scores.map((score) => score - 8e15).join() === "1,0");
+    return (await Promise.all(shards.map((marks) => admin.zscore(marks, "#settled")))).some(Boolean);
   });
-}
 
 /** Two replicas of the service, each with an address of its own for Redis, and warm sessions. */
-async function behindAddresses(program, { refuses = [], env } = {}) {
+async function behindAddresses(program, { refuses = [] } = {}) {
   const [old, next] = await replicated(program);
   for (const { admin } of [old, next]) await admin.acl("SETUSER", "store", "on", ">p", "~*", "+@all", ...refuses);
   const addresses = [await relay(old.url), await relay(old.url)];
-  const on = ({ url }) => replicaOn({ REDIS_URL: url.replace("//", "//store:p@"), ...env });
+  const on = ({ url }) => replicaOn({ REDIS_URL: url.replace("//", "//store:p@") });
   const [a, b, server] = [await on(addresses[0]), await on(addresses[1]), await mcpServer()];
   await planAll(a, server);
   await planAll(b, server);
-  if (refuses.includes("-wait")) await until(async () => (await next.admin.keys("*:s:*")).length === SESSIONS.length);
-  else await untilCounted(next);
+  await untilWarm(b, server);
+  await untilCopied(old);
+  // Each replica of the service has counted the Redis replica by its next check.
+  await old.admin.config("RESETSTAT");
+  if (!refuses.includes("-wait"))
+    await until(async () => /cmdstat_wait:calls=(\d+)/.exec(await old.admin.info("commandstats"))?.[1] >= 8);
   return { old, next, a, b, server, addresses };
 }
 
 describe.each(["redis7", "redis8", "valkey"])("behind an address that moves, on %s", (name) => {
-  test("a replaced primary acknowledges nothing and is soon not read, and the sessions stay warm", async () => {
+  test("what a replaced primary acknowledged holds, and it is soon not read", async () => {
     const { next, a, b, server, addresses } = await behindAddresses(PROGRAMS[name](), { refuses: ["-info"] });
     await next.admin.replicaof("NO", "ONE");
-    await expect(a.invalidate({ session: "s0" })).rejects.toMatchObject({ status: 503, code: "not_replicated" });
+    server.tools = ["between"];
+    await a.invalidate({ session: "s0" });
 
     // The old primary lives on, and only `a` is cut off from it.
     for (const address of addresses) address.moveTo(next.url);
@@ -56,13 +66,18 @@ describe.each(["redis7", "redis8", "valkey"])("behind an address that moves, on 
     server.tools = ["new"];
     await until(() => a.invalidate({ session: "s1" }).then(() => true));
     expect((await b.one("s1", { url: server.url })).tools).toEqual(["new"]);
-    expect(await b.one("s2", { url: server.url })).toMatchObject({ status: "reused", tools: ["alpha", "beta"] });
+    expect(await b.one("s0", { url: server.url })).toMatchObject({ reason: "invalidated", tools: ["new"] });
+    await untilWarm(b, server);
   });
 });
 
 describe.each(["redis7", "redis8", "valkey"])("after a crash of %s", (name) => {
-  test.each(["primary", "replica"])("the snapshot that it saved as a %s undoes no invalidation", async (role) => {
-    const { old, next, a, server, addresses } = await behindAddresses(PROGRAMS[name]());
+  test.each([
+    ["primary", []],
+    ["replica", []],
+    ["primary", ["-info"]],
+  ])("the snapshot that it saved as a %s undoes no invalidation, with the ACL %j", async (role, refuses) => {
+    const { old, next, a, server, addresses } = await behindAddresses(PROGRAMS[name](), { refuses });
     const node = role === "primary" ? old : next;
     await node.admin.save();
     const [savedIn] = await node.admin.time();
@@ -79,7 +94,7 @@ describe.each(["redis7", "redis8", "valkey"])("after a crash of %s", (name) => {
       address.heal();
     }
     // A restart forgets the service's user.
-    await until(() => node.admin.acl("SETUSER", "store", "on", ">p", "~*", "+@all"));
+    await until(() => node.admin.acl("SETUSER", "store", "on", ">p", "~*", "+@all", ...refuses));
     const plans = await until(async () => {
       const made = await planAll(a, server);
       return hasStore(made) && made;
@@ -97,8 +112,6 @@ test("a former primary that comes back empty, while its address still leads to i
   await old.start();
   await until(() => old.admin.acl("SETUSER", "store", "on", ">p", "~*", "+@all"));
   await until(async () => (await b.one("s0", { url: server.url })).status === "reused");
-  // By now `b` has counted no replica there.
-  await until(async () => (await old.admin.zscore("mts:v1:{default:0}:marks", "#replicas")) !== null);
 
   for (const address of addresses) address.moveTo(next.url);
   addresses[0].heal();
@@ -115,7 +128,7 @@ test("a replica of the service that was frozen through a failover does not read 
   sleeper.child.kill("SIGSTOP");
   await next.admin.replicaof("NO", "ONE");
   for (const each of [address, ...addresses]) each.moveTo(next.url);
-  await until(async () => (await next.admin.zscore("mts:v1:{default:0}:marks", "#settled")) !== null);
+  await untilTakenOver(next, a, server);
   server.tools = ["new"];
   await until(() => a.invalidate({ session: "s1" }).then(() => true));
   const plan = api(sleeper.url).one("s1", { url: server.url });
@@ -129,42 +142,46 @@ test("where WAIT is refused, an invalidation that the new primary missed still h
   server.tools = ["new"];
   await a.invalidate({ session: "s0" });
   for (const address of addresses) address.moveTo(next.url);
-  await until(async () => (await next.admin.zscore("mts:v1:{default:0}:marks", "#settled")) !== null);
+  await untilTakenOver(next, b, server);
   expect((await b.one("s0", { url: server.url })).tools).toEqual(["new"]);
   await until(async () => distinct(await planAll(b, server), "status").join() === "reused");
   expect(distinct(await planAll(b, server), "tools")).toEqual(["new"]);
 });
 
-test("invalidations that wait for a frozen Redis replica hold up no plan", async () => {
+test("a frozen Redis replica fails none of 200 deletions at once, and holds up no plan", async () => {
   const { next, a, server } = await behindAddresses(PROGRAMS.redis7());
   next.signal("SIGSTOP");
-  let refused = 0;
-  for (let i = 0; i < 8; i++) a.invalidate({ session: `other${i}` }).catch(() => refused++);
-  const plans = [];
-  while (refused < 8) plans.push(await a.one("s0", { url: server.url }));
+  const replies = await Promise.all(Array.from({ length: 200 }, (_, i) => a.call("DELETE", `/v1/sessions/other${i}`)));
+  const plans = await planAll(a, server);
   next.signal("SIGCONT");
-  expect(distinct(plans, "status")).toEqual(["reused"]);
+  expect([distinct(replies, "status"), distinct(plans, "status")]).toEqual([[204], ["reused"]]);
 });
 
-test("a Redis replica that is gone stops invalidations for a while, and is not trusted if it is promoted after that", async () => {
-  const env = { TOOL_STORE_REDIS_FAILOVER_MS: "6000" };
-  const { old, next, a, server, addresses } = await behindAddresses(PROGRAMS.redis7(), { env });
-  await next.admin.replicaof("127.0.0.1", 1);
-  // An invalidation by an earlier version prunes whatever has an old score.
-  await old.admin.zremrangebyscore("mts:v1:{default:0}:marks", "-inf", (Date.now() - 86_400_000) * 1000);
-  await expect(a.invalidate({ session: "s0" })).rejects.toMatchObject({ code: "not_replicated" });
-  expect((await a.one("s2", { url: server.url })).status).toBe("reused");
-  server.tools = ["new"];
-  await until(() => a.invalidate({ session: "s1" }).then(() => true));
-
-  await old.kill();
+test("a Redis replica that copied an idle tenant whole is not trusted once it is promoted", async () => {
+  const { old, next, a, server, addresses } = await behindAddresses(PROGRAMS.redis7());
   await next.admin.replicaof("NO", "ONE");
+  await next.admin.flushall();
+  await next.admin.replicaof("127.0.0.1", old.port);
+  await until(async () => Number(await next.admin.zscore("mts:v1:{default:0}:marks", "#own")) === 8e15 + 1);
+  await next.admin.replicaof("NO", "ONE");
+  server.tools = ["new"];
+  await a.invalidate({ session: "s1" });
+  await old.kill();
   for (const address of addresses) address.moveTo(next.url);
   const plans = await until(async () => {
     const made = await planAll(a, server);
     return hasStore(made) && made;
   });
   expect(plans[1].tools).toEqual(["new"]);
+});
+
+test("an idle tenant costs Redis no script", async () => {
+  const { old } = await behindAddresses(PROGRAMS.redis7());
+  const calls = async (name) =>
+    Number(new RegExp(`cmdstat_${name}:calls=(\\d+)`).exec(await old.admin.info("commandstats"))?.[1] ?? 0);
+  await old.admin.config("RESETSTAT");
+  await until(async () => (await calls("wait")) >= 8);
+  expect(await calls("zadd")).toBe(0);
 });
 
 describe.each([
@@ -183,14 +200,14 @@ describe.each([
   };
 
   test.each(Object.keys(harms))(
-    "%s: every acknowledged invalidation holds, and other sessions stay warm",
+    "%s: every acknowledged invalidation holds, and the sessions are soon warm again",
     async (harm) => {
       const [redis, server] = [await start(), await mcpServer()];
       const [old, next] = [redis.nodes[0], redis.nodes[name === "Cluster" ? 3 : 1]];
       const [a, b] = [await replicaOn(redis.env), await replicaOn(redis.env)];
       await planAll(a, server);
       await planAll(b, server);
-      await untilCounted(next);
+      await untilCopied(old);
 
       const [acknowledged, defied] = [[], []];
       let isOver = false;
@@ -217,16 +234,12 @@ describe.each([
       await harms[harm](redis, old, next);
       await until(async () => (await next.admin.role())[0] === "master", 45_000);
       old.signal("SIGCONT");
-      await until(async () => (await next.admin.zscore((await next.admin.keys("*:marks"))[0], "#settled")) !== null);
+      await untilTakenOver(next, a, server);
       await until(() => a.invalidate({ url: "https://other.example/" }).then(() => true));
       isOver = true;
       await Promise.all(running);
       expect(defied).toEqual([]);
-      const after = await until(async () => {
-        const plans = await planAll(b, server);
-        return hasStore(plans) && plans;
-      });
-      expect(distinct(after, "status")).toEqual(["reused"]);
+      await untilWarm(b, server);
     },
   );
 });

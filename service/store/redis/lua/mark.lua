@@ -1,7 +1,7 @@
 -- Stamps one mark, and prunes a few old ones. The birth stamp moves past what is pruned, so nothing is forgiven.
 -- KEYS: marks
 -- ARGV: shard TTL, mark name, a mark's life in ms, most marks
--- Gives: the stamp, how many replicas must have it, and the ms until a failover has settled
+-- Gives: the ms until a failover has settled
 local now = stamp(KEYS[1], ARGV[1])
 redis.call("ZADD", KEYS[1], now, ARGV[2])
 
@@ -15,5 +15,4 @@ for i = 1, #oldest, 2 do
     excess = excess - 1
   end
 end
-local replicas, _, settled = guardOf(KEYS[1])
-return { now, replicas, math.max(0, settled - msOf(now)) }
+return math.max(0, (redis.call("ZSCORE", KEYS[1], "#settled") or GUARD) - GUARD - msOf(now))

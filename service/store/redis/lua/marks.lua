@@ -16,7 +16,7 @@ local function stamp(marks, ttl)
     redis.call("ZADD", marks, born, "#born")
   end
   local newSecond = born == now or math.floor(now / 1000000) > math.floor(last / 1000000)
-  if newSecond or isPromoted(state[3]) then born = hold(marks, now, born, state[3]) end
+  if newSecond or isPromoted(state[3]) then born = claim(marks, now, last, born, state[3]) end
   if newSecond then redis.call("PEXPIRE", marks, ttl) end
   return now, born, newSecond
 end
