@@ -5,6 +5,8 @@ import { garbled, isMethodNotFound, RpcError, statusError } from "./errors.ts";
 
 const EVENT_STREAM_START = /^\s*(event|data|id|retry)?:/;
 const MOST_ERROR_BYTES = 64 * 1024;
+/** Enough characters to find a long number that two chunks share. */
+const OVERLAP = 32;
 
 export function isEventStream(response: Response): boolean {
   return /^text\/event-stream/i.test(response.headers.get("content-type") ?? "");
@@ -34,23 +36,33 @@ export async function tidyAnswer(
 
 /** An event stream in whole lines, with its long numbers tagged, since the SDK parses it. `take` is told each chunk. */
 export function exactEvents(take: (chunk: Uint8Array) => unknown): TransformStream<Uint8Array, Uint8Array> {
-  const unended: Uint8Array[] = [];
-  const exact = (...last: Uint8Array[]): Uint8Array => {
-    const bytes = Buffer.concat([...unended.splice(0), ...last]);
+  const unended: Buffer[] = [];
+  let [tail, isSuspect] = ["", false];
+  // Each part is searched as it comes, so that a large line with no long number is never copied.
+  const hold = (part: Buffer): void => {
     // Latin-1 keeps each byte as it is, and is the quickest to decode.
-    const text = bytes.toString("latin1");
-    return mayHoldLongNumber(text) ? Buffer.from(withExactData(text), "latin1") : bytes;
+    const text = part.toString("latin1");
+    isSuspect ||= mayHoldLongNumber(tail + text.slice(0, OVERLAP)) || mayHoldLongNumber(text);
+    tail = (tail + text.slice(-OVERLAP)).slice(-OVERLAP);
+    unended.push(part);
+  };
+  const endLines = (last: Buffer, stream: TransformStreamDefaultController<Uint8Array>): void => {
+    hold(last);
+    const parts = unended.splice(0);
+    const exact = isSuspect ? [Buffer.from(withExactData(Buffer.concat(parts).toString("latin1")), "latin1")] : parts;
+    for (const part of exact) stream.enqueue(part);
+    isSuspect = false;
   };
   return new TransformStream({
     async transform(chunk, stream) {
       await take(chunk);
       const bytes = Buffer.from(chunk.buffer, chunk.byteOffset, chunk.length);
       const end = Math.max(bytes.lastIndexOf("\n"), bytes.lastIndexOf("\r")) + 1;
-      if (end > 0) stream.enqueue(exact(bytes.subarray(0, end)));
-      unended.push(bytes.subarray(end));
+      if (end > 0) endLines(bytes.subarray(0, end), stream);
+      if (end < bytes.length) hold(bytes.subarray(end));
     },
     // Some servers close without the blank line that ends their last event.
-    flush: (stream) => stream.enqueue(exact(Buffer.from("\n\n"))),
+    flush: (stream) => endLines(Buffer.from("\n\n"), stream),
   });
 }
 

@@ -105,7 +105,13 @@ const expected = {
 
 const readers = {
   string: (key) => redis.get(key),
-  hash: (key) => redis.hgetall(key),
+  // Baselines are compressed, and Latin-1 keeps each byte.
+  hash: async (key) =>
+    key.endsWith(":baselines")
+      ? Object.fromEntries(
+          Object.entries(await redis.hgetallBuffer(key)).map(([field, bytes]) => [field, bytes.toString("latin1")]),
+        )
+      : redis.hgetall(key),
   zset: (key) => redis.zrange(key, 0, -1, "WITHSCORES"),
 };
 const stored = {};

@@ -19,7 +19,10 @@ describe.each(readdirSync(FIXTURES).filter((name) => name.startsWith("dump-")))(
       const key = `${prefix}:${name}`;
       if (typeof value === "string") await redis.set(key, value);
       else if (Array.isArray(value)) await redis.zadd(key, ...value.toReversed());
-      else await redis.hset(key, value);
+      else {
+        const encoding = name.endsWith(":baselines") ? "latin1" : "utf8";
+        for (const [field, text] of Object.entries(value)) await redis.hset(key, field, Buffer.from(text, encoding));
+      }
     }
     return a;
   }
