@@ -3,6 +3,7 @@ import { createHash } from "node:crypto";
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { atEnd } from "../support/cleanup.ts";
 import { legacyServer } from "../support/mcp-servers.ts";
 import { gate, until } from "../support/net.ts";
 import { CLI, launch } from "../support/processes.ts";
@@ -22,6 +23,11 @@ function write(file, content) {
 /** `ask` sends a command of Pi's RPC mode, and resolves at the event that ends it. */
 function start([program, ...args], options) {
   const started = launch(program, args, { ...options, stdio: "pipe" });
+  // Pi ends with its input. To kill `run` would leave Pi writing in the agent directory.
+  atEnd(() => {
+    started.child.stdin.end();
+    return started.done;
+  });
   const ask = async (command, end = `"command":"${command.type}"`) => {
     const from = started.output.stdout.length;
     started.child.stdin.write(`${JSON.stringify(command)}\n`);

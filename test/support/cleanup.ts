@@ -1,4 +1,5 @@
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync } from "node:fs";
+import { rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 
@@ -15,7 +16,8 @@ export async function endAll() {
 
 export function tempDir() {
   const folder = mkdtempSync(join(tmpdir(), "mts-"));
-  atEnd(() => rmSync(folder, { recursive: true, force: true }));
+  // The child of a process that was killed may write here for a moment longer.
+  atEnd(() => rm(folder, { recursive: true, force: true, maxRetries: 10 }));
   return folder;
 }
 
