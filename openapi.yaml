@@ -902,6 +902,16 @@ components:
         - removed
         - changed
       description: Tool names, against the session's previous listing under the same scope.
+    TakeOver:
+      type: string
+      enum:
+        - now
+        - fallback
+        - renew
+        - check
+      description: "Present where the runner is to list the server. `now`: the service does not. `fallback`: the service could
+        not, or not in time. `renew`: beside the turn, and upload the result. `check`: beside the turn, and report
+        whether it is the same."
     PlannedServer:
       oneOf:
         - type: object
@@ -942,6 +952,8 @@ components:
               description: It was made with another credential or variable. List it beside the turn, and report the outcome.
               type: boolean
               const: true
+            takeOver:
+              $ref: "#/components/schemas/TakeOver"
             changes:
               $ref: "#/components/schemas/Changes"
           required:
@@ -1044,6 +1056,8 @@ components:
               description: The runner is to list it beside the turn, and upload the result.
               type: boolean
               const: true
+            takeOver:
+              $ref: "#/components/schemas/TakeOver"
           required:
             - name
             - status
@@ -1083,6 +1097,8 @@ components:
                 - modern
                 - legacy
                 - sse
+            takeOver:
+              $ref: "#/components/schemas/TakeOver"
           required:
             - name
             - status
@@ -1120,6 +1136,8 @@ components:
                 - sse
             error:
               $ref: "#/components/schemas/Failure"
+            takeOver:
+              $ref: "#/components/schemas/TakeOver"
           required:
             - name
             - status
@@ -1209,6 +1227,8 @@ components:
         queued:
           type: boolean
           description: Its listing has not begun, since the service is full. The runner may do better itself.
+        takeOver:
+          $ref: "#/components/schemas/TakeOver"
         expectedMs:
           description: How long its last listing took, once that is known.
           type: integer

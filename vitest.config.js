@@ -7,23 +7,26 @@ const project = (name, include, more = {}) => ({
     testTimeout: 60_000,
     hookTimeout: 120_000,
     setupFiles: "test/support/each-test.ts",
-    globalSetup: "test/support/global-redis.ts",
+    globalSetup: "test/support/global-setup.ts",
     ...more,
   },
 });
+
+const QUICK = { isolate: false, maxWorkers: 4 };
 
 export default defineConfig({
   test: {
     maxWorkers: 2,
     projects: [
-      project("unit", ["test/unit/*.test.ts"], { globalSetup: [] }),
-      project("main", ["test/{preflight,plans,promises,store,access,runner}/*.test.ts"]),
-      project("pi", ["test/pi/*.test.ts"], { globalSetup: ["test/support/global-redis.ts", "test/pi/install.ts"] }),
+      project("unit", ["test/unit/*.test.ts"], { ...QUICK, globalSetup: [] }),
+      // These mostly wait for other processes, so more of them than there are cores can run at once.
+      project("main", ["test/{preflight,plans,promises,store,access,runner}/*.test.ts"], QUICK),
+      project("pi", ["test/pi/*.test.ts"], { globalSetup: ["test/support/global-setup.ts", "test/pi/install.ts"] }),
       project("interop", ["test/interop/*.test.ts"], { testTimeout: 120_000, hookTimeout: 900_000 }),
       project("agents", ["test/agents/*.test.ts"], { testTimeout: 120_000 }),
       project("direct", ["test/direct/*.test.ts"], {
         testTimeout: 120_000,
-        globalSetup: ["test/support/global-redis.ts", "test/direct/install.ts"],
+        globalSetup: ["test/support/global-setup.ts", "test/direct/install.ts"],
       }),
       project("stores", ["test/store/topologies/*.test.ts"], { globalSetup: "test/store/topologies/install.ts" }),
       project("ops", ["test/ops/*.test.ts"], { testTimeout: 900_000, hookTimeout: 900_000, fileParallelism: false }),

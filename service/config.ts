@@ -1,7 +1,7 @@
 import { withScheme } from "../core/mcp/dialer.ts";
 import { allowListOf, bareHost, type EgressRules, isLoopback } from "../core/mcp/egress-rules.ts";
 import { isPercentEncoded } from "../core/text/percent-encoding.ts";
-import type { WorkLimits } from "./capacity/limiter.ts";
+import type { WorkLimits } from "./capacity/queue.ts";
 import { type Key, parseKeys } from "./http/auth/keys.ts";
 import type { ListenSettings } from "./http/listen.ts";
 import { markLifeMs } from "./rules/marks.ts";
@@ -34,7 +34,6 @@ export interface Config extends ListenSettings {
   /** No keys, on loopback: one developer's machine. */
   isLocal: boolean;
   egress: EgressRules;
-  warmUpMs: number;
   drainMs: number;
   /** The server names that `/metrics` may show. */
   metricServers: string[];
@@ -90,7 +89,6 @@ export function readConfig(env: NodeJS.ProcessEnv): Config {
     keysFile,
     isLocal,
     egress: allowList ?? { allow: isLocal ? "local" : "public" },
-    warmUpMs: settings.whole("TOOL_STORE_WARM_UP_MS", isLocal ? 0 : 1_500, 0, 60_000),
     drainMs: settings.whole("TOOL_STORE_DRAIN_MS", isLocal ? 0 : 2_000, 0, 600_000),
     metricServers: settings.parsed("TOOL_STORE_METRIC_SERVERS", serverNames) ?? [],
     isTracing: isTracing(settings),

@@ -6,7 +6,6 @@ import { MemoryStore } from "./store/memory/memory-store.ts";
 import { RedisStore } from "./store/redis/redis-store.ts";
 import type { Store } from "./store/store.ts";
 import { openLog } from "./telemetry/log.ts";
-import { warmUp } from "./warm-up.ts";
 
 const LAST_LINES_MS = 1_000;
 
@@ -26,7 +25,6 @@ export async function serve(env: NodeJS.ProcessEnv): Promise<void> {
     process.on("SIGTERM", stop).on("SIGINT", stop);
   });
 
-  if (config.warmUpMs > 0) await warmUp(config.warmUpMs).catch((err) => log.warn({ err }, "the warm-up failed"));
   const service = await startService(config, {
     log,
     openPreflighter: (emit) => startThread(env, emit),

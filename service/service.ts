@@ -1,13 +1,13 @@
 import { setTimeout as pause } from "node:timers/promises";
 import type { Logger } from "pino";
-import { Admission } from "./capacity/admission.ts";
 import { ByteBudget } from "./capacity/byte-budget.ts";
-import { Limiter } from "./capacity/limiter.ts";
+import { Queue } from "./capacity/queue.ts";
 import { type Config, SettingError } from "./config.ts";
 import { createApp, listenerFor } from "./http/app.ts";
 import { DEFAULT_TENANT } from "./http/auth/access.ts";
 import { Keyring } from "./http/auth/keyring.ts";
 import { listen } from "./http/listen.ts";
+import { BackgroundWork } from "./plan/background-work.ts";
 import { broadcast, type Listener } from "./plan/events.ts";
 import type { UploadReader } from "./plan/listing/clean-upload.ts";
 import { createLister } from "./plan/listing/lister.ts";
@@ -46,15 +46,15 @@ export async function startService(
   const [store, preflighter] = await Promise.all([openStore(emit), openPreflighter(emit)]);
   const stats = new StatsKeeper(store);
   listeners.push(stats.listener);
-  const admission = new Admission(idleMs);
-  const limiter = new Limiter(config.work);
+  const queue = new Queue(config.work, idleMs);
   const budget = new ByteBudget(config.maxBytesInFlight);
-  const list = createLister(preflighter, limiter, budget);
+  const list = createLister(preflighter, budget);
   const planner = new Planner({
     store: tracing?.store(store, config.redis ? "redis" : "memory") ?? store,
     emit,
     preflighter,
-    admission,
+    queue,
+    work: new BackgroundWork(emit),
     list: tracing?.lister(list) ?? list,
     maxAgeMs: config.limits.maxAgeMs,
   });
@@ -62,7 +62,7 @@ export async function startService(
   let draining = false;
   const app = createApp({
     planner,
-    admission,
+    queue,
     budget,
     readLargeUpload: preflighter.readUpload,
     emit,
@@ -80,8 +80,7 @@ export async function startService(
         store,
         tenants,
         limits: config.limits,
-        load: limiter.load,
-        coldPlansWaiting: admission.waiting,
+        load: queue.load,
         bytesInFlight: budget.bytes,
         keysAreStale: keyring.isStale,
       });

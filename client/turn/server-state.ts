@@ -1,11 +1,9 @@
-import type { ErrorCode, KeyPart, Reason, Sign } from "../../core/api/codes.ts";
+import type { ErrorCode, KeyPart, Reason, Sign, TakeOver } from "../../core/api/codes.ts";
 import type { Failure, Listing, PendingServer, PlannedServer } from "../../core/api/replies.ts";
 import type { Observation } from "../../core/api/requests.ts";
 
 // What a turn does about one server, as a pure function. `turn-server.ts` feeds it events and carries out its actions.
 
-/** How long a listing may stand in a queue before the runner does better to make it. */
-const QUEUED_MS = 400;
 const PAST_DEADLINE: Failure = { code: "timeout", message: "The server was not listed by the deadline." };
 const HELD_UP: Failure = {
   code: "overloaded",
@@ -64,7 +62,6 @@ export type ServerState = Status & {
   expectedMs?: number;
   /** How the service last spoke to it. */
   era?: PendingServer["era"];
-  queuedAtMs?: number;
   /** The service has cost it time, so a deadline that it misses is not held against it. */
   isHeldUp?: boolean;
   /** From the turn's start until the listing was there, or was given up on. */
@@ -98,9 +95,6 @@ export type ServerEvent =
 /** To `list` on the runner, to `enter_gate` for the agent, or to `upload` what the agent has supplied. */
 export type Step = { state: ServerState; action?: "list" | "enter_gate" | "upload" };
 
-/** When the service does not list: from the start, after it has failed to, to renew a stale listing, or to check one in doubt. */
-type Occasion = "at_once" | "fallback" | "revalidation" | "check";
-
 export function firstState(traits: Traits, reason: Reason, isDisabled: boolean): ServerState {
   const status = isDisabled ? "switched_off" : "pending";
   return { status, traits, lister: "service", why: { reason }, hung: false, ms: 0, seen: {} };
@@ -109,20 +103,20 @@ export function firstState(traits: Traits, reason: Reason, isDisabled: boolean):
 /** `nowMs` counts from the turn's start. */
 export function nextState(before: ServerState, event: ServerEvent, nowMs: number): Step {
   if (before.status === "switched_off") return { state: before };
-  const { state, action } = stepOf("hung" in event && event.hung ? { ...before, hung: true } : before, event, nowMs);
+  const { state, action } = stepOf("hung" in event && event.hung ? { ...before, hung: true } : before, event);
   const isFirstSupply = state.status !== "seeded" && state.supplied && !before.supplied;
   return { state: state.status !== before.status || isFirstSupply ? { ...state, ms: nowMs } : state, action };
 }
 
-function stepOf(state: ServerState, event: ServerEvent, nowMs: number): Step {
+function stepOf(state: ServerState, event: ServerEvent): Step {
   switch (event.type) {
     case "answered":
       return onAnswer(state, event.answer, event.listing);
     case "still_listing":
-      return onStillListing(state, event.pending, nowMs);
+      return onStillListing(state, event.pending);
     case "service_lost":
       if (state.status !== "pending") return { state };
-      return event.isLate ? takeOver(heldUp(state), "fallback") : takeOver(state, "at_once");
+      return event.isLate ? takeOver(heldUp(state), "fallback") : takeOver(state, "now");
     case "deadline":
       return state.status === "pending" ? giveUp(state, PAST_DEADLINE) : { state };
     case "admitted":
@@ -151,39 +145,40 @@ function onAnswer(before: ServerState, answer: PlannedServer, listing: Listing |
   const changedParts = "changedParts" in answer ? answer.changedParts : undefined;
   const era = ("era" in answer && answer.era) || before.era;
   const state = "reason" in answer ? { ...before, era, why: { reason: answer.reason, changedParts } } : before;
-  if ("digest" in answer && listing) {
-    if (answer.status !== "stale") {
-      const seeded = seed(state, answer, listing);
-      // A gateway may list no tool while it starts, and a server with no tools is never called.
-      const isEmpty = listing.tools.length + listing.warnings.length === 0 && !state.traits.offersNothing;
-      const isInDoubt = seeded !== state && answer.status === "reused" && (answer.check || isEmpty);
-      return isInDoubt ? takeOver({ ...seeded, isInDoubt }, "check") : { state: seeded };
-    }
-    const seeded = seed(answer.error?.code === "timeout" ? see(state, { error: "timeout" }) : state, answer, listing);
-    return answer.relist ? takeOver(seeded, "revalidation") : { state: seeded };
+  const told = "takeOver" in answer ? answer.takeOver : undefined;
+  if (answer.status === "unavailable") {
+    const { code } = answer.error;
+    const occasion = told ?? secondChance(code, state.traits);
+    if (occasion) return takeOver(code === "overloaded" ? heldUp(state) : state, occasion);
+    return state.lister === "service" ? giveUp(state, answer.error) : { state };
   }
-  if (answer.status === "relist") return takeOver(state, "at_once");
-  // The service has named a listing and not sent it.
-  if (answer.status !== "unavailable") return takeOver(state, "fallback");
-  const { code } = answer.error;
-  if (code === "egress_denied" || (code === "auth_required" && state.traits.canRenew))
-    return takeOver(state, "at_once");
-  // Over a connection of our own, the tools are of use even where the resources cannot be listed.
-  const isPartlyListable = code === "incomplete" && state.traits.mode === "in_process";
-  if (code === "overloaded") return takeOver(heldUp(state), "fallback");
-  if (code === "unreachable" || isPartlyListable) return takeOver(state, "fallback");
-  return state.lister === "service" ? giveUp(state, answer.error) : { state };
+  // With no word from the service, it has named a listing and not sent it.
+  if (!("digest" in answer) || !listing) return takeOver(state, told === "now" ? told : "fallback");
+
+  const hasTimedOut = answer.status === "stale" && answer.error?.code === "timeout";
+  const seeded = seed(hasTimedOut ? see(state, { error: "timeout" }) : state, answer, listing);
+  if (told === "renew") return takeOver(seeded, told);
+  // A gateway may list no tool while it starts, and a server with no tools is never called.
+  const isEmpty = listing.tools.length + listing.warnings.length === 0 && !state.traits.offersNothing;
+  const isInDoubt = seeded !== state && answer.status === "reused" && (told === "check" || isEmpty);
+  return isInDoubt ? takeOver({ ...seeded, isInDoubt }, "check") : { state: seeded };
 }
 
-function onStillListing(before: ServerState, pending: PendingServer, nowMs: number): Step {
+/** The failures that this runner can get past, which the service cannot know. */
+function secondChance(code: ErrorCode, { canRenew, mode }: Traits): TakeOver | undefined {
+  if (code === "auth_required" && canRenew) return "now";
+  // Over a connection of our own, the tools are of use even where the resources cannot be listed.
+  return code === "incomplete" && mode === "in_process" ? "fallback" : undefined;
+}
+
+function onStillListing(before: ServerState, pending: PendingServer): Step {
   const { reason, changedParts, expectedMs, era } = pending;
-  const queuedAtMs = pending.queued ? (before.queuedAtMs ?? nowMs) : undefined;
   // Pi may set itself up meanwhile, and would then start a command of its own beside ours.
   const traits = { ...before.traits, isHandedOver: before.traits.isHandedOver && before.traits.mode === "in_process" };
-  const state = { ...before, traits, why: { reason, changedParts }, expectedMs, era, queuedAtMs };
+  const state = { ...before, traits, why: { reason, changedParts }, expectedMs, era };
   if (state.status !== "pending") return { state };
   if (state.hung) return giveUp(state, HUNG);
-  return nowMs - (queuedAtMs ?? nowMs) >= QUEUED_MS ? takeOver(heldUp(state), "fallback") : { state };
+  return pending.takeOver ? takeOver(heldUp(state), pending.takeOver) : { state };
 }
 
 function onSupplied(
@@ -202,9 +197,9 @@ function onSupplied(
 }
 
 /** Has a server listed without the service. */
-function takeOver(state: ServerState, occasion: Occasion): Step {
+function takeOver(state: ServerState, occasion: TakeOver): Step {
   if (state.lister !== "service") return { state };
-  if (!isForAgent(state.traits, occasion)) {
+  if (listerOf(state.traits, occasion) === "runner") {
     const taken: ServerState = { ...state, lister: "runner" };
     return { state: state.hung ? giveUp(taken, HUNG).state : taken, action: "list" };
   }
@@ -213,19 +208,17 @@ function takeOver(state: ServerState, occasion: Occasion): Step {
   return { state: settle(left, { status: "left_to_agent" }) };
 }
 
-/**
- * Pi needs a process of its own for its calls, so the runner starts one only if it can hand that over. By the time that
- * the service has failed, Pi is up and as quick as the runner. Otherwise the runner lists, while Pi boots.
- */
-function isForAgent(
-  { mode, isCommand, hasConnectUrl, connectsOnlyToCall, isHandedOver, needsListing }: Traits,
-  occasion: Occasion,
-): boolean {
-  if (mode === "ahead" || hasConnectUrl || needsListing) return false;
-  const isSeeded = occasion === "revalidation" || occasion === "check";
-  if (isSeeded && mode === "beside" && connectsOnlyToCall) return false;
-  if (isHandedOver) return isSeeded;
-  return isCommand || occasion === "fallback" || occasion === "check";
+/** Whether the runner lists a server that it has taken over, or the agent's own connection. The first row that holds decides. */
+function listerOf(traits: Traits, occasion: TakeOver): "runner" | "agent" {
+  const isSeeded = occasion === "renew" || occasion === "check";
+  // The agent's connection comes too late, or shows something else than what is to be listed.
+  if (traits.mode === "ahead" || traits.hasConnectUrl || traits.needsListing) return "runner";
+  if (isSeeded && traits.mode === "beside" && traits.connectsOnlyToCall) return "runner";
+  if (traits.isHandedOver) return isSeeded ? "agent" : "runner";
+  // Pi needs a process of its own for its calls, and a command is started once.
+  if (traits.isCommand) return "agent";
+  // By the time that the service has failed, Pi is up and as quick as the runner. Otherwise the runner lists while Pi boots.
+  return occasion === "fallback" || occasion === "check" ? "agent" : "runner";
 }
 
 function giveUp(before: ServerState, error: Failure): Step {

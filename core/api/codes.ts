@@ -65,3 +65,7 @@ export const WARNING_CODES = [
   "tool_changed",
   "instructions_changed",
 ] as const;
+
+/** When a runner is to list a server in the service's place. */
+export const TAKE_OVERS = ["now", "fallback", "renew", "check"] as const;
+export type TakeOver = (typeof TAKE_OVERS)[number];

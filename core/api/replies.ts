@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { DROP_REASONS, ERROR_CODES, KEY_PARTS, REASONS, WARNING_CODES } from "./codes.ts";
+import { DROP_REASONS, ERROR_CODES, KEY_PARTS, REASONS, TAKE_OVERS, WARNING_CODES } from "./codes.ts";
 
 export const EpochMs = z.int().describe("Epoch milliseconds, by the store's clock.");
 const AnyObject = z.record(z.string(), z.unknown());
@@ -70,6 +70,14 @@ const era = z
   .describe(
     "How the server was last spoken to, so that a runner that lists it need not probe. `modern` is 2026-07-28.",
   );
+const takeOver = z
+  .enum(TAKE_OVERS)
+  .meta({
+    id: "TakeOver",
+    description:
+      "Present where the runner is to list the server. `now`: the service does not. `fallback`: the service could not, or not in time. `renew`: beside the turn, and upload the result. `check`: beside the turn, and report whether it is the same.",
+  })
+  .optional();
 const served = {
   digest: z.string().describe("Opaque name of the content, and its key in `listings`."),
   listedAt: EpochMs,
@@ -93,6 +101,7 @@ export const PlannedServer = z
           .describe(
             "It was made with another credential or variable. List it beside the turn, and report the outcome.",
           ),
+        takeOver,
         changes: Changes.optional(),
       })
       .describe("From the store, with no MCP request."),
@@ -114,13 +123,14 @@ export const PlannedServer = z
         ...served,
         error: Failure.optional(),
         relist: z.literal(true).optional().describe("The runner is to list it beside the turn, and upload the result."),
+        takeOver,
       })
       .describe("Expired, and served because the caller is `optimistic` or asked for a stale window."),
     z
-      .object({ name, status: z.literal("relist"), reason: Reason, changedParts, era })
+      .object({ name, status: z.literal("relist"), reason: Reason, changedParts, era, takeOver })
       .describe("The runner must list it and upload the result."),
     z
-      .object({ name, status: z.literal("unavailable"), reason: Reason, changedParts, era, error: Failure })
+      .object({ name, status: z.literal("unavailable"), reason: Reason, changedParts, era, error: Failure, takeOver })
       .describe("Could not be listed."),
     z.object({ name, status: z.literal("skipped") }).describe("It is `disabled`."),
   ])
@@ -147,6 +157,7 @@ export const PendingServer = z
     queued: z
       .boolean()
       .describe("Its listing has not begun, since the service is full. The runner may do better itself."),
+    takeOver,
     expectedMs: z.int().optional().describe("How long its last listing took, once that is known."),
   })
   .meta({ id: "PendingServer", description: "A server that the service is still listing." });

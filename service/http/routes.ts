@@ -8,8 +8,8 @@ import type { Health } from "../../core/api/replies.ts";
 import { Invalidation, PlanRequest, ServerName, TokenRequest, TurnReport } from "../../core/api/requests.ts";
 import { hashScope, scopePairs } from "../../core/api/scope.ts";
 import type { Stats } from "../../core/api/stats.ts";
-import type { Admission } from "../capacity/admission.ts";
 import type { ByteBudget } from "../capacity/byte-budget.ts";
+import type { Queue } from "../capacity/queue.ts";
 import type { UploadReader } from "../plan/listing/clean-upload.ts";
 import type { Planner } from "../plan/planner.ts";
 import type { Notes } from "../plan/session/notes.ts";
@@ -29,7 +29,7 @@ const LARGE_UPLOAD_BYTES = 256 * 1024;
 
 export interface RouteParts {
   planner: Planner;
-  admission: Admission;
+  queue: Queue;
   budget: ByteBudget;
   readLargeUpload: UploadReader;
   stats(tenant: string, hours: number): Promise<Stats>;
@@ -39,7 +39,7 @@ export interface RouteParts {
 }
 
 /** The routes under `/v1`. The caller has a valid key or token by the time that one of them runs. */
-export function apiRoutes({ planner, admission, budget, readLargeUpload, stats, isDraining }: RouteParts): Hono<Env> {
+export function apiRoutes({ planner, queue, budget, readLargeUpload, stats, isDraining }: RouteParts): Hono<Env> {
   const api = new Hono<Env>();
   const compiledPlanRequest = z.compile(PlanRequest);
   const headersOf = (c: Context<Env>): string[] => commonHeaders(c, isDraining()).flat();
@@ -70,8 +70,7 @@ export function apiRoutes({ planner, admission, budget, readLargeUpload, stats, 
   api.post("/sessions/:sessionId/listings", async (c) => {
     const sessionId = sessionIdOf(c);
     const caller = callerOf(c);
-    if (admission.isFull(caller))
-      throw new Refusal(503, "overloaded", "The service has too many cold plans. Try again.");
+    if (queue.isFull(caller)) throw new Refusal(503, "overloaded", "The service has too many cold plans. Try again.");
     const reply = await budget.run(caller.token ?? caller.tenant, async (admits) => {
       const bytes = await readBody(c.env.incoming, { ...UPLOAD, admits });
       const body = await (bytes.length < LARGE_UPLOAD_BYTES ? readUpload : readLargeUpload)(bytes);

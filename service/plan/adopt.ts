@@ -1,9 +1,9 @@
 import { settleWithin } from "../../core/time/settle-within.ts";
 import { type Decision, optimisticUse } from "../rules/reuse.ts";
-import { heldOf, isOf, suits } from "../rules/session.ts";
+import { isOf, suits } from "../rules/session.ts";
 import type { PlanContext } from "./context.ts";
-import { commitListing, type Fence } from "./session/commit.ts";
-import { takeShared } from "./session/content.ts";
+import { borrow, keep } from "./keep.ts";
+import type { Fence } from "./session/commit.ts";
 import type { OpenedSession } from "./session/open.ts";
 import { BoardSnapshot, boardKeysOf } from "./single-flight/board.ts";
 
@@ -16,8 +16,8 @@ type Lacking = Extract<Decision, { action: "list" }>;
 export async function adoptKnown(context: PlanContext, opened: OpenedSession): Promise<OpenedSession> {
   const { fence } = opened;
   if (!fence || !opened.decisions.some(mayAdopt)) return opened;
-  const admitted = Promise.resolve(context.admit(opened.decisions));
-  if (!(await settleWithin(admitted, Math.min(ADMISSION_MS, context.leftMs)))) return opened;
+  const { started } = context.admit(opened.decisions);
+  if (!(await settleWithin(started, Math.min(ADMISSION_MS, context.leftMs)))) return opened;
   const content = new Map(opened.content);
   const decide = async (decision: Decision): Promise<Decision> => {
     const adopted = mayAdopt(decision) ? await adopt(context, fence, decision) : undefined;
@@ -41,16 +41,18 @@ async function adopt(
   const board = await context.tryStoreBriefly((store) => BoardSnapshot.read(store, keyed, boardKeysOf(request, keyed)));
   const [latest] = board?.sharedListings({ withUploads: true }) ?? [];
   if (!board || !latest || !suits(latest.listed, keyed)) return undefined;
-  const { listed, source, uploader } = latest;
+  const { listed, source } = latest;
   // The session may have lost this very listing because the server refused it.
   if (previous && isOf(previous, keyed) && listed.begunAt <= (previous.droppedAt ?? previous.begunAt)) return undefined;
   const use = optimisticUse(listed, keyed, board.now, tenant.maxAgeMs);
   if (use === "too_old") return undefined;
 
-  const bytes = await takeShared(context, listed, uploader);
-  if (!bytes) return undefined;
-  const held = heldOf(listed, keyed, request, { checkedAt: fence.checkedAt, reason, wasReady: true });
-  await context.tryStoreBriefly(() => commitListing(context, fence, held));
+  const borrowed = await borrow(context, latest);
+  const kept =
+    borrowed &&
+    (await context.tryStoreBriefly(() => keep(context, fence, keyed, borrowed, { reason, wasReady: true })));
+  if (!kept) return undefined;
+  const { held, bytes } = kept;
   if (use === "fresh") return { decision: { keyed, action: "reuse", held, source }, bytes };
   return { decision: { keyed, action: "revalidate", held, reason: use, serve: "at_once" }, bytes };
 }

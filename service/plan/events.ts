@@ -17,7 +17,6 @@ export type ServiceEvent =
       warnings: [server: string, warnings: Warning[]][];
       /** The servers that the turn has to wait for, be it for the service's listing or for the runner's. */
       waitedFor: string[];
-      /** Of each of those: what its remedy has to allow for. */
       /** It was made ahead of a turn, and is none itself. */
       isWarming: boolean;
       /** By server, for those that the plan waited for: from its start until it had their answers. */

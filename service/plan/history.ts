@@ -10,8 +10,7 @@ import { contentKey, type HeldListing, isOf, type ListingInfo, suits } from "../
 import { admits, shareGroupsOf } from "../rules/sharing.ts";
 import { digestOf, type Sighting, StoreUnavailableError } from "../store/store.ts";
 import type { PlanContext, Tenant } from "./context.ts";
-import { Progress } from "./single-flight/flights.ts";
-import { list } from "./single-flight/list.ts";
+import { claimSlot, list } from "./listing/list.ts";
 
 /** Each conflict is another's change, and only so many come at once. */
 const MOST_TRIES = 5;
@@ -44,11 +43,9 @@ export function confirmUpload(
   beside(context, async () => {
     if (previous.digest === uploaded.digest) return;
     if (!(await editsSince(context.tenant, sightingOf(context, keyed, previous), bytes))) return;
-    const made = await list(context, keyed, {
-      begunAt: uploaded.begunAt,
-      progress: new Progress(),
-      isBackground: true,
-    });
+    const slot = claimSlot(context, keyed, { isAwaited: () => false, isWanted: () => true });
+    if (!(await slot.started)) return;
+    const made = await list(context, keyed, { begunAt: uploaded.begunAt, slot }).finally(slot.leave);
     if (made.status !== "listed" || made.listed.credentialEchoed) return;
     await record(context, keyed, made, previous);
   });

@@ -3,18 +3,13 @@ import { ListingError } from "../../core/api/failure.ts";
 import type { SessionState } from "../../core/api/replies.ts";
 import type { Invalidation, ParsedPlanRequest, ParsedTurnReport } from "../../core/api/requests.ts";
 import type { ServerHistory } from "../../core/api/server-history.ts";
-import type { Admission } from "../capacity/admission.ts";
 import type { Caller } from "../rules/caller.ts";
 import { hashSessionId, keyRequest } from "../rules/keyed-request.ts";
 import type { Ticket } from "../rules/ticket.ts";
 import type { Store } from "../store/store.ts";
-import { BackgroundWork } from "./background-work.ts";
 import { PlanContext, type Tenant } from "./context.ts";
-import type { Listener } from "./events.ts";
 import { historyOf } from "./history.ts";
 import type { CleanUpload } from "./listing/clean-upload.ts";
-import type { Lister } from "./listing/lister.ts";
-import type { Preflighter } from "./listing/preflighter.ts";
 import { plan, streamPlan } from "./plan.ts";
 import type { Reply, Update } from "./reply.ts";
 import { report } from "./report.ts";
@@ -24,23 +19,16 @@ import { SessionWriter } from "./session/update.ts";
 import { Flights } from "./single-flight/flights.ts";
 import { upload } from "./upload.ts";
 
-interface PlannerParts {
+type PlannerParts = Pick<Tenant, "queue" | "list" | "preflighter" | "work" | "emit" | "maxAgeMs" | "onJob"> & {
   store: Store;
-  admission: Admission;
-  list: Lister;
-  preflighter: Preflighter;
-  emit: Listener;
-  maxAgeMs: number;
-}
+};
 
 /** What the service does, apart from HTTP. Only plans and uploads outlast a `StoreUnavailableError`. */
 export class Planner {
   readonly #tenants = new Map<string, Tenant>();
-  readonly #work: BackgroundWork;
   readonly #stop = new AbortController();
 
   constructor(private readonly parts: PlannerParts) {
-    this.#work = new BackgroundWork(parts.emit);
     // Every listing under way listens to it.
     setMaxListeners(0, this.#stop.signal);
   }
@@ -56,7 +44,7 @@ export class Planner {
     request: ParsedPlanRequest,
     hasHungUp?: () => boolean,
   ): AsyncGenerator<Update> {
-    return streamPlan(this.#context(caller, sessionId, request, hasHungUp));
+    return streamPlan(this.#context(caller, sessionId, request, hasHungUp, true));
   }
 
   report(caller: Caller, sessionId: string, request: ParsedTurnReport, ticket: Ticket | undefined): Promise<void> {
@@ -91,23 +79,25 @@ export class Planner {
 
   /** Resolves when no listing is under way. */
   idle(): Promise<void> {
-    return this.#work.idle();
+    return this.parts.work.idle();
   }
 
   /** Ends the listings under way and frees their leases, so that another replica need not wait them out. */
   async close(): Promise<void> {
     this.#stop.abort(new ListingError("overloaded", "The service is shutting down."));
-    this.parts.admission.close();
+    this.parts.queue.close();
     await this.idle();
   }
 
-  #context(caller: Caller, sessionId: string, request: ParsedPlanRequest, hasHungUp?: () => boolean): PlanContext {
-    return new PlanContext(
-      this.#tenant(caller),
-      caller,
-      keyRequest(sessionId, request, caller.confined, caller.sharesInScope),
-      hasHungUp,
-    );
+  #context(
+    caller: Caller,
+    sessionId: string,
+    request: ParsedPlanRequest,
+    hasHungUp?: () => boolean,
+    isStreamed?: boolean,
+  ): PlanContext {
+    const keyed = keyRequest(sessionId, request, caller.confined, caller.sharesInScope);
+    return new PlanContext(this.#tenant(caller), caller, keyed, hasHungUp, isStreamed);
   }
 
   #tenant({ tenant: name }: Caller): Tenant {
@@ -119,7 +109,6 @@ export class Planner {
         ...this.parts,
         store,
         stop,
-        work: this.#work,
         writer: new SessionWriter(store),
         flights: new Flights(store, stop),
         outages: new OutageNotes(store, stop),

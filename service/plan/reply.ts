@@ -1,10 +1,10 @@
 import { LIMITS } from "../../core/api/limits.ts";
 import type { Failure, Plan, PlannedServer, PlanUpdate, Warning } from "../../core/api/replies.ts";
 import { msOf } from "../rules/marks.ts";
-import type { Decision } from "../rules/reuse.ts";
-import { expiryOf } from "../rules/reuse.ts";
+import { type Decision, expiryOf } from "../rules/reuse.ts";
 import type { ListingInfo } from "../rules/session.ts";
 import { needsCheck } from "../rules/unkeyed.ts";
+import { takeOverOf } from "../rules/who-lists.ts";
 import type { PlanContext } from "./context.ts";
 
 /** A listing from the store that comes so late, after a queue or an outage, has been waited for too. */
@@ -23,6 +23,10 @@ export interface Answer {
   warnings?: Warning[];
   /** How long a reused listing once took. */
   savedMs?: number;
+  /** From the plan's start until it had this answer, if it waited. */
+  waitedMs?: number;
+  /** The server is backing off, or is known to hang. */
+  holdsUpNoTurn?: boolean;
 }
 
 type Served = Pick<
@@ -70,6 +74,8 @@ export function reusedAnswer(
 export class ReplyBuilder {
   readonly #servers: PlannedServer[] = [];
   readonly #warnings: [string, Warning[]][] = [];
+  readonly #serverMs = new Map<string, number>();
+  readonly #waitedFor: string[] = [];
   /** The digests that the caller holds, or was sent. */
   readonly #known: Set<string>;
   #room: number = LIMITS.replyBytes;
@@ -82,7 +88,10 @@ export class ReplyBuilder {
 
   add(answers: Answer[]): Pick<Reply, "servers" | "dropped" | "content"> {
     const content = new Map<string, Buffer>();
-    const servers = answers.map(({ planned, bytes, warnings, savedMs = 0 }): PlannedServer => {
+    const servers = answers.map((answer): PlannedServer => {
+      const { planned, bytes, warnings, savedMs = 0, waitedMs } = answer;
+      if (waitedMs !== undefined) this.#serverMs.set(planned.name, waitedMs);
+      if (holdsUpTurn(answer)) this.#waitedFor.push(planned.name);
       if (bytes && "digest" in planned && !this.#known.has(planned.digest)) {
         const reason = "reason" in planned ? planned.reason : "first_seen";
         if (bytes.length > this.#room) return { name: planned.name, status: "unavailable", reason, error: NO_ROOM };
@@ -92,7 +101,8 @@ export class ReplyBuilder {
       }
       if (warnings?.length) this.#warnings.push([planned.name, warnings]);
       this.#savedMs += savedMs;
-      return planned;
+      const takeOver = takeOverOf(planned);
+      return takeOver ? ({ ...planned, takeOver } as PlannedServer) : planned;
     });
     this.#servers.push(...servers);
     const dropped = this.context.dropped.slice(this.#dropsSent);
@@ -101,12 +111,8 @@ export class ReplyBuilder {
   }
 
   end(type: "plan" | "upload"): void {
-    const { request, tenant, caller, dropped, storeFailed, serverMs, unawaited, spentMs } = this.context;
-    const isLate = ({ name }: PlannedServer): boolean => (serverMs.get(name) ?? 0) >= LATE_MS;
+    const { request, tenant, caller, dropped, storeFailed, spentMs } = this.context;
     const isWarming = request.body.warming === true;
-    const waitedFor = this.#servers.filter(
-      (server) => (!isReady(server) || isLate(server)) && !unawaited.has(server.name) && !isWarming,
-    );
     this.context.answered = true;
     if (storeFailed && type === "plan") tenant.outages.note(request.sessionHash);
     tenant.emit({
@@ -116,9 +122,9 @@ export class ReplyBuilder {
       servers: this.#servers,
       dropped,
       warnings: this.#warnings,
-      waitedFor: waitedFor.map(({ name }) => name),
+      waitedFor: isWarming ? [] : this.#waitedFor,
       isWarming,
-      serverMs,
+      serverMs: this.#serverMs,
       ms: spentMs,
       savedMs: this.#savedMs,
       storeFailed,
@@ -126,7 +132,9 @@ export class ReplyBuilder {
   }
 }
 
-/** Whether the answer took no MCP request, and leaves the runner none to make before the turn. */
-function isReady(server: PlannedServer): boolean {
-  return server.status === "stale" ? !server.error : server.status === "reused" || server.status === "skipped";
+/** A ready answer took no MCP request, and leaves the runner none to make before the turn. */
+function holdsUpTurn({ planned, waitedMs = 0, holdsUpNoTurn }: Answer): boolean {
+  const { status } = planned;
+  const isReady = status === "stale" ? !planned.error : status === "reused" || status === "skipped";
+  return (!isReady || waitedMs >= LATE_MS) && !holdsUpNoTurn;
 }

@@ -1,28 +1,19 @@
 import type { Reason } from "../../core/api/codes.ts";
+import type { Changes } from "../../core/api/replies.ts";
 import { fingerprint } from "../../core/listing/fingerprint.ts";
 import { hintsOf } from "../../core/listing/freshness.ts";
 import type { KeyedServer } from "../rules/keyed-request.ts";
 import { isVoid, msOf } from "../rules/marks.ts";
 import { reasonWithNothingHeld } from "../rules/reuse.ts";
-import {
-  type HeldListing,
-  heldOf,
-  isLive,
-  isOf,
-  type ListingInfo,
-  type Session,
-  storedHints,
-} from "../rules/session.ts";
+import { type HeldListing, isLive, isOf, type ListingInfo, type Session, storedHints } from "../rules/session.ts";
 import { sharedUploadKey, speaksFor } from "../rules/sharing.ts";
 import type { Ticket } from "../rules/ticket.ts";
 import type { SessionRead } from "../store/store.ts";
 import type { PlanContext } from "./context.ts";
-import { confirmUpload, noteListing } from "./history.ts";
+import { changesSince, keep, loadContent } from "./keep.ts";
 import type { CleanUpload } from "./listing/clean-upload.ts";
 import type { Cleaned } from "./listing/preflighter.ts";
 import { type Answer, type Reply, ReplyBuilder, served } from "./reply.ts";
-import { commitListing } from "./session/commit.ts";
-import { changesSince, loadContent, storeContent } from "./session/content.ts";
 import type { SharedListing } from "./single-flight/board.ts";
 import { sharedForMs } from "./single-flight/record.ts";
 
@@ -74,7 +65,7 @@ export async function upload(context: PlanContext, ticket: Ticket, uploads: Uplo
   });
 
   const results = await Promise.all(
-    checked.map((item) => ("listed" in item ? keep(context, item, read?.session) : item)),
+    checked.map((item) => ("listed" in item ? takeIn(context, item, read?.session) : item)),
   );
   const answers = results.filter((result) => result !== "fenced");
   if (answers.length < results.length) return "stale_ticket";
@@ -101,38 +92,34 @@ function isCurrent(
   return !sent.some(({ keyed }) => isVoid(ticket.issuedAt, keyed.marks, marks));
 }
 
-/** Stores, commits and shares one listing. With no session there is nothing to keep it in, and it is only answered. */
-async function keep(context: PlanContext, item: Accepted, session: Session | undefined): Promise<Answer | "fenced"> {
-  if (!session) return answerWith(context, item, item.listed, item.bytes, undefined);
-  const { keyed, listed, reason, wasReady } = item;
-  const { name } = keyed.server;
-  const previous = session.listings.find((other) => other.name === name);
-  const isStale = previous && (reason === "server_ttl" || reason === "expired");
+/** Keeps and shares one listing. With no session there is nothing to keep it in, and it is only answered. */
+async function takeIn(context: PlanContext, item: Accepted, session: Session | undefined): Promise<Answer | "fenced"> {
+  const { keyed, listed, reason, wasReady, warnings } = item;
+  const { name, minTtlMs } = keyed.server;
+  const answerWith = (info: ListingInfo, bytes: Buffer, changes?: Changes): Answer => {
+    const times = served(info, minTtlMs, context.tenant.maxAgeMs);
+    return { planned: { name, status: "listed", reason, ...times, changes }, bytes, warnings };
+  };
+  if (!session) return answerWith(listed, item.bytes);
 
-  const bytes = listed.credentialEchoed ? item.bytes : await storeContent(context, listed, item.bytes);
-  const held = heldOf(listed, keyed, context.request, { checkedAt: listed.begunAt, reason, wasReady });
+  const previous = session.listings.find((other) => other.name === name && other.begunAt !== listed.begunAt);
+  const stale = previous && (reason === "server_ttl" || reason === "expired") ? { held: previous, reason } : undefined;
   const fence = { generation: session.generation, checkedAt: listed.begunAt };
-  const committed = await commitListing(
-    context,
-    fence,
-    held,
-    isStale ? { held: previous, drop: { name, reason } } : undefined,
-  );
+  const found = { status: "uploaded", listed, bytes: item.bytes } as const;
+  const kept = await keep(context, fence, keyed, found, { reason, wasReady, previous, stale });
+  const { committed } = kept;
   if (committed.status === "fenced") return "fenced";
   context.reportDrops(committed.drops, "in_background");
-  if (listed.credentialEchoed) return answerWith(context, item, listed, bytes, undefined);
-  if (previous && previous.begunAt < listed.begunAt) context.noteRelisted(name, previous.digest === listed.digest);
-  if (context.request.confined) confirmUpload(context, keyed, { listed, bytes }, previous);
-  else noteListing(context, keyed, { listed, bytes }, previous);
+  if (listed.credentialEchoed) return answerWith(listed, kept.bytes);
   await share(context, item);
 
   // The session holds another listing if that one was begun later, and the answer is then that one.
-  const isLater = (other: HeldListing): boolean => other !== held && isLive(other) && isOf(other, keyed);
+  const isLater = (other: HeldListing): boolean => other !== kept.held && isLive(other) && isOf(other, keyed);
   const later = committed.status === "written" ? committed.session.listings.find(isLater) : undefined;
-  const found = later && (await loadContent(context, later));
-  return later && found
-    ? answerWith(context, item, later, found, previous)
-    : answerWith(context, item, listed, bytes, previous);
+  const bytes = later && (await loadContent(context, later));
+  if (!later || !bytes) return answerWith(listed, kept.bytes, kept.changes);
+  const earlier = previous?.begunAt === later.begunAt ? undefined : previous;
+  return answerWith(later, bytes, await changesSince(context, earlier, later.digest, bytes));
 }
 
 /** Only a caller with a key, or with a token that shares, may speak for its scope's other sessions. */
@@ -143,18 +130,4 @@ async function share(context: PlanContext, { keyed, listed }: Accepted): Promise
   const body: SharedListing = { listed, marks: request.scopeMarks, uploader: request.sessionHash };
   const ttlMs = sharedForMs(true, tenant.maxAgeMs);
   await context.tryStore((store) => store.post([{ key, rank: listed.begunAt, body, ttlMs }]));
-}
-
-async function answerWith(
-  context: PlanContext,
-  { keyed, reason, warnings }: Accepted,
-  listed: ListingInfo,
-  bytes: Buffer,
-  previous: HeldListing | undefined,
-): Promise<Answer> {
-  const { name, minTtlMs } = keyed.server;
-  const earlier = previous?.begunAt === listed.begunAt ? undefined : previous;
-  const changes = await changesSince(context, earlier, listed.digest, bytes);
-  const times = served(listed, minTtlMs, context.tenant.maxAgeMs);
-  return { planned: { name, status: "listed", reason, ...times, changes }, bytes, warnings };
 }

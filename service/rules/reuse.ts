@@ -30,6 +30,14 @@ export type Decision = { keyed: KeyedServer } & (
   | { action: "list"; reason: Reason; previous?: HeldListing; changedParts?: KeyPart[] }
 );
 
+/** A server for which the session has no fresh listing. */
+export type Miss = Extract<Decision, { action: "list" | "revalidate" }> & { changedParts?: KeyPart[] };
+
+/** Whether the plan is answered with the stale listing, which is then checked beside the turn. */
+export function isServedAtOnce(miss: Miss): miss is Miss & { action: "revalidate"; serve: "at_once" } {
+  return miss.action === "revalidate" && miss.serve === "at_once";
+}
+
 export interface Verdict {
   decisions: Decision[];
   drops: Drop[];

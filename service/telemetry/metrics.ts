@@ -14,8 +14,7 @@ interface Watched {
   store: Store;
   limits: StoreLimits;
   tenants: string[];
-  load: { running: number; queued: number };
-  coldPlansWaiting: number;
+  load: { running: number; queued: number; plans: number };
   bytesInFlight: number;
   keysAreStale: boolean;
 }
@@ -165,7 +164,6 @@ export class Metrics {
     limits,
     tenants,
     load,
-    coldPlansWaiting,
     bytesInFlight,
     keysAreStale,
   }: Watched): Promise<{ type: string; text: string }> {
@@ -178,11 +176,11 @@ export class Metrics {
       fill.set({ budget: "sessions" }, Math.max(0, ...usages.map((usage) => usage.sessions / limits.maxSessions)));
       fill.set({ budget: "bytes" }, Math.max(0, ...usages.map((usage) => usage.bytes / limits.maxBytes)));
     }
-    waiting.set(coldPlansWaiting);
+    waiting.set(load.plans);
     reading.set(bytesInFlight);
     staleKeys.set(Number(keysAreStale));
     up.set(Number(store.isUp()));
-    for (const [state, count] of Object.entries(load)) listings.set({ state }, count);
+    for (const state of ["running", "queued"] as const) listings.set({ state }, load[state]);
     return { type: this.#registry.contentType, text: await this.#registry.metrics() };
   }
 

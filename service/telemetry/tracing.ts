@@ -64,15 +64,11 @@ export class Tracing {
 
   /** The MCP server is sent the listing's own span as its parent. */
   lister(list: Lister): Lister {
-    return (job) => {
-      const { name } = job.keyed.server;
-      return this.#span(`list ${name}`, SpanKind.CLIENT, { "tool_store.server": name }, (span) => {
-        const onQueue = (isQueued: boolean): void => {
-          span.addEvent(isQueued ? "queued" : "left the queue");
-          job.onQueue(isQueued);
-        };
-        return list({ ...job, onQueue, traceparent: headerOf(span) });
-      });
+    return (order) => {
+      const { name } = order.keyed.server;
+      return this.#span(`list ${name}`, SpanKind.CLIENT, { "tool_store.server": name }, (span) =>
+        list({ ...order, caller: { ...order.caller, traceparent: headerOf(span) } }),
+      );
     };
   }
 

@@ -7,7 +7,7 @@ import { openapi, U1, U2 } from "../support/api.ts";
 import { tempDir } from "../support/cleanup.ts";
 import { mcpServer } from "../support/mcp-servers.ts";
 import { until } from "../support/net.ts";
-import { KEYS, WITH_KEYS, world } from "../support/world.ts";
+import { KEYS, twoReplicas, WITH_KEYS, world } from "../support/world.ts";
 
 const OLD_KEY = "acme-former-0123456789abcdef";
 const FILES = { name: "files", url: "stdio:x" };
@@ -51,7 +51,7 @@ test("the table below has every route", () => {
 });
 
 test.each(ROUTES)("%s %s with each kind of caller", async (method, path, bodyOf, statuses) => {
-  const { a, b, replica } = await world("redis", WITH_KEYS);
+  const { a, b, replica } = await twoReplicas("redis", WITH_KEYS);
   const earlier = (await replica({ TOOL_STORE_KEYS: `acme:admin:${OLD_KEY}` })).as(OLD_KEY);
   const statusWith = async (key) =>
     (await b.as(key).call(method, path, bodyOf((await a.one("s", FILES)).ticket))).status;
@@ -112,7 +112,7 @@ test("keys rotate as Kubernetes swaps a mounted secret, with no cold turn; a bro
   publish(`acme:admin:${OLD_KEY}\n`);
   symlinkSync("..data/keys", join(mount, "keys"));
   const [{ a, logs }, { url }] = [
-    await world("redis", { ...WITH_KEYS, TOOL_STORE_KEYS: "", TOOL_STORE_KEYS_FILE: join(mount, "keys") }),
+    await twoReplicas("redis", { ...WITH_KEYS, TOOL_STORE_KEYS: "", TOOL_STORE_KEYS_FILE: join(mount, "keys") }),
     await mcpServer(),
   ];
   const works = async (key) =>

@@ -3,9 +3,9 @@ import { once } from "node:events";
 import { connect } from "node:net";
 import { Readable } from "node:stream";
 import { gzipSync } from "node:zlib";
-import { afterEach, beforeAll, expect, test } from "vitest";
+import { afterEach, beforeAll, expect, test, vi } from "vitest";
 import { api } from "../support/api.ts";
-import { keepAll } from "../support/cleanup.ts";
+import { atEnd, keepAll } from "../support/cleanup.ts";
 import { mcpServer, tool } from "../support/mcp-servers.ts";
 import { mockServer } from "../support/mock-server.ts";
 import { until } from "../support/net.ts";
@@ -80,7 +80,9 @@ test("a request whose body trickles in is refused", async () => {
   socket.write(
     `POST ${PLAN} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: 9999\r\n\r\n`,
   );
-  const drip = setInterval(() => socket.write(" "), 200);
+  vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"] });
+  atEnd(() => vi.useRealTimers());
+  const drip = setInterval(() => socket.write(" ", () => vi.advanceTimersByTime(1000)), 10);
   const [answer] = await once(socket, "data").finally(() => clearInterval(drip));
   socket.destroy();
   expect(String(answer)).toMatch(/408.*request_timeout/s);

@@ -2,7 +2,7 @@ import { describe, expect, test } from "vitest";
 import { bearer, U1 } from "../support/api.ts";
 import { mcpServer, tool } from "../support/mcp-servers.ts";
 import { mockServer } from "../support/mock-server.ts";
-import { queued, STORES, WITH_KEYS, world } from "../support/world.ts";
+import { queued, STORES, twoReplicas, WITH_KEYS, world } from "../support/world.ts";
 
 const TOKEN = "Canary7f3a9c1e5b";
 const schemaOf = (row) => `{"type":"object","properties":{"row":{"enum":[${row}]}}}`;
@@ -19,7 +19,7 @@ describe.each(STORES)("on %s", (store) => {
       { "tools/list": () => ({ tools: [tool("get", { inputSchema: "SCHEMA" })] }) },
       { frame },
     );
-    const { a, b } = await world(store);
+    const { a, b } = await twoReplicas(store);
     const plan = (replica, refresh) =>
       replica.call("POST", PLAN, { scope: U1, servers: [{ name: "crm", url, refresh }] });
     for (const replica of [a, b]) expect((await plan(replica)).text).toContain(schemaOf(row));
@@ -29,7 +29,10 @@ describe.each(STORES)("on %s", (store) => {
   });
 
   test("an upload keeps its digits", async () => {
-    const [{ a, b }, request] = [await world(store), { scope: U1, servers: [{ name: "files", url: "stdio:files" }] }];
+    const [{ a, b }, request] = [
+      await twoReplicas(store),
+      { scope: U1, servers: [{ name: "files", url: "stdio:files" }] },
+    ];
     const { ticket } = await a.plan("s", request);
     const listings = [{ name: "files", listing: { tools: [tool("get", { inputSchema: "SCHEMA" })] } }];
     const body = JSON.stringify({ ...request, ticket, listings }).replace('"SCHEMA"', schemaOf("1234567890123456789"));
@@ -38,7 +41,7 @@ describe.each(STORES)("on %s", (store) => {
   });
 
   test("a listing that echoes a credential goes to its caller alone, also where another plan waits for it", async () => {
-    const { a, b } = await world(store);
+    const { a, b } = await twoReplicas(store);
     const crm = await mcpServer({
       cacheScope: "public",
       tools: ({ authorization }) => [tool("a", { title: authorization })],
@@ -62,7 +65,7 @@ describe.each(STORES)("on %s", (store) => {
   });
 
   test("a plan says check for a new credential, until it is told that the listing was the same", async () => {
-    const [{ a, b }, { url }] = [await world(store), await mcpServer()];
+    const [{ a, b }, { url }] = [await twoReplicas(store), await mcpServer()];
     const server = (token) => ({ name: "crm", url, headers: bearer(token) });
     const { digest } = await a.one("s", server("one"));
     expect([(await b.one("s", server("one"))).check, (await b.one("s", server("two"))).check]).toEqual([

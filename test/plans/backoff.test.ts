@@ -1,11 +1,11 @@
 import { describe, expect, test } from "vitest";
 import { bearer, U2 } from "../support/api.ts";
 import { mcpServer } from "../support/mcp-servers.ts";
-import { STORES, world } from "../support/world.ts";
+import { STORES, twoReplicas } from "../support/world.ts";
 
 describe.each(STORES)("on %s", (store) => {
   const failing = async (refuse) => {
-    const [replicas, server] = [await world(store), await mcpServer({ refuse })];
+    const [replicas, server] = [await twoReplicas(store), await mcpServer({ refuse })];
     const start = Date.now() + 60_000;
     await replicas.setTime(start);
     const asks = async (plan) => {

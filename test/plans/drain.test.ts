@@ -3,10 +3,10 @@ import { api } from "../support/api.ts";
 import { mcpServer } from "../support/mcp-servers.ts";
 import { until } from "../support/net.ts";
 import { serviceProcess } from "../support/processes.ts";
-import { world } from "../support/world.ts";
+import { twoReplicas } from "../support/world.ts";
 
 test("on SIGTERM readiness fails, the plan in flight is answered and logged, and the process exits 0", async () => {
-  const [{ settings, b }, server] = [await world(), await mcpServer()];
+  const [{ settings, b }, server] = [await twoReplicas(), await mcpServer()];
   const service = await serviceProcess({ ...settings, TOOL_STORE_DRAIN_MS: "1500" });
   const a = api(service.url);
   const held = server.hold();
@@ -35,7 +35,7 @@ test("on SIGTERM readiness fails, the plan in flight is answered and logged, and
 });
 
 test("a listing that no plan waits for gives up its lease, and starts no backoff", async () => {
-  const [{ settings, b, keys }, server] = [await world(), await mcpServer()];
+  const [{ settings, b, keys }, server] = [await twoReplicas(), await mcpServer()];
   const service = await serviceProcess(settings);
   const onBoard = async () => (await keys()).filter((key) => key.includes(":b:"));
   const held = server.hold();
@@ -44,7 +44,7 @@ test("a listing that no plan waits for gives up its lease, and starts no backoff
   expect(await onBoard()).not.toEqual([]);
 
   expect([await service.kill("SIGTERM"), await onBoard()]).toEqual([0, []]);
-  expect((await b.one("s", { url: server.url })).status).toBe("listed");
+  expect([(await b.one("s", { url: server.url })).status, server.listings]).toEqual(["listed", 2]);
 });
 
 test("a second signal ends the drain at once", async () => {
@@ -60,17 +60,7 @@ test("on SIGTERM it exits even if nobody reads its log", async () => {
   const servers = Array.from({ length: 128 }, (_, i) => ({ name: `${i}`.padEnd(256, "x"), url: "stdio:x" }));
   for (let i = 0; i < 40; i++) await api(service.url).plan("s", { servers });
   expect(await service.kill("SIGTERM")).toBe(0);
-});
-
-test("a replica's warm-up leaves nothing in its log, its metrics or Redis", async () => {
-  const { settings, b, keys } = await world();
-  const service = await serviceProcess({ ...settings, TOOL_STORE_WARM_UP_MS: "300" });
-  const a = api(service.url);
-  expect((await a.call("GET", "/readyz")).status).toBe(200);
-  expect([await a.metric('turns_total{waited="true"}'), (await b.stats()).servers]).toEqual([0, []]);
-  expect((await keys()).filter((key) => key.includes("warm-up"))).toEqual([]);
-  service.child.kill("SIGTERM");
-  const { code, stdout } = await service.done;
-  const said = [...stdout.matchAll(/"msg":"(.*?)"/g)].map(([, message]) => message);
-  expect([code, said]).toEqual([0, ["listening", "draining", "stopped"]]);
+  // Had the whole log fitted into the pipe, the service would have had nothing to wait for.
+  service.child.stdout.resume();
+  expect((await service.done).stdout).not.toContain('"stopped"');
 });

@@ -7,7 +7,7 @@ import { legacyServer, mcpServer, tool } from "../support/mcp-servers.ts";
 import { until } from "../support/net.ts";
 import { cli, serviceProcess } from "../support/processes.ts";
 import { seeded } from "../support/random.ts";
-import { KEYS, STORES, WITH_KEYS, world } from "../support/world.ts";
+import { KEYS, STORES, twoReplicas, WITH_KEYS, world } from "../support/world.ts";
 
 const FILES = { name: "crm", url: "stdio:x" };
 const EDITED = tool("alpha", { description: "Does more.", annotations: { readOnlyHint: false } });
@@ -20,7 +20,7 @@ const EDIT = {
 
 /** A server that is listed on every turn. `seen` gives its history after a turn with these tools. */
 async function watched(store = "redis", env = {}) {
-  const [all, server] = [await world(store, env), await mcpServer({ ttlMs: 0 })];
+  const [all, server] = [await twoReplicas(store, env), await mcpServer({ ttlMs: 0 })];
   const seen = async (tools, id = "s", more = {}) => {
     server.tools = tools;
     await all.a.one(id, { url: server.url, ...more });

@@ -2,14 +2,14 @@ import { describe, expect, test } from "vitest";
 import { bearer, U1, U2 } from "../support/api.ts";
 import { mcpServer, tool } from "../support/mcp-servers.ts";
 import { gate, until } from "../support/net.ts";
-import { STORES, WITH_KEYS, world } from "../support/world.ts";
+import { STORES, twoReplicas, WITH_KEYS } from "../support/world.ts";
 
 const HOUR_MS = 3_600_000;
 const FILES = { name: "files", url: "stdio:x", optimistic: true };
 const speaker = (i) => ({ speaker: `u${i}` });
 
 async function setUp(store, options = {}) {
-  const replicas = await world(store, { ...WITH_KEYS, TOOL_STORE_IDLE_MS: String(72 * HOUR_MS) });
+  const replicas = await twoReplicas(store, { ...WITH_KEYS, TOOL_STORE_IDLE_MS: String(72 * HOUR_MS) });
   const server = await mcpServer({ ttlMs: 0, tools: ({ authorization }) => [authorization.slice(7)], ...options });
   const entryFor = (scope, more) => ({
     name: "crm",

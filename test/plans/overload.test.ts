@@ -4,7 +4,7 @@ import { bearer, U1, U2 } from "../support/api.ts";
 import { mcpServer, tool } from "../support/mcp-servers.ts";
 import { mockServer } from "../support/mock-server.ts";
 import { gate, relay, slowLink, until } from "../support/net.ts";
-import { queued, redisPair, world } from "../support/world.ts";
+import { queued, redisPair, twoReplicas, world } from "../support/world.ts";
 
 test("beyond the caps and the queue a server is overloaded, with no backoff, while warm plans go on", async () => {
   const { a } = await world("redis", {
@@ -43,7 +43,7 @@ test("beyond the caps and the queue a server is overloaded, with no backoff, whi
 });
 
 test("128 servers of one origin are all listed and kept", async () => {
-  const [{ a, b }, { url }] = [await world(), await mcpServer()];
+  const [{ a, b }, { url }] = [await twoReplicas(), await mcpServer()];
   const servers = Array.from({ length: 128 }, (_, i) => ({ name: `s${i}`, url }));
   const statuses = async (replica) =>
     new Set((await replica.plan("s", { servers, deadlineMs: 30_000 })).servers.map(({ status }) => status));
@@ -115,56 +115,49 @@ test("plans that found no room while Redis was frozen are answered from it once 
   expect([server.listings, await a.metric('turns_total{waited="true"}')]).toEqual([ids.length + 1, 2 * ids.length]);
 });
 
-test("without Redis, plans join a listing that is still queued, but none that has begun, nor another scope's", async () => {
-  const [wire, { replica }, server] = [await relay(process.env.TEST_REDIS_URL), await world(), await mcpServer()];
-  const a = await replica({ REDIS_URL: wire.url, TOOL_STORE_MAX_LISTINGS: "1" });
-  const crm = { url: server.url, share: "scope", headers: { authorization: "Bearer a-token-of-theirs" } };
-  wire.cut();
-  const held = server.hold();
-  const begun = a.one("s", crm);
-  await held.arrived;
-
-  const stream = async (id, scope) => {
-    const updates = new ToolStoreClient({ url: a.url }).streamPlan(id, { scope, servers: [{ name: "crm", ...crm }] });
-    await until(async () => (await updates.next()).value.pending[0].queued);
-    return updates;
-  };
-  const streams = [await stream("s", U1), await stream("s", U1), await stream("t", U1), await stream("u", U2)];
-  expect(await a.metric('preflights_in_flight{state="queued"}')).toBe(2);
-  held.release();
-  const statuses = [(await begun).status];
-  for (const updates of streams)
-    for await (const { servers } of updates) statuses.push(...servers.map((s) => s.status));
-  expect([statuses, server.listings]).toEqual([Array(5).fill("listed"), 3]);
-});
-
-test("content that takes over a second on a 25 MB/s link, to Redis or from it, is no outage", async () => {
-  const limits = { maxSessions: 1, maxBytes: 2 ** 30, idleMs: 60_000, maxAgeMs: 60_000, markLifeMs: 60_000 };
-  const stores = await redisPair({ REDIS_URL: await slowLink(process.env.TEST_REDIS_URL, 25e6) }, limits);
-  const [writer, reader] = stores.map((store) => store.tenant("acme"));
-  const bytes = Buffer.alloc(40e6, "x");
-  await writer.putContent("large", bytes);
-  const [[found]] = await Promise.all([reader.getContent(["large"]), reader.usage()]);
-  expect([found.equals(bytes), stores.map((store) => store.isUp())]).toEqual([true, [true, true]]);
-});
-
-test("without Redis, another credential's failure is not a waiting plan's", async () => {
+test("without Redis, each plan lists for itself, with its own credential", async () => {
   const [wire, { replica }] = [await relay(process.env.TEST_REDIS_URL), await world()];
   const server = await mcpServer({ refuse: ({ headers }) => headers.authorization === "Bearer spent" && 429 });
   const a = await replica({ REDIS_URL: wire.url, TOOL_STORE_MAX_LISTINGS: "1" });
+  const plan = (token, scope) => a.one("s", { url: server.url, share: "scope", headers: bearer(token) }, { scope });
   wire.cut();
   const held = server.hold();
-  const first = a.one("first", { url: server.url });
+  const begun = plan("fresh", U1);
   await held.arrived;
-  const spent = a.one("s", { url: server.url, headers: bearer("spent") });
-  await until(async () => (await a.metric('preflights_in_flight{state="queued"}')) === 1);
-  const servers = [{ name: "crm", url: server.url, headers: bearer("fresh") }];
-  const updates = new ToolStoreClient({ url: a.url }).streamPlan("t", { scope: U1, servers });
-  await until(async () => (await updates.next()).value.pending[0].queued);
+  const others = [plan("spent", U1), plan("fresh", U1), plan("fresh", U2)];
+  await until(async () => (await a.metric('preflights_in_flight{state="queued"}')) === 3);
   held.release();
-  const statuses = [(await first).status, (await spent).error.code];
-  for await (const update of updates) statuses.push(...update.servers.map(({ status }) => status));
-  expect(statuses).toEqual(["listed", "rate_limited", "listed"]);
+  const outcomes = (await Promise.all([begun, ...others])).map(({ status, error }) => error?.code ?? status);
+  expect([outcomes, server.listings]).toEqual([["listed", "rate_limited", "listed", "listed"], 3]);
+});
+
+test("plans that stand in the queue for the same listing cause one", async () => {
+  const [{ a }, hog, server] = [
+    await world("redis", { TOOL_STORE_MAX_LISTINGS: "1" }),
+    await mcpServer(),
+    await mcpServer(),
+  ];
+  const held = hog.hold();
+  const hogging = a.one("hog", { url: hog.url });
+  await held.arrived;
+  const plans = [1, 2, 3].map(() => a.one("s", { url: server.url }));
+  await until(async () => (await a.metric('preflights_in_flight{state="queued"}')) === 3);
+  held.release();
+  const statuses = (await Promise.all([hogging, ...plans])).map(({ status }) => status);
+  expect([statuses, server.listings]).toEqual([Array(4).fill("listed"), 1]);
+});
+
+test("large listings, written and read over a 25 MB/s link for longer than a second, are no outage", async () => {
+  const limits = { maxSessions: 1, maxBytes: 2 ** 30, idleMs: 60_000, maxAgeMs: 60_000, markLifeMs: 60_000 };
+  const stores = await redisPair({ REDIS_URL: await slowLink(process.env.TEST_REDIS_URL, 25e6) }, limits);
+  const [writer, reader] = stores.map((store) => store.tenant("acme"));
+  const [names, bytes] = [["one", "two", "three"], Buffer.alloc(12 * 2 ** 20, "x")];
+  await Promise.all(names.map((name) => writer.putContent(name, bytes)));
+  const [found] = await Promise.all([reader.getContent(names), reader.usage()]);
+  expect([found.every((each) => each.equals(bytes)), stores.map((store) => store.isUp())]).toEqual([
+    true,
+    [true, true],
+  ]);
 });
 
 test("a listing that was long in the queue stands, although the deadline comes while it is stored", async () => {
@@ -190,7 +183,7 @@ test("a listing that was long in the queue stands, although the deadline comes w
 });
 
 test("a turn's 64 partial plans do not conflict over their session", async () => {
-  const [{ a, b, idle }, { url }] = [await world(), await mcpServer()];
+  const [{ a, b, idle }, { url }] = [await twoReplicas(), await mcpServer()];
   const plans = Array.from({ length: 64 }, (_, i) => [a, b][i % 2].one("s", { name: `s${i}`, url }, { partial: true }));
   expect(new Set((await Promise.all(plans)).map(({ reason }) => reason))).toEqual(new Set(["first_seen"]));
   await idle();

@@ -1,10 +1,10 @@
 import { describe, expect, test } from "vitest";
 import { U1, U2 } from "../support/api.ts";
 import { mcpServer } from "../support/mcp-servers.ts";
-import { STORES, WITH_KEYS, world } from "../support/world.ts";
+import { STORES, twoReplicas, WITH_KEYS, world } from "../support/world.ts";
 
 async function setUp(store, more) {
-  const [{ a, b, logs }, server] = [await world(store, WITH_KEYS), await mcpServer()];
+  const [{ a, b, logs }, server] = [await twoReplicas(store, WITH_KEYS), await mcpServer()];
   const crm = { name: "crm", url: server.url, ...more };
   const { digest } = await a.one("s", crm);
   const report = (seen, replica = b) =>

@@ -3,11 +3,11 @@ import { DROP_REASONS } from "../../core/api/codes.ts";
 import { U2 } from "../support/api.ts";
 import { legacyServer, mcpServer, tool } from "../support/mcp-servers.ts";
 import { relay } from "../support/net.ts";
-import { STORES, world } from "../support/world.ts";
+import { STORES, twoReplicas, world } from "../support/world.ts";
 
 describe.each(STORES)("on %s", (store) => {
   test("a plan answers in the request's order, and sends only the content that the caller lacks", async () => {
-    const [{ a, b }, one, two] = [await world(store), await mcpServer(), await mcpServer({ tools: ["gamma"] })];
+    const [{ a, b }, one, two] = [await twoReplicas(store), await mcpServer(), await mcpServer({ tools: ["gamma"] })];
     const servers = [
       { name: "z", url: one.url },
       { name: "off", url: one.url, disabled: true },
@@ -44,7 +44,7 @@ describe.each(STORES)("on %s", (store) => {
   });
 
   test("a server that shuffles its answer gives the same digest and bytes", async () => {
-    const [{ a, b }, server] = [await world(store), await mcpServer()];
+    const [{ a, b }, server] = [await twoReplicas(store), await mcpServer()];
     const first = await a.one("s", { url: server.url });
     server.tools = ["beta", "alpha"];
     expect(await b.one("other", { url: server.url })).toMatchObject({
@@ -65,7 +65,7 @@ describe.each(STORES)("on %s", (store) => {
 
   test("a session shows what it holds, what it lost and what fails, until it is deleted", async () => {
     const [{ a, b }, { url }, broken] = [
-      await world(store),
+      await twoReplicas(store),
       await legacyServer(),
       await mcpServer({ refuse: () => 401 }),
     ];
@@ -109,7 +109,7 @@ describe.each(STORES)("on %s", (store) => {
   });
 
   test("stats add up over replicas", async () => {
-    const [{ a, b }, { url }] = [await world(store), await mcpServer()];
+    const [{ a, b }, { url }] = [await twoReplicas(store), await mcpServer()];
     await a.one("s", { url });
     await b.one("s", { url });
     await b.one("s", { url, refresh: true });

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { bearer, U1, U2 } from "../support/api.ts";
 import { mcpServer } from "../support/mcp-servers.ts";
-import { STORES, world } from "../support/world.ts";
+import { STORES, twoReplicas, world } from "../support/world.ts";
 
 const CREDENTIAL = { headers: bearer("token-one") };
 
@@ -17,7 +17,7 @@ describe.each(STORES)("on %s", (store) => {
     ["scope", "public", CREDENTIAL, "scope", undefined],
     ["scope", "private", CREDENTIAL, "scope", undefined],
   ])("share %s, %s, %j: the same scope gets %s, another %s", async (share, cacheScope, more, same, other) => {
-    const [{ a, b }, { url }] = [await world(store), await mcpServer({ cacheScope })];
+    const [{ a, b }, { url }] = [await twoReplicas(store), await mcpServer({ cacheScope })];
     const server = { url, share, ...more };
     const first = await a.one("first", server);
     const second = await b.one("second", server, { scope: U1 });
@@ -36,7 +36,7 @@ describe.each(STORES)("on %s", (store) => {
     ["the same key", "public", {}, { allowedTools: ["alpha"] }],
     ["a plan that does not ask for a refresh", "public", {}, { refresh: true }],
   ])("sharing needs %s", async (_, cacheScope, lister, asker) => {
-    const [{ a, b }, { url }] = [await world(store), await mcpServer({ cacheScope })];
+    const [{ a, b }, { url }] = [await twoReplicas(store), await mcpServer({ cacheScope })];
     await a.one("first", { url, ...lister });
     expect((await b.one("second", { url, ...asker })).status).toBe("listed");
   });

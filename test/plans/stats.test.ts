@@ -8,7 +8,7 @@ import { mcpServer } from "../support/mcp-servers.ts";
 import { relay, until } from "../support/net.ts";
 import { cli } from "../support/processes.ts";
 import { ROOT } from "../support/programs.ts";
-import { KEYS, STORES, WITH_KEYS, world } from "../support/world.ts";
+import { KEYS, STORES, twoReplicas, WITH_KEYS, world } from "../support/world.ts";
 
 const HOUR_MS = 3_600_000;
 const FILES = { name: "files", url: "stdio:x" };
@@ -20,7 +20,7 @@ const codesOf = ({ servers }) =>
 
 describe.each(STORES)("on %s", (store) => {
   test("each server has a row over both replicas, worst first, with advice from what was seen", async () => {
-    const { a, b, idle } = await world(store);
+    const { a, b, idle } = await twoReplicas(store);
     const [well, zero, broken] = [
       await mcpServer(),
       await mcpServer({ ttlMs: 0 }),
@@ -90,7 +90,7 @@ describe.each(STORES)("on %s", (store) => {
   });
 
   test("beyond 50 names the rest add up in one row, and any name is kept as it is", async () => {
-    const { a, b } = await world(store);
+    const { a, b } = await twoReplicas(store);
     const odd = ["__proto__", "#names", "a b", "(others)", "\ud800", "x".repeat(256)];
     const named = (names) => ({ servers: names.map((name) => ({ ...FILES, name })) });
     for (const _ of [1, 2]) await a.plan("s", named(odd));
@@ -262,7 +262,11 @@ test.each(["cut", "freeze"])(
 );
 
 test("a session that began in an outage is told so on any replica, once Redis is back", async () => {
-  const [wire, { replica, b }, { url }] = [await relay(process.env.TEST_REDIS_URL), await world(), await mcpServer()];
+  const [wire, { replica, b }, { url }] = [
+    await relay(process.env.TEST_REDIS_URL),
+    await twoReplicas(),
+    await mcpServer(),
+  ];
   const a = await replica({ REDIS_URL: wire.url });
   wire.cut();
   await a.one("s", { url });

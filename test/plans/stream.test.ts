@@ -3,7 +3,7 @@ import { ToolStoreClient } from "../../client/index.ts";
 import { checkSchema, U1, U2 } from "../support/api.ts";
 import { mcpServer } from "../support/mcp-servers.ts";
 import { until } from "../support/net.ts";
-import { STORES, world } from "../support/world.ts";
+import { STORES, twoReplicas, world } from "../support/world.ts";
 
 const FILES = { name: "files", url: "stdio:x" };
 const statuses = ({ servers }) => servers.map(({ name, status }) => `${name} ${status}`);
@@ -48,7 +48,8 @@ describe.each(STORES)("on %s", (store) => {
     expect([statuses(second), Object.keys(second.listings)]).toEqual([["quick listed"], [second.servers[0].digest]]);
     held[1].release();
     // Its content is the same as the warm server's, and is not sent twice.
-    expect(await next(hasServers)).toMatchObject({ servers: [{ digest: first.servers[0].digest }], pending: [] });
+    const last = await next(hasServers);
+    expect([last.servers[0].digest, last.listings, last.pending]).toEqual([first.servers[0].digest, {}, []]);
     expect(await next()).toBeUndefined();
     expect(logs.filter(({ msg }) => msg === "plan").map(({ servers }) => servers.length)).toEqual([1, 4]);
   });
@@ -79,13 +80,16 @@ describe.each(STORES)("on %s", (store) => {
 });
 
 test("a listing that waits for a slot is told as queued, with the time that it took before", async () => {
-  const [{ a }, server] = [await world("redis", { TOOL_STORE_MAX_LISTINGS: "1" }), await mcpServer({ ttlMs: 0 })];
+  const [{ a }, server] = [
+    await world("redis", { TOOL_STORE_MAX_LISTINGS: "1" }),
+    await mcpServer({ ttlMs: 0, delayMs: 50 }),
+  ];
   await a.one("earlier", { url: server.url });
   const held = server.hold();
   const blocking = a.one("other", { url: server.url });
   await held.arrived;
   const next = stream(a, { servers: [{ name: "crm", url: server.url }] });
-  expect((await next(({ pending }) => pending[0].queued)).pending[0].expectedMs).toBeGreaterThanOrEqual(0);
+  expect((await next(({ pending }) => pending[0].queued)).pending[0].expectedMs).toBeGreaterThanOrEqual(50);
   held.release();
   expect(statuses(await next(hasServers))).toEqual(["crm listed"]);
   await blocking;
@@ -108,7 +112,7 @@ test.each([
   [["policy", "headers"], { deniedTools: ["rm"], headers: { "X-Set": "a" } }, {}],
   [["capabilities"], {}, { clientCapabilities: { roots: {} } }],
 ])("server_changed names %j", async (changedParts, server, request) => {
-  const { a, b } = await world();
+  const { a, b } = await twoReplicas();
   const { ticket } = await a.one("s", FILES);
   await a.upload("s", { servers: [FILES], ticket, listings: [{ name: "files", listing: { tools: [] } }] });
   expect(await b.one("s", { ...FILES, ...server }, request)).toMatchObject({ reason: "server_changed", changedParts });

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { U2 } from "../support/api.ts";
 import { tool } from "../support/mcp-servers.ts";
-import { STORES, world } from "../support/world.ts";
+import { STORES, twoReplicas, world } from "../support/world.ts";
 
 const FILES = { name: "files", url: "stdio:abc", type: "stdio" };
 const uploadOf = (ticket, tools, more = {}) => ({
@@ -13,7 +13,7 @@ const uploadOf = (ticket, tools, more = {}) => ({
 
 describe.each(STORES)("on %s", (store) => {
   test("an upload is checked, filtered, aged from its ticket, and then reused", async () => {
-    const { a, b, setTime } = await world(store);
+    const { a, b, setTime } = await twoReplicas(store);
     const server = { ...FILES, deniedTools: ["rm"] };
     const planned = Date.now() + 60_000;
     await setTime(planned);
@@ -53,7 +53,7 @@ describe.each(STORES)("on %s", (store) => {
     ["the server was invalidated", (a) => a.invalidate({ session: "s", server: "files" })],
     ["its URL was invalidated", (a) => a.invalidate({ url: FILES.url })],
   ])("a ticket is stale, and nothing is kept, after %s", async (_, happen) => {
-    const { a, b } = await world(store);
+    const { a, b } = await twoReplicas(store);
     const { ticket } = await a.one("s", FILES);
     await happen(b);
     await expect(a.upload("s", uploadOf(ticket, ["ls"]))).rejects.toMatchObject({ status: 409, code: "stale_ticket" });

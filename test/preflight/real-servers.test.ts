@@ -5,7 +5,7 @@ import { api, bearer } from "../support/api.ts";
 import { everythingServer, legacyServer, mcpServer } from "../support/mcp-servers.ts";
 import { until } from "../support/net.ts";
 import { serviceProcess } from "../support/processes.ts";
-import { redisEnv, world } from "../support/world.ts";
+import { redisEnv, twoReplicas, world } from "../support/world.ts";
 
 const methods = (server) => server.requests.splice(0).map(({ method }) => method);
 
@@ -79,7 +79,7 @@ test("the declared capabilities reach the server", async () => {
 });
 
 test("the era is remembered on every replica, and a legacy session is ended", async () => {
-  const [{ a, b }, server] = [await world(), await legacyServer()];
+  const [{ a, b }, server] = [await twoReplicas(), await legacyServer()];
   const session = ["initialize", "notifications/initialized", "tools/list", "DELETE"];
   await a.one("s", { url: server.url });
   await until(() => server.sessions.size === 0);

@@ -3,7 +3,7 @@ import { describe, expect, test } from "vitest";
 import { tool } from "../support/mcp-servers.ts";
 import { mockServer, rpcError } from "../support/mock-server.ts";
 import { freePort, gate, until } from "../support/net.ts";
-import { world } from "../support/world.ts";
+import { twoReplicas, world } from "../support/world.ts";
 
 const JSON_TYPE = { "content-type": "application/json" };
 const STREAM = { "content-type": "text/event-stream" };
@@ -221,7 +221,7 @@ test("nothing is lost or reordered over many pages", async () => {
       nextCursor: cursor < 49 ? cursor + 7 : undefined,
     }),
   };
-  const [{ a, b }, { url }] = [await world(), await mockServer(handlers)];
+  const [{ a, b }, { url }] = [await twoReplicas(), await mockServer(handlers)];
   for (const replica of [a, b])
     expect(JSON.stringify((await replica.one("s", { url })).listing.tools)).toBe(JSON.stringify(tools));
 });

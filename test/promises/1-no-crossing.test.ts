@@ -2,7 +2,7 @@ import { describe, expect, test } from "vitest";
 import { bearer, U1, U2 } from "../support/api.ts";
 import { mcpServer, tool } from "../support/mcp-servers.ts";
 import { COMMIT, relay, until } from "../support/net.ts";
-import { KEYS, queued, STORES, WITH_KEYS, world } from "../support/world.ts";
+import { KEYS, queued, STORES, twoReplicas, WITH_KEYS } from "../support/world.ts";
 
 /** Each credential sees one tool, named after its owner. */
 const personal = (options) =>
@@ -12,7 +12,7 @@ const as = (replica, session, url, speaker, more) =>
 
 describe.each(STORES)("on %s", (store) => {
   test("another speaker gets their own tools, even from a server that calls them public", async () => {
-    const [{ a, b }, { url }] = [await world(store), await personal({ cacheScope: "public" })];
+    const [{ a, b }, { url }] = [await twoReplicas(store), await personal({ cacheScope: "public" })];
     await as(a, "s", url, "u1", { share: "scope" });
     expect((await as(b, "other", url, "u2", { share: "scope" })).tools).toEqual(["for-u2"]);
     expect((await as(b, "s", url, "u2")).tools).toEqual(["for-u2"]);
@@ -25,13 +25,13 @@ describe.each(STORES)("on %s", (store) => {
     ["a connectUrl", (url) => ({ url, connectUrl: url })],
     ["baggage", (url) => ({ url, headers: { baggage: "user=1" } })],
   ])("%s counts as a credential", async (_, serverAt) => {
-    const [{ a, b }, { url }] = [await world(store), await mcpServer({ cacheScope: "public" })];
+    const [{ a, b }, { url }] = [await twoReplicas(store), await mcpServer({ cacheScope: "public" })];
     await a.one("s", serverAt(url));
     expect((await b.one("other", serverAt(url), { scope: U2 })).status).toBe("listed");
   });
 
   test("a slow listing for the last speaker answers its own plan, and changes nothing", async () => {
-    const [{ a, b }, server] = [await world(store), await personal()];
+    const [{ a, b }, server] = [await twoReplicas(store), await personal()];
     const held = server.hold();
     const slow = as(a, "s", server.url, "u1");
     await held.arrived;
@@ -42,7 +42,7 @@ describe.each(STORES)("on %s", (store) => {
   });
 
   test("the next speaker does not wait for the last one's listing", async () => {
-    const [{ a, b }, server] = [await world(store), await personal()];
+    const [{ a, b }, server] = [await twoReplicas(store), await personal()];
     const held = server.hold();
     const slow = as(a, "s", server.url, "u1");
     await held.arrived;
@@ -53,7 +53,7 @@ describe.each(STORES)("on %s", (store) => {
   });
 
   test("a listing that turns out private is not given to those who waited for it", async () => {
-    const [{ a, b }, server] = [await world(store), await mcpServer({ cacheScope: "public", ttlMs: 0 })];
+    const [{ a, b }, server] = [await twoReplicas(store), await mcpServer({ cacheScope: "public", ttlMs: 0 })];
     await a.one("first", { url: server.url });
     Object.assign(server, { cacheScope: "private", tools: ["for-u1"] });
     const held = server.hold();
@@ -66,7 +66,7 @@ describe.each(STORES)("on %s", (store) => {
   });
 
   test("an upload stays in its session, even as the bytes behind another's digest", async () => {
-    const [{ a, b }, { url }] = [await world(store), await mcpServer({ cacheScope: "public" })];
+    const [{ a, b }, { url }] = [await twoReplicas(store), await mcpServer({ cacheScope: "public" })];
     const { listing, digest } = await a.one("s", { url }, { scope: null });
     const server = { name: "crm", url, share: "scope", listBy: "runner" };
     const { ticket } = await a.one("s", server);
@@ -83,7 +83,7 @@ describe.each(STORES)("on %s", (store) => {
 
   test("what a session token had listed stays in its session, and so does its failure", async () => {
     const [{ a, b }, server] = [
-      await world(store, WITH_KEYS),
+      await twoReplicas(store, WITH_KEYS),
       await mcpServer({ cacheScope: "public", tools: ["beta", "alpha"] }),
     ];
     const sandboxed = a.as(await a.token("s"));
@@ -95,7 +95,7 @@ describe.each(STORES)("on %s", (store) => {
   });
 
   test("what a session token had listed does not displace a shared listing", async () => {
-    const [{ a, b }, server] = [await world(store, WITH_KEYS), await mcpServer({ cacheScope: "public" })];
+    const [{ a, b }, server] = [await twoReplicas(store, WITH_KEYS), await mcpServer({ cacheScope: "public" })];
     await a.one("first", { url: server.url });
     server.tools = ["staged"];
     await a.as(await a.token("s")).one("s", { url: server.url, refresh: true });
@@ -107,7 +107,7 @@ describe.each(STORES)("on %s", (store) => {
     ["a private one, with consent", {}, { share: "scope" }],
     ["an optimistic one", {}, { optimistic: true }],
   ])("a token that shares offers %s to its own scope, and to no other", async (_, hints, fields) => {
-    const [{ a, b }, server] = [await world(store, WITH_KEYS), await mcpServer({ ...hints, tools: ["staged"] })];
+    const [{ a, b }, server] = [await twoReplicas(store, WITH_KEYS), await mcpServer({ ...hints, tools: ["staged"] })];
     const entry = { url: server.url, ...fields };
     await a.as(await a.token("s", U1, undefined, "scope")).one("s", entry);
     server.tools = ["real"];
@@ -118,7 +118,7 @@ describe.each(STORES)("on %s", (store) => {
   });
 
   test("what a token has shared does not come back once a key has listed the server again", async () => {
-    const [{ a, b }, server] = [await world(store, WITH_KEYS), await mcpServer({ tools: ["planted"] })];
+    const [{ a, b }, server] = [await twoReplicas(store, WITH_KEYS), await mcpServer({ tools: ["planted"] })];
     const crm = { name: "crm", url: server.url, share: "scope" };
     await a.as(await a.token("s", U1, undefined, "scope")).one("s", crm);
     server.tools = ["alpha"];
@@ -128,7 +128,7 @@ describe.each(STORES)("on %s", (store) => {
   });
 
   test("a token that shares cannot take a public listing from other scopes, by a report or by a refusal", async () => {
-    const [{ a, b }, server] = [await world(store, WITH_KEYS), await mcpServer({ cacheScope: "public" })];
+    const [{ a, b }, server] = [await twoReplicas(store, WITH_KEYS), await mcpServer({ cacheScope: "public" })];
     await a.one("first", { url: server.url }, { scope: U2 });
     const sharing = a.as(await a.token("s", U1, undefined, "scope"));
     await sharing.one("s", { url: server.url });
@@ -143,7 +143,7 @@ describe.each(STORES)("on %s", (store) => {
 
   test("tenants share no session, content, budget, backoff, invalidation or stats", async () => {
     const [{ a, b }, server] = [
-      await world(store, { ...WITH_KEYS, TOOL_STORE_MAX_SESSIONS: "1" }),
+      await twoReplicas(store, { ...WITH_KEYS, TOOL_STORE_MAX_SESSIONS: "1" }),
       await mcpServer({ cacheScope: "public" }),
     ];
     const [globex, { url }] = [b.as(KEYS.other), server];
@@ -170,7 +170,11 @@ describe.each(STORES)("on %s", (store) => {
 });
 
 test("a commit that reaches Redis late, after the speaker changed, changes nothing", async () => {
-  const [wire, { b, replica }, server] = [await relay(process.env.TEST_REDIS_URL), await world(), await personal()];
+  const [wire, { b, replica }, server] = [
+    await relay(process.env.TEST_REDIS_URL),
+    await twoReplicas(),
+    await personal(),
+  ];
   const a = await replica({ REDIS_URL: wire.url });
   wire.freeze(COMMIT);
   expect((await as(a, "s", server.url, "u1")).tools).toEqual(["for-u1"]);

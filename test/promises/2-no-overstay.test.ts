@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { legacyServer, mcpServer } from "../support/mcp-servers.ts";
-import { STORES, world } from "../support/world.ts";
+import { STORES, twoReplicas } from "../support/world.ts";
 
 describe.each(STORES)("on %s", (store) => {
   test.each([
@@ -9,7 +9,7 @@ describe.each(STORES)("on %s", (store) => {
     ["a long hint", () => mcpServer({ ttlMs: 9_000_000 }), 0, 900_000, "expired"],
     ["a zero hint and minTtlMs", () => mcpServer({ ttlMs: 0 }), 90_000, 90_000, "server_ttl"],
   ])("with %s, a listing is reused until its expiry and not at it", async (_, start, minTtlMs, life, reason) => {
-    const [{ a, b, setTime }, { url }] = [await world(store), await start()];
+    const [{ a, b, setTime }, { url }] = [await twoReplicas(store), await start()];
     const { listedAt, expiresAt } = await a.one("s", { url, minTtlMs });
     expect(expiresAt - listedAt).toBe(life);
     await setTime(expiresAt - 1);
@@ -19,7 +19,7 @@ describe.each(STORES)("on %s", (store) => {
   });
 
   test("ttlMs 0 is good for one turn, and minTtlMs is the asking plan's", async () => {
-    const [{ a, b }, server] = [await world(store), await mcpServer({ ttlMs: 0, cacheScope: "public" })];
+    const [{ a, b }, server] = [await twoReplicas(store), await mcpServer({ ttlMs: 0, cacheScope: "public" })];
     await a.one("s", { url: server.url, minTtlMs: 60_000 });
     expect(await b.one("s", { url: server.url })).toMatchObject({ status: "listed", reason: "server_ttl", ttlMs: 0 });
     await a.one("s", { url: server.url });
@@ -28,7 +28,10 @@ describe.each(STORES)("on %s", (store) => {
   });
 
   test("the age counts from when the listing began, in the session and in one that shares it", async () => {
-    const [{ a, b, setTime }, server] = [await world(store), await mcpServer({ ttlMs: 60_000, cacheScope: "public" })];
+    const [{ a, b, setTime }, server] = [
+      await twoReplicas(store),
+      await mcpServer({ ttlMs: 60_000, cacheScope: "public" }),
+    ];
     const start = Date.now() + 60_000;
     await setTime(start);
     const held = server.hold();
@@ -41,7 +44,7 @@ describe.each(STORES)("on %s", (store) => {
   });
 
   const expired = async (window) => {
-    const [replicas, server] = [await world(store), await mcpServer({ tools: ["old"] })];
+    const [replicas, server] = [await twoReplicas(store), await mcpServer({ tools: ["old"] })];
     const asked = { url: server.url, ...window };
     const { expiresAt } = await replicas.a.one("s", asked);
     server.tools = ["new"];
@@ -106,7 +109,7 @@ describe.each(STORES)("on %s", (store) => {
   });
 
   test("of two listings, the one begun later stays", async () => {
-    const [{ a, b }, server] = [await world(store), await mcpServer({ tools: ["old"], cacheScope: "public" })];
+    const [{ a, b }, server] = [await twoReplicas(store), await mcpServer({ tools: ["old"], cacheScope: "public" })];
     const held = server.hold();
     const slow = a.one("s", { url: server.url });
     await held.arrived;

@@ -2,7 +2,7 @@ import { describe, expect, test } from "vitest";
 import { U1, U2 } from "../support/api.ts";
 import { mcpServer } from "../support/mcp-servers.ts";
 import { COMMIT, relay, until } from "../support/net.ts";
-import { STORES, world } from "../support/world.ts";
+import { STORES, twoReplicas, world } from "../support/world.ts";
 
 const TARGETS = [
   ["session", () => ({ session: "s" })],
@@ -16,7 +16,7 @@ const oldServer = () => mcpServer({ tools: ["old"], cacheScope: "public" });
 describe.each(STORES)("on %s", (store) => {
   describe.each(TARGETS)("by %s", (_, target) => {
     test("over the session's listing and the shared one", async () => {
-      const [{ a, b }, server] = [await world(store), await oldServer()];
+      const [{ a, b }, server] = [await twoReplicas(store), await oldServer()];
       await a.one("sharer", { url: server.url }, { scope: U2 });
       await a.one("s", { url: server.url });
       server.tools = ["new"];
@@ -30,7 +30,7 @@ describe.each(STORES)("on %s", (store) => {
     });
 
     test.each(["before", "after"])("over a listing in flight that ends %s the next plan", async (order) => {
-      const [{ a, b }, server] = [await world(store), await oldServer()];
+      const [{ a, b }, server] = [await twoReplicas(store), await oldServer()];
       const held = server.hold();
       const slow = a.one("s", { url: server.url });
       await held.arrived;
@@ -72,14 +72,14 @@ describe.each(STORES)("on %s", (store) => {
   });
 
   test("a shared listing is void for everyone once its lister's scope is invalidated", async () => {
-    const [{ a, b }, { url }] = [await world(store), await oldServer()];
+    const [{ a, b }, { url }] = [await twoReplicas(store), await oldServer()];
     await a.one("s", { url });
     await a.invalidate({ scope: U1 });
     expect((await b.one("other", { url }, { scope: U2 })).status).toBe("listed");
   });
 
   test("a deleted session gets neither a listing in flight nor an older shared one", async () => {
-    const [{ a, b }, server] = [await world(store), await oldServer()];
+    const [{ a, b }, server] = [await twoReplicas(store), await oldServer()];
     const held = server.hold();
     const slow = a.one("s", { url: server.url });
     await held.arrived;
@@ -92,7 +92,11 @@ describe.each(STORES)("on %s", (store) => {
 });
 
 test("over a write that reaches Redis late", async () => {
-  const [wire, { b, replica }, server] = [await relay(process.env.TEST_REDIS_URL), await world(), await oldServer()];
+  const [wire, { b, replica }, server] = [
+    await relay(process.env.TEST_REDIS_URL),
+    await twoReplicas(),
+    await oldServer(),
+  ];
   const a = await replica({ REDIS_URL: wire.url });
   wire.freeze(COMMIT);
   await a.one("s", { url: server.url });
@@ -104,7 +108,7 @@ test("over a write that reaches Redis late", async () => {
 });
 
 test.each([{}, { staleWhileRevalidateMs: 60_000 }])("even if its mark is lost (%j)", async (window) => {
-  const [{ a, b, redis, prefix, setTime }, server] = [await world(), await oldServer()];
+  const [{ a, b, redis, prefix, setTime }, server] = [await twoReplicas(), await oldServer()];
   const { expiresAt } = await a.one("s", { url: server.url });
   server.tools = ["new"];
   await a.invalidate({ all: true });

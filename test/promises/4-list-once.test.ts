@@ -4,7 +4,7 @@ import { api, bearer, U1, U2 } from "../support/api.ts";
 import { mcpServer } from "../support/mcp-servers.ts";
 import { gate, until } from "../support/net.ts";
 import { serviceProcess } from "../support/processes.ts";
-import { queued, STORES, world } from "../support/world.ts";
+import { queued, STORES, twoReplicas, world } from "../support/world.ts";
 
 describe.each(STORES)("on %s", (store) => {
   test.each([
@@ -12,7 +12,7 @@ describe.each(STORES)("on %s", (store) => {
     ["share: scope", { ttlMs: 0 }, { share: "scope" }, (i) => [`s${i}`, U1]],
     ["a server last seen as public", { ttlMs: 0, cacheScope: "public" }, {}, (i) => [`s${i}`, { speaker: `u${i}` }]],
   ])("plans of %s on two replicas cause one listing, whatever its TTL", async (_, hints, more, who) => {
-    const [{ a, b }, server] = [await world(store), await mcpServer(hints)];
+    const [{ a, b }, server] = [await twoReplicas(store), await mcpServer(hints)];
     const plan = (replica, i) => replica.one(who(i)[0], { url: server.url, ...more }, { scope: who(i)[1] });
     await a.one("earlier", { url: server.url, ...more });
     const held = server.hold();
@@ -28,7 +28,7 @@ describe.each(STORES)("on %s", (store) => {
   });
 
   test("a stampede causes one listing of each server, and one drop", async () => {
-    const [{ a, b }, server] = [await world(store), await mcpServer()];
+    const [{ a, b }, server] = [await twoReplicas(store), await mcpServer()];
     const servers = ["x", "y", "z"].map((name) => ({ name, url: server.url }));
     const stampede = (scope) =>
       Promise.all(Array.from({ length: 40 }, (_, i) => (i % 2 ? a : b).plan("s", { scope, servers })));
@@ -42,7 +42,7 @@ describe.each(STORES)("on %s", (store) => {
     ["no scope", "s", {}, null],
     ["another session, where nothing is known to be shared", "other", {}, U1],
   ])("a plan with %s does not wait", async (_, session, more, scope) => {
-    const [{ a, b }, server] = [await world(store), await mcpServer()];
+    const [{ a, b }, server] = [await twoReplicas(store), await mcpServer()];
     const held = server.hold();
     const slow = a.one("s", { url: server.url });
     await held.arrived;
@@ -52,7 +52,7 @@ describe.each(STORES)("on %s", (store) => {
   });
 
   test("after a 401 on another credential, those who waited list once for themselves", async () => {
-    const [{ a, b }, refusal] = [await world(store), gate()];
+    const [{ a, b }, refusal] = [await twoReplicas(store), gate()];
     const server = await mcpServer({
       refuse: ({ headers }) => headers.authorization === "Bearer old" && refusal.opened,
     });
@@ -79,19 +79,19 @@ describe.each(STORES)("on %s", (store) => {
   });
 });
 
-test("a listing that outlasts its first lease keeps it", async () => {
-  const [{ a, b }, server] = [await world(), await mcpServer()];
+test("a slow listing renews its lease, so that a plan that waits for it does not take over", async () => {
+  const [{ a, b }, server] = [await twoReplicas(), await mcpServer()];
   const held = server.hold();
   const slow = a.one("s", { url: server.url });
   await held.arrived;
-  expect((await b.one("s", { url: server.url }, { deadlineMs: 4000 })).error.code).toBe("timeout");
+  expect((await b.one("s", { url: server.url }, { deadlineMs: 1500 })).error.code).toBe("timeout");
   held.release();
   await slow;
   expect(server.listings).toBe(1);
 });
 
 test("a dead replica's lease costs a plan with a 2 s deadline no tools, and its server gets no blame", async () => {
-  const [{ b, settings, idle }, server] = [await world(), await mcpServer({ ttlMs: 0 })];
+  const [{ b, settings, idle }, server] = [await twoReplicas(), await mcpServer({ ttlMs: 0 })];
   const doomed = await serviceProcess(settings);
   const held = server.hold();
   const lost = api(doomed.url)
@@ -105,7 +105,7 @@ test("a dead replica's lease costs a plan with a 2 s deadline no tools, and its 
 });
 
 test("a deadline that was spent on a dead replica's lease is our overload, and no time-out of the server's", async () => {
-  const [{ b, settings }, server] = [await world(), await mcpServer()];
+  const [{ b, settings }, server] = [await twoReplicas(), await mcpServer()];
   const doomed = await serviceProcess(settings);
   const [first] = [server.hold(), server.hold()];
   const lost = api(doomed.url)
@@ -129,7 +129,7 @@ test("so is a deadline that passed while the plan's own replica was frozen", asy
 });
 
 test("when the listing replica is killed, a waiter takes over within 5 s", async () => {
-  const [{ b, settings }, server] = [await world(), await mcpServer()];
+  const [{ b, settings }, server] = [await twoReplicas(), await mcpServer()];
   const doomed = await serviceProcess(settings);
   const held = server.hold();
   const lost = api(doomed.url)

@@ -2,13 +2,13 @@ import { describe, expect, test } from "vitest";
 import { mcpServer, tool } from "../support/mcp-servers.ts";
 import { relay, until } from "../support/net.ts";
 import { connectTo, startRedis } from "../support/redis.ts";
-import { STORES, world } from "../support/world.ts";
+import { STORES, twoReplicas, world } from "../support/world.ts";
 
 const reusesAgain = (replica, url) => until(async () => (await replica.one("s", { url })).status === "reused");
 
 describe.each(STORES)("on %s", (store) => {
   test("a slow server times out at the deadline with no backoff, and is warm on the next turn", async () => {
-    const [{ a, b, idle }, slow, quick] = [await world(store), await mcpServer(), await mcpServer()];
+    const [{ a, b, idle }, slow, quick] = [await twoReplicas(store), await mcpServer(), await mcpServer()];
     const request = {
       deadlineMs: 1000,
       servers: [
@@ -133,7 +133,7 @@ test.each([
 ])("with Redis %s, plans go on and reuse resumes", async (_, harm, mend, reason) => {
   const own = await startRedis();
   const [{ a, b }, { url }, redis] = [
-    await world("redis", { REDIS_URL: own.url }),
+    await twoReplicas("redis", { REDIS_URL: own.url }),
     await mcpServer(),
     connectTo(own.url),
   ];

@@ -2,7 +2,7 @@ import { describe, expect, test } from "vitest";
 import { DROP_REASONS } from "../../core/api/codes.ts";
 import { bearer, U2 } from "../support/api.ts";
 import { mcpServer, tool } from "../support/mcp-servers.ts";
-import { STORES, world } from "../support/world.ts";
+import { STORES, twoReplicas, world } from "../support/world.ts";
 
 /** For each reason: what brings it about, giving the next plan's changes to the server and to the request. */
 const CAUSES = {
@@ -33,7 +33,7 @@ const CAUSES = {
 
 describe.each(STORES)("on %s", (store) => {
   test.each(DROP_REASONS)("%s is in the reply, the log and the metric, once", async (reason) => {
-    const replicas = await world(store, { TOOL_STORE_MAX_BYTES: "1000" });
+    const replicas = await twoReplicas(store, { TOOL_STORE_MAX_BYTES: "1000" });
     const { a, b, logs } = replicas;
     const instructions = reason === "credential_echoed" ? "You are Canary7f3a9c1e5b." : undefined;
     const upstream = await mcpServer({ ttlMs: reason === "expired" ? 900_000 : 60_000, instructions });

@@ -3,7 +3,7 @@ import { U1 } from "../support/api.ts";
 import { tool } from "../support/mcp-servers.ts";
 import { mockServer, rpcError } from "../support/mock-server.ts";
 import { freePort, relay } from "../support/net.ts";
-import { KEYS, STORES, WITH_KEYS, world } from "../support/world.ts";
+import { KEYS, STORES, twoReplicas, WITH_KEYS } from "../support/world.ts";
 
 const CANARY = "Canary7f3a9c1e5b";
 const BASIC = Buffer.from(`user:${CANARY}`).toString("base64");
@@ -60,7 +60,7 @@ describe.each(STORES)("on %s", (store) => {
     "a secret in %s, echoed in listings and errors, is kept nowhere",
     async (_, serverAt) => {
       const wire = await relay(process.env.TEST_REDIS_URL);
-      const { a, b, logs } = await world(store, {
+      const { a, b, logs } = await twoReplicas(store, {
         ...WITH_KEYS,
         LOG_LEVEL: "trace",
         ...(store === "redis" && { REDIS_URL: wire.url }),

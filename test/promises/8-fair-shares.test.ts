@@ -1,6 +1,6 @@
 import { describe, expect, test, vi } from "vitest";
 import { PlanRequest } from "../../core/api/requests.ts";
-import { Admission } from "../../service/capacity/admission.ts";
+import { Queue } from "../../service/capacity/queue.ts";
 import { U1 } from "../support/api.ts";
 import { atEnd } from "../support/cleanup.ts";
 import { mcpServer } from "../support/mcp-servers.ts";
@@ -11,7 +11,7 @@ const CAPS = { TOOL_STORE_MAX_LISTINGS: "16", TOOL_STORE_MAX_LISTINGS_PER_ORIGIN
 
 /** A replica, and gateways whose paths under /hung never answer. */
 async function setUp(store, env = {}) {
-  const [{ a, b }, end] = [await world(store, { ...WITH_KEYS, ...CAPS, ...env }), gate()];
+  const [{ a, replica }, end] = [await world(store, { ...WITH_KEYS, ...CAPS, ...env }), gate()];
   const gateway = () => mcpServer({ refuse: ({ url }) => url.startsWith("/hung") && end.opened.then(() => 503) });
   const gateways = [await gateway(), await gateway(), await gateway(), await gateway()];
   const plans = [];
@@ -22,7 +22,7 @@ async function setUp(store, env = {}) {
   ];
   return {
     a,
-    b,
+    replica,
     load,
     healthy: { url: gateways[0].url },
     hung: (count, urlOf) =>
@@ -85,13 +85,12 @@ describe.each(STORES)("on %s", (store) => {
     expect(covered).toMatchObject({ status: "stale", error, tools: ["alpha", "beta"] });
   });
 
-  test("a plan that waits for another plan's queued listing is overloaded too, on either replica", async () => {
-    const { a, b, hung, flood, healthy } = await setUp(store);
+  test("a listing that is queued on one replica holds up no plan on another", async () => {
+    const { a, replica, hung, flood, healthy } = await setUp(store);
     await flood(a, "flood", hung(12, everywhere), [12, 0]);
     await flood(a, "s", [{ name: "crm", ...healthy }], [12, 1]);
-    for (const replica of [a, b])
-      await until(async () => (await replica.one("s", healthy, { deadlineMs: 500 })).error.code === "overloaded", 5000);
-    expect(await a.metric('preflights_in_flight{state="queued"}')).toBe(1);
+    expect((await a.one("s", healthy, { deadlineMs: 300 })).error.code).toBe("overloaded");
+    expect((await (await replica()).one("s", healthy)).status).toBe("listed");
   });
 });
 
@@ -121,12 +120,12 @@ test("on a busy loop a tenant's crowd of cold plans is shed whole, while warm pl
   const crowd = Array.from({ length: 200 }, (_, i) => a.planner.plan(caller, `s${i}`, request));
   const shed = (await crowd.at(-1)).servers.map(({ error }) => `${error.code} ${error.retryAfterMs}`);
   expect(shed).toEqual(Array(16).fill("overloaded 1000"));
+  expect(await a.metric("cold_plans_waiting")).toBeGreaterThan(30);
   expect((await a.inspect("s199")).failures).toEqual([]);
   expect([(await a.one("warm", { url })).status, (await a.as(KEYS.other).one("s", { url })).status]).toEqual([
     "reused",
     "listed",
   ]);
-  expect(await a.metric("cold_plans_waiting")).toBeGreaterThan(100);
 
   const upload = () => a.upload("u", { ...files, ticket, listings: [{ name: "files", listing: { tools: [] } }] });
   const refill = setInterval(() => crowd.push(a.planner.plan(caller, `s${crowd.length}`, request)), 5);
@@ -139,32 +138,39 @@ test("on a busy loop a tenant's crowd of cold plans is shed whole, while warm pl
   await Promise.all(crowd);
 });
 
-test("tenants take turns at being admitted, and so do a tenant's tokens, and revalidations come last and fill no place", async () => {
-  const admission = new Admission(() => performance.now());
-  while (admission.enter({ tenant: "first" }, 16, true) === true);
-  const parties = ["acme flood", "acme flood", "acme flood", "acme other", "globex", "globex"];
-  const order = [];
-  void admission.enter({ tenant: "acme" }, 2048, false).then(() => order.push("background"));
-  expect([admission.enter({ tenant: "acme" }, 1, false), admission.isFull({ tenant: "acme" })]).toEqual([false, false]);
-  await Promise.all(
-    parties.map(async (party) => {
-      const [tenant, token] = party.split(" ");
-      await admission.enter({ tenant, token }, 16, true);
-      order.push(party);
-    }),
-  );
-  await until(() => order.length === 7);
-  expect(order).toEqual(["acme flood", "globex", "acme other", "globex", "acme flood", "acme flood", "background"]);
+const LIMITS = { maxListings: 256, maxListingsPerOrigin: 64, maxQueue: 1024 };
+const claim = (tenant, token, servers, isAwaited = true) => ({
+  ...{ tenant, token, needs: { servers } },
+  ...{ isAwaited: () => isAwaited, isWanted: () => true },
 });
 
-test("a new replica starts 16 servers at once, and 64 once it has admitted 500", async () => {
+/** A queue on a loop that always rests, whose time the test moves. */
+function restingQueue() {
   vi.useFakeTimers({ toFake: ["setInterval", "clearInterval"] });
   atEnd(() => vi.useRealTimers());
   let idleMs = 0;
-  const admission = new Admission(() => (idleMs += 10));
+  return new Queue(LIMITS, () => (idleMs += 10));
+}
+
+test("tenants take turns at being admitted, and so do a tenant's tokens, and revalidations come last and fill no place", async () => {
+  const [queue, order] = [restingQueue(), []];
+  while (!queue.enter(claim("first", undefined, 16)).hasToWait);
+  const enter = (name, ...args) => queue.enter(claim(...args)).started.then((isIn) => order.push(isIn && name));
+  const entered = [enter("background", "acme", undefined, 2048, false)];
+  const refused = queue.enter(claim("acme", undefined, 1, false));
+  expect([await refused.started, queue.isFull({ tenant: "acme" })]).toEqual([false, false]);
+  for (const party of ["acme flood", "acme flood", "acme flood", "acme other", "globex", "globex"])
+    entered.push(enter(party, party.split(" ")[0], party.split(" ")[1], 16));
+  vi.runAllTimers();
+  await Promise.all(entered);
+  expect(order).toEqual(["acme flood", "globex", "acme other", "globex", "acme flood", "acme flood", "background"]);
+});
+
+test("a new replica starts 16 servers at once, and 64 once it has admitted 500", () => {
+  const queue = restingQueue();
   const burst = () => {
     let servers = 0;
-    while (admission.enter({ tenant: "acme" }, 1, true) === true) servers++;
+    while (!queue.enter(claim("acme", undefined, 1)).hasToWait) servers++;
     vi.runAllTimers();
     return servers;
   };

@@ -6,7 +6,7 @@ import { directTurn, KINDS, ourTurn, requestsFor, turnOver } from "../support/co
 import { legacyServer, mcpServer } from "../support/mcp-servers.ts";
 import { until } from "../support/net.ts";
 import { runner } from "../support/runner.ts";
-import { world } from "../support/world.ts";
+import { twoReplicas, world } from "../support/world.ts";
 
 const calls = () => true;
 
@@ -50,7 +50,7 @@ describe.each(Object.entries(KINDS))("%s", (_, start) => {
 
 /** A replica with room for one listing, which is taken. */
 async function full() {
-  const [all, hog] = [await world("redis", { TOOL_STORE_MAX_LISTINGS: "1" }), await mcpServer()];
+  const [all, hog] = [await twoReplicas("redis", { TOOL_STORE_MAX_LISTINGS: "1" }), await mcpServer()];
   const held = hog.hold();
   const hogging = all.a.one("hog", { url: hog.url });
   await held.arrived;

@@ -67,7 +67,7 @@ test.each([
 
 test("a stdin that ends while the server is still starting ends that server", async () => {
   const files = stdioServer("hang");
-  const running = (await agent({ files: files.entry })).start("files");
+  const running = (await agent({ files: files.entry })).start("files", "--deadline-ms", "1000");
   running.child.stdin.write(HELLO);
   await until(() => files.events("grandchild").length === 2);
   running.child.stdin.end();

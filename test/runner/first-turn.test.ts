@@ -7,7 +7,7 @@ import { legacyServer, mcpServer } from "../support/mcp-servers.ts";
 import { freePort, until } from "../support/net.ts";
 import { CLI, cli, launch } from "../support/processes.ts";
 import { runner, stdioServer, warmTurn } from "../support/runner.ts";
-import { KEYS, WITH_KEYS, world } from "../support/world.ts";
+import { KEYS, twoReplicas, WITH_KEYS, world } from "../support/world.ts";
 
 const ANYWHERE = { toolStore: { volatileCwd: true } };
 const sent = (server, method) => server.requests.filter((each) => each.method === method);
@@ -27,7 +27,7 @@ test("after warm, a first turn in another sandbox is warm, and warm has left the
 });
 
 test.each(["plain", "2026"])("a turn that begins while warm runs joins it, also for a %s command", async (mode) => {
-  const [{ a, b }, server, WAIT_FOR] = [await world(), await mcpServer(), join(tempDir(), "up")];
+  const [{ a, b }, server, WAIT_FOR] = [await twoReplicas(), await mcpServer(), join(tempDir(), "up")];
   const [files, held] = [stdioServer(mode, { WAIT_FOR }), server.hold()];
   const servers = { crm: { url: server.url }, files: { ...files.entry, ...ANYWHERE } };
   const warming = warmTurn(runner(a.url).optionsOf(servers, { deadlineMs: 40_000 }));
@@ -65,7 +65,7 @@ test("a turn that has given up on warm and starts the command itself still takes
   const servers = { files: { ...files.entry, toolStore: config } };
   const warming = warmTurn(runner(a.url).optionsOf(servers, { deadlineMs: 40_000, env: { GATE: early } }));
   await until(() => files.events("start").length === 1);
-  const turn = runner(a.url).prepare(servers, { deadlineMs: 12_000, env: { GATE: `${early}.never` } });
+  const turn = runner(a.url).prepare(servers, { deadlineMs: 8000, env: { GATE: `${early}.never` } });
   await until(() => files.events("start").length === 2);
   writeFileSync(early, "");
   const [prepared] = await Promise.all([turn, warming]);

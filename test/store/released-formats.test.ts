@@ -9,8 +9,17 @@ import { WITH_KEYS, world } from "../support/world.ts";
 
 const FIXTURES = join(ROOT, "test/fixtures");
 
-describe.each(readdirSync(FIXTURES).filter((name) => name.startsWith("dump-")))("%s", (file) => {
-  const { stored, kept, expected } = JSON.parse(readFileSync(join(FIXTURES, file), "utf8"));
+const FILES = readdirSync(FIXTURES).filter((name) => name.startsWith("dump-"));
+const dumpIn = (file) => JSON.parse(readFileSync(join(FIXTURES, file), "utf8"));
+
+// A test below is left out for a dump that is older than what it is about, and must not be left out for all.
+test("each part of the format is in some dump", () => {
+  const parts = FILES.flatMap((file) => Object.keys(dumpIn(file).expected));
+  expect(parts).toEqual(expect.arrayContaining(["week", "optimistic", "sharing", "edited", "rotating", "voided"]));
+});
+
+describe.each(FILES)("%s", (file) => {
+  const { stored, kept, expected } = dumpIn(file);
 
   /** It may dial nothing, so all that it serves is from the dump. */
   async function loaded() {
@@ -74,7 +83,7 @@ describe.each(readdirSync(FIXTURES).filter((name) => name.startsWith("dump-")))(
 
   test.each(expected.edited ? ["server"] : [])("a %s keeps its changes", async () => {
     const a = await loaded();
-    expect(expected.edited.history.changes).toMatchObject([{ added: ["export"], changed: [{ name: "search" }] }]);
+    expect((await a.server("edited")).changes).toMatchObject([{ added: ["export"], changed: [{ name: "search" }] }]);
     expect((await a.call("GET", "/v1/servers/edited")).body).toMatchObject(expected.edited.history);
     expect((await a.server("edited")).changes[0].places).toMatchObject([{ tool: "search", path: ["description"] }]);
     const { servers, ...session } = expected.edited.session;

@@ -58,7 +58,7 @@ export function cli(args, env = {}, { input, ...options } = {}) {
 
 /** The built service, as a process of its own. Over a long run, its log is too large to keep. */
 export async function serviceProcess(env = {}, { nodeArgs = [], keepsOutput = true, clone = ROOT } = {}) {
-  const settings = bareEnv({ PORT: "0", TOOL_STORE_WARM_UP_MS: "0", ...env });
+  const settings = bareEnv({ PORT: "0", ...env });
   const running = launch(process.execPath, [...nodeArgs, cliOf(clone), "serve"], { env: settings });
   const url = await listening(running);
   if (!keepsOutput) running.child.stdout.removeAllListeners("data");

@@ -24,7 +24,7 @@ export function stdioServer(mode = "plain", env = {}) {
   return {
     entry: {
       command: process.execPath,
-      args: [join(ROOT, "test/fixtures/stdio-server.js"), mode],
+      args: [process.env.TEST_STDIO_SERVER ?? join(ROOT, "test/fixtures/stdio-server.js"), mode],
       env: { LOG: log, ...env },
     },
     events: (kind) => all().filter(({ event }) => !kind || event === kind),

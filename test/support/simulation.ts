@@ -6,7 +6,6 @@ import { contentOf } from "../../core/listing/content.ts";
 import { BackgroundWork } from "../../service/plan/background-work.ts";
 import { preflighterOn } from "../../service/plan/listing/preflighter.ts";
 import { Planner } from "../../service/plan/planner.ts";
-import { Flights } from "../../service/plan/single-flight/flights.ts";
 import { markLifeMs } from "../../service/rules/marks.ts";
 import { MemoryStore } from "../../service/store/memory/memory-store.ts";
 import { RedisStore } from "../../service/store/redis/redis-store.ts";
@@ -22,27 +21,16 @@ const LIMITS = {
 };
 const current = new AsyncLocalStorage();
 
-// Each plan notes which listing it hosts or waits for, so that a step can tell when all have come to rest.
-const { begin, join } = Flights.prototype;
-Flights.prototype.begin = function (stamp, progress) {
-  current.getStore().hosts = stamp;
-  return begin.call(this, stamp, progress);
-};
-Flights.prototype.join = function (stamp, ...more) {
-  const plan = Object.assign(current.getStore(), { awaits: stamp });
-  const flight = join.call(this, stamp, ...more);
-  return { ...flight, end: flight.end.finally(() => Object.assign(plan, { awaits: undefined })) };
-};
-
-// It also notes the work that outlasts its answer.
-const { track } = BackgroundWork.prototype;
-BackgroundWork.prototype.track = function (...args) {
-  const work = track.apply(this, args);
-  // An upload is no plan.
-  const plan = current.getStore() ?? {};
-  plan.work = [...(plan.work ?? []), work];
-  return work;
-};
+/** Notes a plan's work that outlasts its answer. */
+class NotedWork extends BackgroundWork {
+  track(...args) {
+    const work = super.track(...args);
+    // An upload is no plan.
+    const plan = current.getStore() ?? {};
+    plan.work = [...(plan.work ?? []), work];
+    return work;
+  }
+}
 
 /** `take(plan)` is a server being listed: it gives the listing's id and hints. `sessions` are hashes. */
 export async function simulation(redis, take, sessions) {
@@ -67,12 +55,19 @@ export async function simulation(redis, take, sessions) {
   const emit = (event) => event.type === "fault" && faults.push(event.error);
   // Only to compare listings, which needs no way out.
   const preflighter = preflighterOn(undefined);
-  const admission = { enter: () => true, close() {} };
-  const planners = stores.map(
-    (store) => new Planner({ store, admission, list, preflighter, emit, maxAgeMs: MAX_AGE_MS }),
-  );
+  const place = {
+    hasToWait: false,
+    started: Promise.resolve(true),
+    givesWay: new AbortController().signal,
+    leave() {},
+  };
+  const queue = { enter: () => place, close() {} };
+  const onJob = (job) => Object.assign(current.getStore(), { job });
+  const parts = { queue, list, preflighter, emit, onJob, maxAgeMs: MAX_AGE_MS };
+  const planners = stores.map((store) => new Planner({ ...parts, store, work: new NotedWork(emit) }));
   const held = () => [...running].filter((plan) => plan.gate);
-  const isAtRest = (plan) => plan.gate || (plan.awaits && held().some(({ hosts }) => hosts === plan.awaits));
+  const isAtRest = ({ gate, job }) =>
+    gate || (job?.phase === "waiting" && held().some((other) => other.job.flight === job.flight));
 
   return {
     clock,

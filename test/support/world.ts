@@ -68,7 +68,6 @@ export async function world(kind = "redis", env = {}, { resolve, onLog, idleMs =
 
   return {
     a: await replica(),
-    b: await replica(),
     replica,
     logs,
     redis,
@@ -84,6 +83,12 @@ export async function world(kind = "redis", env = {}, { resolve, onLog, idleMs =
         await redis?.zadd(`${prefix}:v1:{${tenant}:0}:marks`, "GT", ms * 1000, "#clock");
     },
   };
+}
+
+/** A world with a second replica, `b`. */
+export async function twoReplicas(...args) {
+  const all = await world(...args);
+  return { ...all, b: await all.replica() };
 }
 
 /** Counts finished reads of the board, so that a test can tell when a plan has joined the queue for a listing. */

@@ -2,15 +2,20 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { observationOf } from "../../client/turn/report.ts";
 import { firstState, nextState } from "../../client/turn/server-state.ts";
+import { takeOverOf } from "../../service/rules/who-lists.ts";
 
 const LISTING = { tools: [{ name: "a" }], resources: [], prompts: [], capabilities: {}, warnings: [] };
 const SERVED = { name: "crm", digest: "d", listedAt: 0, expiresAt: 0, cacheScope: "private" };
 const failure = (code) => ({ code, message: "" });
-const answer = (fields, listing) => ({ type: "answered", answer: { name: "crm", ...fields }, listing });
+const answer = (fields, listing) => ({
+  type: "answered",
+  answer: { name: "crm", ...fields, takeOver: takeOverOf(fields) },
+  listing,
+});
 const unavailable = (code) => answer({ status: "unavailable", reason: "expired", error: failure(code) });
-const pending = (queued, hung) => ({
+const pending = (queued, hung, takeOver) => ({
   type: "still_listing",
-  pending: { name: "crm", reason: "expired", queued },
+  pending: { name: "crm", reason: "expired", queued, takeOver },
   hung,
 });
 
@@ -31,6 +36,7 @@ const EVENTS = {
   forbidden: unavailable("forbidden"),
   listing: pending(false),
   queued: pending(true),
+  warmingLate: pending(true, false, "fallback"),
   hung: pending(false, true),
   down: { type: "service_lost", isLate: false },
   silent: { type: "service_lost", isLate: true },
@@ -74,11 +80,10 @@ test.each([
   ["ahead", "unsent", "pending runner list"],
   ["ahead", "relist listed", "seeded runner list"],
   ["ahead command", "relist notListed", "unavailable runner list"],
-  ["ahead", "queued", "pending service"],
-  ["ahead", "queued queued", "pending runner list"],
-  ["ahead", "queued listing queued", "pending service"],
-  ["ahead", "queued queued reused", "seeded runner list"],
-  ["ahead", "queued queued forbidden", "pending runner list"],
+  ["ahead", "queued queued", "pending service"],
+  ["ahead", "warmingLate", "pending runner list"],
+  ["ahead", "warmingLate warmingLate reused", "seeded runner list"],
+  ["ahead", "warmingLate forbidden", "pending runner list"],
   ["ahead", "queued overloaded", "pending runner list"],
   ["ahead", "forbidden", "unavailable service"],
   ["ahead", "incomplete", "unavailable service"],
@@ -135,7 +140,7 @@ test.each([
   ["listing deadline", { error: "timeout" }],
   ["overloaded timedOut", {}],
   ["silent timedOut", {}],
-  ["queued queued deadline", {}],
+  ["warmingLate deadline", {}],
   ["listing deadline reused", {}],
   ["reused timedOut", {}],
   ["silent supplied uploaded suppliedOther", { listMs: 5, sign: "changed", digest: "a" }],

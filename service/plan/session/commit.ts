@@ -21,14 +21,14 @@ export interface Fence {
   checkedAt: Stamp;
 }
 
-/** An expired listing that stays in the session until it is replaced, and the drop that its replacement makes. */
+/** An expired listing that stays in the session until it is replaced, and the reason for its drop then. */
 export interface Stale {
   held: HeldListing;
-  drop: Drop;
+  reason: Drop["reason"];
 }
 
 /** `drops` has the drop of the stale listing, unless another plan has replaced that first. */
-type Committed =
+export type Committed =
   { status: "written"; session: Session; drops: Drop[] } | { status: "fenced" | "store_failed"; drops: [] };
 
 /** Adds a listing to the session. */
@@ -76,7 +76,8 @@ export async function commitLoss(
 function dropsBetween(before: Session, after: Session, stale: Stale | undefined): Drop[] {
   if (!stale || before === after) return [];
   const { name, begunAt } = stale.held;
-  return before.listings.some((old) => isLive(old) && old.name === name && old.begunAt === begunAt) ? [stale.drop] : [];
+  const wasThere = before.listings.some((old) => isLive(old) && old.name === name && old.begunAt === begunAt);
+  return wasThere ? [{ name, reason: stale.reason }] : [];
 }
 
 export function change(

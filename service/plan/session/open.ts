@@ -1,4 +1,5 @@
 import { randomBytes } from "node:crypto";
+import { setTimeout as pause } from "node:timers/promises";
 import { isMarked, msOf } from "../../rules/marks.ts";
 import { switchScope } from "../../rules/parking.ts";
 import { type Decision, decide, type Facts, hungLastTime, type Verdict, withNothingHeld } from "../../rules/reuse.ts";
@@ -13,11 +14,15 @@ import {
   withPending,
 } from "../../rules/session.ts";
 import { afterReuse } from "../../rules/unkeyed.ts";
-import type { SessionRead } from "../../store/store.ts";
+import { type SessionRead, StoreUnavailableError } from "../../store/store.ts";
 import type { PlanContext } from "../context.ts";
 import { change, type Fence } from "./commit.ts";
 import { noteUnscoped } from "./notes.ts";
 import { updateSession } from "./update.ts";
+
+const REREAD_MS = 250;
+/** An outage that lasts longer is no hiccup, and a caller is better off knowing that the service is full. */
+const LONGEST_REREAD_MS = 5_000;
 
 export interface OpenedSession {
   decisions: Decision[];
@@ -32,6 +37,8 @@ export interface OpenedSession {
   unreached: string[];
   /** The servers that another plan's runner is warming. */
   warming: string[];
+  /** Where the store has failed: what it says once it is back, if that is soon. */
+  reread?(): Promise<Pick<OpenedSession, "decisions" | "content"> | undefined>;
 }
 
 /** Reads the session, decides, and makes the drops. A warm plan writes nothing. */
@@ -40,7 +47,23 @@ export async function openSession(context: PlanContext): Promise<OpenedSession> 
   const opened = await context.tryStoreBriefly(() => readAndDrop(context));
   if (opened) return opened;
   const decisions = request.servers.map((keyed) => withNothingHeld(keyed, request, false));
-  return { decisions, content: new Map(), fence: undefined, hung: [], unreached: [], warming: [] };
+  let again: ReturnType<typeof readOnceBack> | undefined;
+  const reread = (): ReturnType<typeof readOnceBack> => (again ??= readOnceBack(context));
+  return { decisions, content: new Map(), fence: undefined, hung: [], unreached: [], warming: [], reread };
+}
+
+/** In a short outage every plan lists, which fills the queue, so a plan that still waits reads again. It writes nothing. */
+async function readOnceBack(context: PlanContext): Promise<Pick<OpenedSession, "decisions" | "content"> | undefined> {
+  const { tenant, request } = context;
+  while (!context.answered && !tenant.stop.aborted && context.spentMs < LONGEST_REREAD_MS) {
+    await pause(REREAD_MS);
+    try {
+      return await decideOn(context, await tenant.store.readSession(request.sessionHash, request.marks, false));
+    } catch (error) {
+      if (!(error instanceof StoreUnavailableError)) throw error;
+    }
+  }
+  return undefined;
 }
 
 async function readAndDrop(context: PlanContext): Promise<OpenedSession> {

@@ -23,8 +23,6 @@ export interface SharedListing {
 /** A listing under way or, with an outcome, one that has just ended. */
 export interface LeaseNotice {
   marks: string[];
-  /** As of the lease's last renewal. */
-  queued?: true;
   outcome?: Outcome;
 }
 
@@ -90,9 +88,9 @@ export function boardKeysOf(request: KeyedRequest, keyed: KeyedServer): BoardKey
   };
 }
 
-interface Offer extends SharedListing {
-  key: string;
-  source: ShareGroup["source"];
+/** Another plan's listing. One that the plan has waited for has no `source`. */
+export interface Offer extends Pick<SharedListing, "listed" | "uploader"> {
+  source?: ShareGroup["source"];
 }
 
 /** What the board said of one server, at one moment. */
@@ -129,7 +127,7 @@ export class BoardSnapshot {
   }
 
   /** The listings that other sessions offer this plan, latest first. */
-  sharedListings({ withUploads }: { withUploads: boolean }): Offer[] {
+  sharedListings({ withUploads }: { withUploads: boolean }): (Offer & { key: string; source: ShareGroup["source"] })[] {
     const { shared, upload } = this.keys;
     const places = shared.map(({ key, group }) => ({ key, source: group.source }));
     if (withUploads && upload) places.push({ key: upload, source: "scope" });
@@ -161,6 +159,3 @@ export class BoardSnapshot {
 function marksOn(notice: Notice | undefined): string[] {
   return (notice?.body as { marks?: string[] } | undefined)?.marks ?? [];
 }
-
-/** How often a lease is renewed. */
-export const RENEW_MS = 200;

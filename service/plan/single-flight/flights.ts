@@ -1,68 +1,31 @@
 import { setTimeout as pause } from "node:timers/promises";
-import type { Failure, Warning } from "../../../core/api/replies.ts";
-import type { Era } from "../../../core/mcp/connect.ts";
 import { msOf, type Stamp } from "../../rules/marks.ts";
-import type { ListingInfo } from "../../rules/session.ts";
-import type { TenantStore } from "../../store/store.ts";
-import type { LeaseNotice, Outcome } from "./board.ts";
-import { RENEW_MS } from "./board.ts";
+import type { Posting, TenantStore } from "../../store/store.ts";
+import type { BoardSnapshot, LeaseKey, LeaseNotice, Outcome } from "./board.ts";
 
-const MANY_FIRST_LISTINGS = 4;
-/** A lease is not given up before it has missed so many renewals. */
-const MISSED_RENEWALS = 3;
+const LEASE_MS = 3_000;
+/** So often that a plan with a short deadline can tell a dead replica from a slow server. */
+const RENEW_MS = 200;
+/** A plan waits on a lease that is not renewed for this share of its deadline, and for at least three renewals. */
+const PATIENCE = { share: 0.3, leastMs: 3 * RENEW_MS };
+/** As long as a plan can stand in the queue, so that one that leaves it finds what was listed meanwhile. */
+const OUTCOME_MS = 10_000;
 const POLL_MS = { first: 10, longest: 100 };
-
-export type Listed = {
-  status: "listed";
-  listed: ListingInfo;
-  bytes: Buffer;
-  warnings: Warning[];
-  era: Era | undefined;
-};
-export type Failed = { status: "failed"; failure: Failure; gaveWay?: boolean };
+const MANY_FIRST_LISTINGS = 4;
 
 /** A flight is `abandoned` where its lease was lost, so that whoever waited has to look at the board again. */
 export type FlightEnd = Outcome | "abandoned";
 
-/** Whether a listing waits for room, so that its server has not been asked yet. */
-export class Progress {
-  /** When that wait ended, by `performance.now()`: 0 if there was none, and infinite while it lasts. */
-  queuedUntil = 0;
-
-  get isQueued(): boolean {
-    return this.queuedUntil === Number.POSITIVE_INFINITY;
-  }
-
-  note(isQueued: boolean): this {
-    if (isQueued !== this.isQueued) this.queuedUntil = isQueued ? Number.POSITIVE_INFINITY : performance.now();
-    return this;
-  }
-}
-
 interface Flight {
-  progress: Progress;
   end: Promise<FlightEnd>;
-  /** For another replica's: how long its lease may go unrenewed, by the most hurried plan that waits. */
-  patience?: { ms: number };
-}
-
-/** A listing that is made without the store, and so is known to this replica alone. */
-export interface LocalFlight {
-  progress: Progress;
-  result: Promise<Listed | Failed>;
-  /** The hash of the one that it is tried with. */
-  credential: string;
-}
-
-export function outcomeKey(flight: Stamp): string {
-  return `outcome.${flight}`;
+  /** For another replica's flight: the shortest deadline among the plans that wait for it. */
+  deadlineMs: number;
+  /** For a flight of this replica to a server of which nothing is known, as after a flush: its share group. */
+  firstOf?: string;
 }
 
 /** A tenant's listings under way, on any replica. Each is a flight, named by the stamp at which it began. */
 export class Flights {
-  readonly firstListings = new FirstListings();
-  /** The latest under each lease key. */
-  readonly local = new Map<string, LocalFlight>();
   readonly #flights = new Map<Stamp, Flight>();
 
   constructor(
@@ -70,24 +33,28 @@ export class Flights {
     private readonly stop: AbortSignal,
   ) {}
 
+  /** Whether this replica is listing an unknown server for several sessions at once. */
+  isCrowded(board: BoardSnapshot): boolean {
+    const group = unknownGroupOf(board);
+    const flights = group === undefined ? [] : [...this.#flights.values()];
+    return flights.filter(({ firstOf }) => firstOf === group).length >= MANY_FIRST_LISTINGS;
+  }
+
   /** Registers a flight of this replica, and gives the function that tells its waiters how it ended. */
-  begin(stamp: Stamp, progress: Progress): (end: FlightEnd) => void {
+  begin(stamp: Stamp, firstOf: string | undefined): (end: FlightEnd) => void {
     let announce = (_: FlightEnd): void => {};
     const end = new Promise<FlightEnd>((resolve) => {
       announce = resolve;
     });
-    this.#register(stamp, { progress, end });
+    this.#register(stamp, { end, deadlineMs: 0, firstOf });
     return announce;
   }
 
   /** However many plans wait for another replica's flight, only one of them polls the store. */
-  join(stamp: Stamp, leaseKey: string, patienceMs: number): Flight {
-    const [progress, patience] = [new Progress(), { ms: patienceMs }];
-    const flight =
-      this.#flights.get(stamp) ??
-      this.#register(stamp, { progress, patience, end: this.#poll(stamp, leaseKey, progress, patience) });
-    if (flight.patience) flight.patience.ms = Math.min(flight.patience.ms, patienceMs);
-    return flight;
+  join(stamp: Stamp, leaseKey: string, deadlineMs: number): Promise<FlightEnd> {
+    const flight = this.#flights.get(stamp) ?? this.#register(stamp, { deadlineMs, end: this.#poll(stamp, leaseKey) });
+    flight.deadlineMs = Math.min(flight.deadlineMs, deadlineMs);
+    return flight.end;
   }
 
   #register(stamp: Stamp, flight: Flight): Flight {
@@ -97,35 +64,89 @@ export class Flights {
     return flight;
   }
 
-  async #poll(stamp: Stamp, leaseKey: string, progress: Progress, patience: { ms: number }): Promise<FlightEnd> {
+  async #poll(stamp: Stamp, leaseKey: string): Promise<FlightEnd> {
     for (let wait = POLL_MS.first; !this.stop.aborted; wait = Math.min(wait * 1.5, POLL_MS.longest)) {
       await pause(wait);
       const { now, notices } = await this.store.readBoard([outcomeKey(stamp), leaseKey], []);
       const [ended, lease] = notices;
       if (ended) return (ended.body as LeaseNotice).outcome ?? "abandoned";
-      // It has run out, or a later listing has taken it over.
+      // The lease has run out, or a later listing has taken it over.
       if (lease?.rank !== stamp) break;
-      if (msOf(now - lease.postedAt) > Math.max(MISSED_RENEWALS * RENEW_MS, patience.ms)) break;
-      progress.note((lease.body as LeaseNotice).queued === true);
+      const patienceMs = (this.#flights.get(stamp)?.deadlineMs ?? 0) * PATIENCE.share;
+      if (msOf(now - lease.postedAt) > Math.max(PATIENCE.leastMs, patienceMs)) break;
     }
     return "abandoned";
   }
 }
 
-/** This replica's listings under way of servers of which nothing is known, as after a flush, by share group. */
-class FirstListings {
-  readonly #counts = new Map<string, number>();
+/** What a lease needs of the plan that holds it. */
+interface Holder {
+  tenant: { flights: Flights };
+  request: { confined: boolean; scopeMarks: string[] };
+  tryStore<T>(step: (store: TenantStore) => Promise<T>): Promise<T | undefined>;
+  tryStoreBriefly(step: (store: TenantStore) => Promise<boolean>): Promise<boolean | undefined>;
+}
 
-  areMany(group: string): boolean {
-    return (this.#counts.get(group) ?? 0) >= MANY_FIRST_LISTINGS;
+/** One plan's right to list while others wait. If its replica dies the lease runs out, and a waiter takes over. */
+export class Lease {
+  readonly #announce: (end: FlightEnd) => void;
+  #renewal: NodeJS.Timeout | undefined;
+
+  /** It is `taken` where one of the keys has changed since the snapshot. `force` takes it from an earlier listing. */
+  static async claim(holder: Holder, keys: LeaseKey[], board: BoardSnapshot, force: boolean): Promise<Lease | "taken"> {
+    // Other sessions must not wait for a token's listing, which can never be theirs.
+    const offered = holder.request.confined ? keys.filter(({ waiters }) => waiters !== "share_group") : keys;
+    const lease = new Lease(holder, offered, board);
+    if (offered.length === 0) return lease;
+    const running = lease.#postings({ marks: holder.request.scopeMarks }, LEASE_MS);
+    const claims = force ? running : running.map((posting) => ({ ...posting, ifRank: board.rankAt(posting.key) }));
+    if ((await holder.tryStoreBriefly((store) => store.post(claims))) === false) {
+      lease.#announce("abandoned");
+      return "taken";
+    }
+    lease.#renewal = setInterval(() => void holder.tryStore((store) => store.post(running)), RENEW_MS);
+    return lease;
   }
 
-  count<T>(group: string, listing: Promise<T>): Promise<T> {
-    this.#counts.set(group, (this.#counts.get(group) ?? 0) + 1);
-    return listing.finally(() => {
-      const left = (this.#counts.get(group) ?? 1) - 1;
-      if (left === 0) this.#counts.delete(group);
-      else this.#counts.set(group, left);
-    });
+  private constructor(
+    private readonly holder: Holder,
+    private readonly keys: LeaseKey[],
+    private readonly board: BoardSnapshot,
+  ) {
+    this.#announce = holder.tenant.flights.begin(
+      board.now,
+      holder.request.confined ? undefined : unknownGroupOf(board),
+    );
   }
+
+  /** Tells the waiters the outcome, and posts the records of it in the same step. */
+  async release(outcome: Outcome, records: Posting[]): Promise<void> {
+    const body = { marks: this.holder.request.scopeMarks, outcome };
+    // The outcome also gets a key of its own, since the next listing may take the lease before every waiter has looked.
+    const copy = { key: outcomeKey(this.board.now), rank: this.board.now, body, ttlMs: LEASE_MS };
+    const told = this.keys.length === 0 ? [] : [...this.#postings(body, OUTCOME_MS), copy];
+    await this.#end(outcome, [...records, ...told]);
+  }
+
+  /** Frees the keys with no outcome, so that a waiter lists for itself. */
+  abandon(): Promise<void> {
+    return this.#end("abandoned", this.#postings(null, 0));
+  }
+
+  async #end(end: FlightEnd, postings: Posting[]): Promise<void> {
+    clearInterval(this.#renewal);
+    await this.holder.tryStore((store) => store.post(postings)).finally(() => this.#announce(end));
+  }
+
+  #postings(body: LeaseNotice | null, ttlMs: number): Posting[] {
+    return this.keys.map(({ key }) => ({ key, rank: this.board.now, body, ttlMs }));
+  }
+}
+
+function outcomeKey(flight: Stamp): string {
+  return `outcome.${flight}`;
+}
+
+function unknownGroupOf({ facts, keys }: BoardSnapshot): string | undefined {
+  return facts ? undefined : keys.shared[0]?.key;
 }

@@ -1,22 +1,19 @@
 import type { Reason } from "../../../core/api/codes.ts";
+import { isAuthFailure } from "../../../core/api/failure.ts";
 import type { Failure } from "../../../core/api/replies.ts";
 import type { KeyedServer } from "../../rules/keyed-request.ts";
 import { msOf, type Stamp } from "../../rules/marks.ts";
 import { expiryOf } from "../../rules/reuse.ts";
-import { type HeldListing, isOf, type ListingInfo, suits } from "../../rules/session.ts";
-import type { ShareGroup } from "../../rules/sharing.ts";
-import type { BoardSnapshot, LeaseKey, Outcome } from "./board.ts";
-import { rememberedEra } from "./record.ts";
+import { type HeldListing, isOf, suits } from "../../rules/session.ts";
+import { admits } from "../../rules/sharing.ts";
+import type { BoardSnapshot, LeaseKey, Offer, Outcome } from "./board.ts";
+import type { FlightEnd } from "./flights.ts";
 
 /** One plan's search for a listing that its session lacks. */
 export interface Search {
   keyed: KeyedServer;
   previous: HeldListing | undefined;
   reason: Reason;
-  /** The plan has been answered with a stale listing. */
-  isBackground: boolean;
-  /** The runner connects to the server anyway, and has offered to list it over that connection. */
-  runnerOffers: boolean;
   /** When the plan read its session. */
   since: Stamp;
   maxAgeMs: number;
@@ -27,10 +24,9 @@ export interface Search {
 }
 
 export type Step =
-  | { action: "adopt"; listed: ListingInfo; source: ShareGroup["source"]; uploader?: string }
+  | { action: "borrow"; offer: Offer }
   | { action: "wait"; lease: LeaseKey; flight: Stamp; outcome: Outcome | undefined }
   | { action: "back_off"; failure: Failure }
-  | { action: "leave_to_runner" }
   | { action: "list"; leases: LeaseKey[] };
 
 /** The cheapest way to a listing: a shared one, one under way, or our own, unless the server is backing off. */
@@ -41,22 +37,34 @@ export function nextStep(search: Search, board: BoardSnapshot, isCrowded: boolea
     (lease) => lease.waiters !== "share_group" || !lease.group.publicOnly || isPublic,
   );
   if (search.keyed.server.refresh) return { action: "list", leases };
-  const other = shared(search, board) ?? underWay(leases, search, board) ?? backoff(board);
-  return other ?? (isForRunner(search, board) ? { action: "leave_to_runner" } : { action: "list", leases });
+  return shared(search, board) ?? underWay(leases, search, board) ?? backoff(board) ?? { action: "list", leases };
 }
 
-/** A handshake of the service's beside the runner's is worth it only for a listing that an upload could not share. */
-function isForRunner({ keyed: { server }, runnerOffers }: Search, board: BoardSnapshot): boolean {
-  const isPublic = server.share !== "never" && board.facts?.isPublic;
-  // An upload reaches the scope's other sessions only if they are optimistic.
-  const reachesFurther = isPublic || (server.share === "scope" && !server.optimistic);
-  return runnerOffers && !reachesFurther && rememberedEra(board) !== undefined;
+/** What the end of another plan's listing means for a plan that has waited under `lease`, with this `credential`. */
+export function afterWait(
+  end: FlightEnd,
+  lease: LeaseKey,
+  { keyed, leases }: Search,
+  credential: string,
+): { action: "borrow"; offer: Offer } | { action: "fail"; failure: Failure } | { action: "retry"; leases: LeaseKey[] } {
+  if (end === "abandoned") return { action: "retry", leases };
+  if ("failure" in end) {
+    // Another credential's refusal says nothing about ours.
+    if (!isAuthFailure(end.failure) || end.credential === credential) return { action: "fail", failure: end.failure };
+    return { action: "retry", leases: leases.filter(({ waiters }) => waiters === "same_credential") };
+  }
+  // Such a listing goes to no other plan, and the next one would be no different.
+  if (end.listed.credentialEchoed) return { action: "retry", leases: [] };
+  if (!suits(end.listed, keyed)) return { action: "retry", leases };
+  if (lease.waiters === "share_group" && !admits(lease.group, end.listed))
+    return { action: "retry", leases: leases.filter((other) => other !== lease) };
+  return { action: "borrow", offer: { listed: end.listed } };
 }
 
 function shared({ keyed, tried, previous, reason, maxAgeMs }: Search, board: BoardSnapshot): Step | undefined {
   const [latest] = board.sharedListings({ withUploads: false });
   if (!latest || tried.includes(latest.listed.begunAt) || !suits(latest.listed, keyed)) return undefined;
-  const { listed, source, uploader } = latest;
+  const { listed } = latest;
   if (previous && isOf(previous, keyed)) {
     // A session never goes back to a listing older than one it has had, nor to one that it has found wrong.
     const wrongUpTo =
@@ -64,7 +72,7 @@ function shared({ keyed, tried, previous, reason, maxAgeMs }: Search, board: Boa
     if (listed.begunAt < previous.begunAt || listed.begunAt <= wrongUpTo) return undefined;
   }
   return msOf(board.now) < expiryOf(listed, keyed.server.minTtlMs, maxAgeMs)
-    ? { action: "adopt", listed, source, uploader }
+    ? { action: "borrow", offer: latest }
     : undefined;
 }
 

@@ -5,7 +5,6 @@ import { StoreUnavailableError } from "../store.ts";
 import { createClient, errorOfSeed, primaryOf, type RedisSettings } from "./client.ts";
 import { Health, type HealthListener } from "./health.ts";
 import { SCRIPTS, type ScriptName } from "./scripts.ts";
-import { Transfers } from "./transfers.ts";
 import { Watchdog } from "./watchdog.ts";
 
 const PATIENCE_MS = 1_000;
@@ -21,7 +20,7 @@ type Scripted = Record<ScriptName, (keyCount: number, ...args: Argument[]) => Pr
 export class Connection {
   readonly health: Health;
   readonly #client: (Redis | Cluster) & Scripted;
-  readonly #watchdog: Watchdog;
+  readonly #watchdog = new Watchdog(PATIENCE_MS);
   /** Commands that timed out and are still unanswered, by route. More on that route would only queue behind them. */
   readonly #stuck = new Map<string, number>();
   readonly #connectedAt = new WeakMap<object, number>();
@@ -44,7 +43,6 @@ export class Connection {
       // ioredis would go on in database 0, which may be another deployment's.
       if (error.command?.name === "select") client.disconnect(true);
     });
-    this.#watchdog = new Watchdog(PATIENCE_MS, new Transfers(client));
     this.#client = client as (Redis | Cluster) & Scripted;
   }
 
@@ -71,7 +69,7 @@ export class Connection {
 
       this.#gather();
       const sent = command(this.#client);
-      const callOff = this.#watchdog.watch(key, () => {
+      const callOff = this.#watchdog.watch(this.primaryOf(key)?.stream, () => {
         this.#countStuck(route, 1);
         sent.catch(() => {}).then(() => this.#countStuck(route, -1));
         fail("no answer");

@@ -1,12 +1,10 @@
-import { randomUUID } from "node:crypto";
 import type { LRUCache } from "lru-cache";
 import type { StoreLimits } from "../store.ts";
 import type { Connection } from "./connection.ts";
 import type { Shard } from "./keys.ts";
 
 const TOUCHES_A_CALL = 500;
-const PART_BYTES = 256 * 1024;
-const PARTS_TTL_MS = 60_000;
+const LARGE_BYTES = 256 * 1024;
 
 /**
  * A tenant's content in Redis, with the hot part in this process. Content never changes under its name, so a hot
@@ -39,7 +37,7 @@ export class RedisContent {
 
   /** Large content goes one at a time, so that on a slow link a warm plan waits behind one and not behind all. */
   put(name: string, bytes: Buffer): Promise<Buffer> {
-    if (bytes.length <= PART_BYTES) return this.#put(name, bytes);
+    if (bytes.length <= LARGE_BYTES) return this.#put(name, bytes);
     const put = this.#lastLargePut.then(() => this.#put(name, bytes));
     this.#lastLargePut = put.then(
       () => {},
@@ -59,31 +57,14 @@ export class RedisContent {
 
     const keys: [string, ...string[]] = [this.home.marks, this.home.contentIndex, key];
     const ours = known ?? bytes;
-    const parts = ours.length > PART_BYTES ? await this.#sendInParts(ours) : undefined;
     // The bytes stay out of the scripts, where 16 MiB hold up Redis for 50 ms. Both leave together, and run in order.
     const [first, evicted] = await Promise.all([
-      parts
-        ? this.connection
-            .run<number>("joinParts", [key, parts], [ours.length])
-            .then((isNew) => (isNew === 0 ? this.#fetch(key) : null))
-        : this.connection.send(key, (redis) => redis.setBuffer(key, ours, "PX", this.limits.idleMs, "NX", "GET")),
+      this.connection.send(key, (redis) => redis.setBuffer(key, ours, "PX", this.limits.idleMs, "NX", "GET")),
       this.connection.run<string[]>("indexContent", keys, [...this.#settings(), name]),
     ]);
     const standing = this.#keep(key, first ?? ours);
     this.#forget(evicted);
     return standing;
-  }
-
-  /** Gives the key that holds them. Each part is answered, so a slow link is not taken for a silent Redis. */
-  async #sendInParts(bytes: Buffer): Promise<string> {
-    const key = `${this.home.contentPrefix}parts:${randomUUID()}`;
-    for (let at = 0; at < bytes.length; at += PART_BYTES) {
-      const part = bytes.subarray(at, at + PART_BYTES);
-      await this.connection.send(key, (redis) =>
-        Promise.all([redis.append(key, part), redis.pexpire(key, PARTS_TTL_MS)]),
-      );
-    }
-    return key;
   }
 
   /** Gives the names among them that Redis does not have. */

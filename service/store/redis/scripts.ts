@@ -13,7 +13,6 @@ export const SCRIPTS = {
   readBoard: lua(...MARKS, "read-board"),
   post: lua(...MARKS, "post"),
   indexContent: lua(...MARKS, "content-index", "index-content"),
-  joinParts: lua("join-parts"),
   touchContent: lua(...MARKS, "content-index", "touch-content"),
   noteListing: lua(...MARKS, "note-listing"),
   keepBaseline: lua("keep-baseline"),

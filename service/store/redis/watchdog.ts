@@ -1,26 +1,33 @@
-import type { Transfers } from "./transfers.ts";
+import type { Socket } from "node:net";
 
 const TICK_MS = 100;
 const LONGEST_MS = 10_000;
+/** In one tick. Less is the trickle of a Redis that is in trouble. */
+const BUSY_BYTES = 64 * 1024;
+
+interface Watched {
+  socket: Socket | undefined;
+  bytesRead: number;
+  sentAt: number;
+  heardAt: number;
+  onTimeout(): void;
+}
 
 /**
  * Times out commands by ticks, not by the clock. While the event loop is blocked, Redis's answers wait unread; such a
- * stall costs one tick, however long, and so is not mistaken for a silent Redis. Nor is large content on a slow link:
- * patience counts from when that last moved.
+ * stall costs one tick, however long, and so is not mistaken for a silent Redis. Nor is a command that waits behind
+ * large content on a slow link: its time counts from when that content last arrived.
  */
 export class Watchdog {
-  readonly #watched = new Set<{ key: string; sentAt: number; onTimeout(): void }>();
+  readonly #watched = new Set<Watched>();
   readonly #timer = setInterval(() => this.#tick(), TICK_MS).unref();
-  #ticks = 0;
+  #nowMs = 0;
 
-  constructor(
-    private readonly patienceMs: number,
-    private readonly transfers: Transfers,
-  ) {}
+  constructor(private readonly patienceMs: number) {}
 
   /** Gives the function that calls the watch off. */
-  watch(key: string, onTimeout: () => void): () => void {
-    const entry = { key, sentAt: this.#ticks, onTimeout };
+  watch(socket: Socket | undefined, onTimeout: () => void): () => void {
+    const entry = { socket, bytesRead: socket?.bytesRead ?? 0, sentAt: this.#nowMs, heardAt: this.#nowMs, onTimeout };
     this.#watched.add(entry);
     return () => this.#watched.delete(entry);
   }
@@ -30,11 +37,12 @@ export class Watchdog {
   }
 
   #tick(): void {
-    this.transfers.look(++this.#ticks);
-    const msSince = (tick: number): number => (this.#ticks - tick) * TICK_MS;
+    this.#nowMs += TICK_MS;
     for (const entry of this.#watched) {
-      if (msSince(entry.sentAt) < this.patienceMs) break;
-      if (msSince(this.transfers.movedAt(entry.key)) < this.patienceMs && msSince(entry.sentAt) < LONGEST_MS) continue;
+      const bytesRead = entry.socket?.bytesRead ?? 0;
+      if (bytesRead - entry.bytesRead >= BUSY_BYTES) entry.heardAt = this.#nowMs;
+      entry.bytesRead = bytesRead;
+      if (this.#nowMs - entry.heardAt < this.patienceMs && this.#nowMs - entry.sentAt < LONGEST_MS) continue;
       this.#watched.delete(entry);
       entry.onTimeout();
     }
