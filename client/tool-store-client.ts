@@ -204,7 +204,7 @@ function pathOf(sessionId: string): string {
 }
 
 function segmentOf(text: string, what: string): string {
-  // These would name another route.
+  // In a path, these ids would name another route.
   if (!text || text === "." || text === "..") throw new TypeError(`${what} cannot be empty, "." or "..".`);
   return encodeURIComponent(text);
 }

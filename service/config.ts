@@ -14,7 +14,7 @@ const NOT_SETTINGS = /^TOOL_STORE_(URL$|API_KEY$|CACHE_DIR$|SERVICE_|PORT_\d)/;
 const MOST_METRIC_SERVERS = 100;
 const LOG_LEVELS = ["info", "trace", "debug", "warn", "error", "fatal", "silent"] as const;
 
-/** Its message is the one line that the start ends with. It never quotes a value, which may be a secret. */
+/** The message is the one line that a failed start prints. It never quotes a value, which may be a secret. */
 export class SettingError extends Error {
   constructor(setting: string, complaint: string) {
     super(`${setting}: ${complaint}`);

@@ -33,7 +33,7 @@ export interface Service {
   drain(): Promise<void>;
 }
 
-/** Puts one replica together. It throws `SettingError` if it cannot start. */
+/** Puts one replica together. Throws `SettingError` if it cannot start. */
 export async function startService(
   config: Config,
   { log, idleMs, openPreflighter, openStore }: Surroundings,

@@ -16,9 +16,9 @@ import { Upstream } from "./upstream.ts";
 
 /** We cannot see the prompt leave, so what is to follow it begins this long after the tools were handed over. */
 export const AFTER_PROMPT_MS = 500;
-/** These ask in the 2026 era first, and then in the old one. A server of the old era is spared our translation. */
+/** These clients ask in the 2026 era first, and then in the old one. A server of the old era is spared our translation. */
 const FALLS_BACK = ["claude-code", "codex-mcp-client"];
-/** It gives a command its whole environment. */
+/** Returns a command its whole environment. */
 const PASSES_ENV_ON = "claude-code";
 
 /** What became of one server of the configuration. */
@@ -32,9 +32,9 @@ export interface AgentTraits extends Partial<Agent> {
   approve?: Approve | undefined;
   /** The `roots` are all that the agent's own. */
   knowsRoots?: boolean;
-  /** Its prompt waits for every server, so one that is known to hang is to fail at once. */
+  /** The agent's prompt waits for every server, so a server that is known to hang is to fail at once. */
   waitsForAll?: boolean;
-  /** It tells the environment and the folder of each command, so none starts before it has. */
+  /** The agent supplies each command's environment and folder, so no command starts before that. */
   startsCommands?: boolean;
 }
 
@@ -182,7 +182,7 @@ export class AgentTurn {
     return this.#closing;
   }
 
-  /** It gives nothing for a probe that the client is to follow with `initialize`. */
+  /** Returns undefined for a probe that the client is to follow with `initialize`. */
   async #upstreamFor(name: string, first: Message, start: Start | undefined): Promise<Upstream | undefined> {
     if (this.#closing) throw new ToolCallError(name, "unreachable", "The turn is over.");
     const client = clientOf(first);

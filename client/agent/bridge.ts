@@ -31,7 +31,7 @@ export interface Link {
   connection: Connection;
   /** A request is cancelled through its `requestSignal`, and not by a message. */
   cancelsBySignal: boolean;
-  /** It takes no new request. */
+  /** A retired link takes no new request. */
   isRetired?: boolean;
   send(message: Message, options?: SendOptions): Promise<void>;
 }

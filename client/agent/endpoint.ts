@@ -179,7 +179,7 @@ class HttpClient {
     }
   }
 
-  /** It gets an id of ours, since two clients that introduce themselves alike may choose the same. To hang up cancels it. */
+  /** Gives the request an id of ours, since two like clients may choose the same. A client cancels it by hanging up. */
   postModern(request: Message, response: ServerResponse): void {
     const id = ++this.#lastId;
     // In this era every message introduces its sender.

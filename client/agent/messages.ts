@@ -17,10 +17,10 @@ export type Request = Message & { id: Id; method: string };
 
 /** Who is at the other end of a transport. */
 export interface Client {
-  /** It speaks 2026-07-28 or later. */
+  /** The client speaks 2026-07-28 or later. */
   isModern: boolean;
   capabilities: JsonObject;
-  /** Its `initialize` parameters. Of a modern client only the `clientInfo`. */
+  /** The client's `initialize` parameters. A modern client has only the `clientInfo`. */
   hello: JsonObject;
 }
 

@@ -30,7 +30,7 @@ export const TOOLS_OPTIONS: OptionTypes<OpenToolsOptions> = {
 export interface ToolsTurn {
   /** Each tool as its server listed it, with that server's name. */
   tools: (Tool & { server: string })[];
-  /** Gives the server's result. It connects at the first call, and throws `ToolCallError`. */
+  /** Returns the server's result. It connects at the first call, and throws `ToolCallError`. */
   call(server: string, name: string, args?: JsonObject, options?: { signal?: AbortSignal }): Promise<JsonObject>;
   /** An MCP transport to one server, for any client that takes one. */
   transport(server: string): McpTransport;
@@ -43,7 +43,7 @@ export interface ToolsTurn {
 }
 
 /**
- * A turn's tools, for any agent. On a warm turn it has them with no MCP request and no server started. It throws
+ * A turn's tools, for any agent. On a warm turn it has them with no MCP request and no server started. Throws
  * `ConfigError` for a configuration that cannot be parsed; a store or a server that is down never fails it.
  *
  * @example

@@ -101,7 +101,7 @@ export class Pipe implements McpTransport {
     }
   }
 
-  /** It throws for a tool that is withheld, and gives false for one that needs a yes. */
+  /** Throws for a tool that is withheld, and gives false for one that needs a yes. */
   #isAllowed({ params }: Request): boolean {
     const { name, target, check } = this.upstream.server;
     const tool = params?.name;
@@ -113,7 +113,7 @@ export class Pipe implements McpTransport {
       : false;
   }
 
-  /** It gives false for a call that was cancelled meanwhile. */
+  /** Returns false for a call that was cancelled meanwhile. */
   async #isApproved({ id, params }: Request): Promise<boolean> {
     const [{ name }, tool] = [this.upstream.server, String(params?.name)];
     this.#beingApproved.add(id);

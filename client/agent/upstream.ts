@@ -18,7 +18,7 @@ type Check = (isAnnounced: boolean, onWrong?: (list: string) => void) => void;
 
 /** The real connections to one server of a turn, and what they show about its listing. */
 export class Upstream {
-  /** Those of the clients that have introduced themselves. */
+  /** The sessions of the clients that have introduced themselves. */
   readonly sessions = new Set<{ connect(): Promise<unknown> }>();
   /** A connection has shown other lists than the plan has. */
   isOutdated = false;
@@ -66,7 +66,7 @@ export class Upstream {
     return { connection, check: this.#checkOf(connection, client, spare !== undefined) };
   }
 
-  /** Under a lock, a call waits until its own connection's list has been checked. It throws for a tool that fails that. */
+  /** Under a lock, a call waits until its own connection's list has been checked. Throws for a tool that fails that. */
   async admit(connection: Connection, tool: unknown): Promise<void> {
     const { server } = this;
     const { changes, changesRead } = connection.channel;
@@ -82,7 +82,7 @@ export class Upstream {
     return (this.#relisted ?? this.server.listing?.tools)?.find((tool) => tool.name === name);
   }
 
-  /** For when the server has refused a call's headers, which follow from the tool. It gives whether that worked. */
+  /** For when the server has refused a call's headers, which follow from the tool. Returns whether that worked. */
   async relist({ send }: Connection): Promise<boolean> {
     const found = await readPages(send, "tools").catch(() => undefined);
     this.#relisted = found?.items.filter(isObject);
@@ -107,7 +107,7 @@ export class Upstream {
     await Promise.all([...this.#all].map((connection) => connection.close()));
   }
 
-  /** It goes only to a client with its era and its capabilities. Otherwise it is closed, or a command would run twice. */
+  /** The spare connection goes only to a client of its era and capabilities. Otherwise it is closed, or a command would run twice. */
   async #takeSpare(client: Client): Promise<Connection | undefined> {
     this.#isUsed = true;
     if (!this.server.connection) await this.server.connecting;

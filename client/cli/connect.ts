@@ -47,7 +47,7 @@ export async function connectCommand(args: string[]): Promise<number> {
     };
     try {
       const transport = turn.transport(name);
-      // It throws why, for a server that is missing or switched off.
+      // A server that is missing or switched off makes this throw the reason.
       if (servers.length === 0 || turn.report.length > 0) transport.send = async () => void turn.upstreamOf(name);
       await serveStdio(transport, turn.flows.get(name) ?? new Flow(), tell, signal, inputs.deadlineMs);
     } finally {

@@ -7,7 +7,7 @@ import { complain } from "./terminal.ts";
 
 type Command = (args: string[]) => Promise<number>;
 
-/** Each is loaded only when it is run, so that a warm turn does not pay for the service. */
+/** Each command is loaded only when it is run, so that a warm turn does not pay for the service. */
 const COMMANDS = new Map<string, () => Promise<Command>>([
   ["serve", async () => (await import("./serve.ts")).serveCommand],
   ["plan", async () => (await import("./plan.ts")).planCommand],

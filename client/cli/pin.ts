@@ -119,7 +119,7 @@ async function listerFor(
   return { surroundings: { ...opening, context, config: chosen.config }, clientCapabilities, roots };
 }
 
-/** It gives nothing if a server fails, since a lock with a gap would withhold all that server's tools. */
+/** Returns undefined if a server fails, since a lock with a gap would withhold all that server's tools. */
 async function listAll(
   surroundings: Surroundings,
   client: Client,

@@ -78,7 +78,7 @@ export function warmServed(line: AgentCommand, values: RunFlags): Promise<ToolSt
   });
 }
 
-/** It tells which servers are left to the host, and throws where that would drop the policy or the lock. */
+/** Reports which servers are left to the host, and throws where that would drop the policy or the lock. */
 async function hostedFor(
   line: AgentCommand,
   { verbose }: RunFlags,

@@ -5,7 +5,7 @@ import { complain, HOW_TO_START } from "./terminal.ts";
 /** A service that is slower to connect to is not known to be down. */
 const PROBE_MS = 100;
 
-/** It says so, in one line. */
+/** Prints one line if the service is down. */
 export async function isServiceDown(): Promise<boolean> {
   const url = URL.parse(process.env.TOOL_STORE_URL || DEFAULT_URL);
   if (!url) return false;

@@ -8,7 +8,7 @@ const WATCH_AFTER_MS = 100;
 /** The child may write a last note as it ends, so the files are removed again a moment later. */
 const WATCH = `read line || { kill "$0"; for pause in 0 2; do sleep $pause; rm -rf -- "$@"; done; }`;
 
-/** Gives the function that stops listening. */
+/** Returns the function that stops listening. */
 function onSignals(handler: (signal: NodeJS.Signals) => void): () => void {
   for (const signal of SIGNALS) process.on(signal, handler);
   return () => {

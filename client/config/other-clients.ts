@@ -44,7 +44,7 @@ export function disablerOf(server: ConfiguredServer, document: JsonObject, cwd: 
   return path?.join(".") ?? (policy && policy.effect !== "allow" ? "policies" : undefined);
 }
 
-/** Lists of rules, each of which has to let a tool through. It throws `ConfigError` for one that cannot be read. */
+/** Lists of rules, each of which has to let a tool through. Throws `ConfigError` for one that cannot be read. */
 export function rulesOf(server: ConfiguredServer, document: JsonObject): Rule[][] {
   const { name } = server;
   const safe = name.replace(/[^\w-]/g, "_");

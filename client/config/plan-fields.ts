@@ -12,7 +12,7 @@ type PlanFields = Omit<Server, "name" | "url" | "type" | "headers">;
 export interface StoreFields {
   plan: PlanFields;
   volatileEnv: string[] | undefined;
-  /** Its folder is left out of its key. */
+  /** The command's folder is left out of its key. */
   volatileCwd?: boolean;
   inheritEnv: boolean | undefined;
 }
@@ -88,7 +88,7 @@ function readStoreFields(holder: Fields, othersOwn: string[]): StoreFields {
 /** The `toolStore` of several files as one. A later file may tune what an earlier one says, and never loosens its policy. */
 export function strictestOf(all: unknown[]): unknown {
   const given = all.filter((each) => each !== undefined);
-  // One that is no object is left for the reader to name.
+  // A value that is not an object is left for the reader to name.
   if (given.length < 2 || !given.every(isObject)) return given.find((each) => !isObject(each)) ?? given[0];
   const merged: JsonObject = Object.assign({}, ...given);
   for (const key of ["allowedTools", "deniedTools", "askTools"]) {

@@ -22,7 +22,7 @@ export interface Config {
 }
 
 /**
- * Reads an `mcp.json` in any of the shapes that people save, and runs nothing. It throws `ConfigError` only where the
+ * Reads an `mcp.json` in any of the shapes that people save, and runs nothing. Throws `ConfigError` only where the
  * file as a whole cannot be used. A server with a fault of its own is switched off, and has it under `invalid`.
  */
 export async function readConfig(source: ConfigSource, context: Context): Promise<Config> {

@@ -69,7 +69,7 @@ function isEntry(value: unknown): boolean {
   return isObject(value) && REACH_KEYS.some((key) => typeof value[key] === "string");
 }
 
-/** Its `timeout` is left out, since it is in milliseconds where others have seconds. */
+/** OpenCode's `timeout` is left out, since it is in milliseconds where others have seconds. */
 function fromOpenCode({ type, command, environment, timeout: _, ...entry }: JsonObject): JsonObject {
   const [program, ...args] = Array.isArray(command) ? command : [command];
   const launch = { command: program, args: entry.args ?? args, env: entry.env ?? environment };

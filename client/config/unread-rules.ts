@@ -10,9 +10,9 @@ const READ =
   /^(permissions\.(deny|ask)|(disallowed|excluded?)Tools|tools\.exclude|options\.disabled_tools|settings\.approveTools|(experimental\.)?policies|agent\.(profiles|tool_permissions)|mcp\.(allowed|excluded)|(dis|en)abledMcp(json)?Servers|(allow|exclude)MCPServers|(allowed|denied)McpServers)$/;
 /** In those lists too, these are not read: `Mcp(crm:x)`, `mcp:crm:x` and `crm/x`. */
 const OTHER_SPELLING = /^mcp\(|^[^@(]*[:/]/i;
-/** These are read where their shape is OpenCode's or Amazon Q's. */
+/** These keys are read where their shape is OpenCode's or Amazon Q's. */
 const READ_IF_FLAT = /^((agents?|mode)\.[^.]+\.)?(tools|permissions?)$/;
-/** These only spare a question, or are no rules at all. */
+/** These keys only spare a question, or are no rules at all. */
 const HARMLESS =
   /(^|\.)(toolStore|inputs|history|cached\w*|\w*Usage|autoApprove|alwaysAllow|directTools|toolExposure|permissions\.allow(ed_tools)?|tools\.allowed)$|^(projects\.[\s\S]+\.)?allowedTools$/;
 const ABOUT_RULES = /tool|mcp|server|permission|polic|rule|den(y|ied)|block|disable|exclude/i;
@@ -35,7 +35,7 @@ export function mayRestrict(key: string, value: unknown): boolean {
   return FILTERS_TOOLS.test(key) || RESTRICTS.test(key) || (/tool/i.test(key) && typeof value === "object");
 }
 
-/** It throws for the first place outside the servers' entries that speaks of this server's tools, or may. */
+/** Throws for the first place outside the servers' entries that speaks of this server's tools, or may. */
 export function refuseUnreadRules(
   name: string,
   others: string[],

@@ -16,7 +16,7 @@ export interface Context {
   cwd: string;
   /** A personal turn has no scope to tell accounts apart, so all that a server is given is part of its key. */
   keysEverything?: boolean;
-  /** Of the agent that the file is read for. */
+  /** The dialect of the agent that the file is read for. */
   dialect: Dialect;
 }
 

@@ -58,7 +58,7 @@ export function attempt<T>(step: () => T): T | undefined {
   }
 }
 
-/** It need not be secret: files are created exclusively. */
+/** The name need not be secret, since files are created exclusively. */
 export function uniqueName(): string {
   return `${process.pid}-${Math.random().toString(36).slice(2)}`;
 }

@@ -5,7 +5,7 @@ import { Valve } from "./valve.ts";
 const EXIT_GRACE_MS = 1_000;
 let valve: Valve | undefined;
 
-/** It never fails, be the reader gone. While the reader is far behind, a `source` is paused and other text is dropped. */
+/** Never fails, even if the reader is gone. While the reader is far behind, a `source` is paused and other text is dropped. */
 export function writeStderr(text: string, source?: Readable): void {
   if (!valve) process.stderr.on("error", () => {});
   valve ??= new Valve();

@@ -6,7 +6,7 @@ const MOST_UNREAD_BYTES = 8 * 2 ** 20;
 export class Valve {
   #caughtUp: Promise<void> | undefined;
 
-  /** Gives a promise only while the reader is behind. */
+  /** Returns a promise only while the reader is behind. */
   readonly whenRead = (): Promise<void> | undefined => this.#caughtUp;
 
   write(stream: Writable, text: string): void {

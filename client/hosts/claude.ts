@@ -19,7 +19,7 @@ const LISTS = ["allowedMcpServers", "deniedMcpServers", "managedMcpServers", "al
 const OTHER_MODES =
   /^(--(safe-mode|restricted|worktree|bg|background|cloud|environment|teleport|managed-settings)(=|$)|-w$)/;
 const OTHER_MODE_VARIABLES = /^CLAUDE_CODE_(SAFE_MODE|SHELL_PREFIX|SUBPROCESS_ENV_SCRUB|REMOTE)$/;
-/** It sends an HTTP server nothing in place of some of these, its own and other tools' credentials. */
+/** Claude Code blanks some of these variables for an HTTP server, since they hold its own or other tools' credentials. */
 const MAY_BLANK =
   /^(ANTHROPIC|CLAUDE|AWS|AZURE|GOOGLE|GCLOUD|MSI|CCR|SELF_HOSTED|ACTIONS|OTEL|NPM|NODE_AUTH|YARN|CARGO|PIP|UV|TWINE|POETRY|CONAN)_|^MCP_CLIENT_SECRET$|WORKFLOW_TOKEN|_PROXY/;
 /** Set in its settings, these change how it dials, and we dial otherwise. */
@@ -99,7 +99,7 @@ export const CLAUDE: Host = {
 
     const whyLeft = (name: string, { type, url, headers, command, args: own }: JsonObject): string | undefined => {
       if (unsure.includes(name)) return "a setting in another folder that may apply to it";
-      // It drops a plugin's copy of a server, and would not know our address for that server.
+      // Claude Code drops a plugin's copy of a server, and would not know our address for that server.
       if (
         [url ?? [command, own]].flat(2).every((part) => plugins.includes(JSON.stringify(part ?? "").slice(1, -1))) &&
         plugins
@@ -180,7 +180,7 @@ export const CLAUDE: Host = {
   },
 };
 
-/** It knows `${NAME}` and `${NAME:-default}`, and takes no `cwd`. */
+/** Claude Code knows `${NAME}` and `${NAME:-default}`, and takes no `cwd`. */
 function filledIn(
   { type, url, headers, command, args, env: own }: JsonObject,
   env: NodeJS.ProcessEnv,

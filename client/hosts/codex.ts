@@ -133,7 +133,7 @@ export const CODEX: Host = {
             ([key, value]) => `mcp_servers.${name}.${key}=${JSON.stringify(value)}`,
           ),
         );
-        // It has one time to wait, for all servers. Ours fail at once where they hang, and another might not.
+        // Codex has one time limit for all servers. Ours fail at once where they hang, but a server left to Codex might not.
         const isAllOurs = !hasPlugins && [...servers].every(([name, { isOff }]) => isOff || entries.has(name));
         if (isAllOurs && config[GRACE] === undefined) settings.push(`${GRACE}=${waitMs}`);
         if (isOnly) settings.push("features.apps=false");

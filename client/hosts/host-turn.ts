@@ -128,7 +128,7 @@ export async function readHost(
 
 export async function serveHost({ agent, found, isOnly }: Hosted, opening: Opening): Promise<Served | undefined> {
   const { config, deadline } = opening;
-  // One that is switched off here is served all the same where the host has its own, which it would load otherwise.
+  // A server that is switched off here is served all the same where the host has its own, which it would load otherwise.
   const served = config.servers.filter(
     ({ name, plan, agentOnly }) => (!plan.disabled && !agentOnly) || found?.servers.has(name),
   );

@@ -22,7 +22,7 @@ export interface Host {
 
 /** What a host would load for one command line. */
 export interface Found {
-  /** Its working folder, and its environment once it has read its settings. */
+  /** The agent's working folder, and its environment once it has read its settings. */
   cwd: string;
   env: NodeJS.ProcessEnv;
   /** The working folder is the first. */

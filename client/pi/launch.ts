@@ -10,7 +10,7 @@ import { EXCLUSIVE_MODE, writeAdapterFiles } from "./adapter/internals.ts";
 import { SEED_VARIABLE } from "./protocol.ts";
 import { TURN_VARIABLE, type TurnFiles } from "./seed/agent-dir.ts";
 import { choosePi } from "./seed/choose-seeder.ts";
-import { HandOver } from "./seed/hand-over.ts";
+import { EarlySockets } from "./seed/early-sockets.ts";
 import { PREPARE_OPTIONS, type PrepareOptions } from "./seed/options.ts";
 import { PiTurn } from "./seed/pi-turn.ts";
 import type { ServerReport } from "./seed/report.ts";
@@ -47,7 +47,7 @@ export interface StartedTurn extends Omit<PreparedTurn, "plan"> {
 
 /**
  * Asks for a turn's plan, and returns without waiting for it: start Pi at once, and our extension picks the plan up
- * while Pi boots. It throws for a bad option, and `ConfigError` for an `mcp.json` that cannot be parsed. A store that
+ * while Pi boots. Throws for a bad option, and `ConfigError` for an `mcp.json` that cannot be parsed. A store that
  * is down or slow never fails it.
  *
  * @example
@@ -90,7 +90,7 @@ export async function startTurn(options: PrepareOptions): Promise<StartedTurn> {
 
 /**
  * Plans a turn, lists what the runner must, and seeds Pi ahead of its start. That suits a Pi in a sandbox that sees only
- * the agent directory; otherwise `startTurn` is faster. It throws as `startTurn` does.
+ * the agent directory; otherwise `startTurn` is faster. Throws as `startTurn` does.
  *
  * @example
  * const turn = await prepareTurn({ store, sessionId, scope, config, agentDir });
@@ -159,9 +159,9 @@ async function setUp(options: PrepareOptions, mode: "ahead" | "beside"): Promise
       [TURN_VARIABLE]: files.id,
       PI_CODING_AGENT_DIR: places.agentDir,
     };
-    const handOver = mode === "beside" && options.startEarly ? HandOver.ifPossible(files.sockets) : undefined;
+    const sockets = mode === "beside" && options.startEarly ? EarlySockets.ifPossible(files.sockets) : undefined;
     const extension = { entry, preload: extensionFile("preload.cjs") };
-    const pi = new PiTurn(opening, chosen, { mode, variables, handOver, extension });
+    const pi = new PiTurn(opening, chosen, { mode, variables, sockets, extension });
     const args = [...(adapter ? ["--mcp-config", files.config] : []), ...(hasExtension ? ["-e", entry] : [])];
     // A turn that was prepared ahead may never be finished, so it reads its notes early only for a caller who listens.
     const poll = setInterval(() => files.readNotes((note) => pi.take(note)), NOTES_POLL_MS).unref();
@@ -169,7 +169,7 @@ async function setUp(options: PrepareOptions, mode: "ahead" | "beside"): Promise
     const finish = (): Promise<string[]> => {
       clearInterval(poll);
       files.readNotes((note) => pi.take(note));
-      const finished = pi.finish(async () => handOver?.close());
+      const finished = pi.finish(async () => sockets?.close());
       files.remove();
       return finished;
     };

@@ -51,7 +51,7 @@ export interface SeededServer extends Rules {
   name: string;
   /** As in the turn's report. A `pending` command may be waiting at the start gate, so Pi is not to start it. */
   status: "pending" | "seeded" | "left_to_pi" | "switched_off";
-  /** Its entry as this Pi reads it, with the tool policy in Pi's own filters. */
+  /** The server's entry as this Pi reads it, with the tool policy in Pi's own filters. */
   config: JsonObject;
   /** For built-in MCP. */
   listing?: Listing;
@@ -59,7 +59,7 @@ export interface SeededServer extends Rules {
   cacheEntry?: JsonObject;
   /** The runner has started its command, and serves it on this socket. */
   socket?: string;
-  /** Its listing was made for this very turn, so a connection need not check it. */
+  /** The listing was made for this very turn, so a connection need not check it. */
   isFresh: boolean;
   /** The file of Pi's own that has this server, where a change to its settings is saved. */
   savedIn?: string;

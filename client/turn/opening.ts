@@ -17,7 +17,7 @@ export interface Surroundings {
   > &
     CredentialOptions;
   deadline: Deadline;
-  /** Its environment is the agent's, and never has the store's key. */
+  /** The context's environment is the agent's, and never has the store's key. */
   context: Context;
   config: Config;
   lock: Lock | undefined;
@@ -30,7 +30,7 @@ export interface Opening extends Surroundings {
   options: CommonOptions & CredentialOptions;
 }
 
-/** Follows `checkOptions` on every way into a turn. It throws for a configuration or a lock that cannot be parsed. */
+/** Follows `checkOptions` on every way into a turn. Throws for a configuration or a lock that cannot be parsed. */
 export async function openTurn(options: Opening["options"], dialect: Dialect = PLAIN): Promise<Opening> {
   return { ...(await surroundingsOf(options, dialect)), options };
 }

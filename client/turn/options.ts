@@ -52,7 +52,7 @@ type GivenHeaders = Record<string, string> | undefined | null;
 /** For an agent in this process. */
 export interface CredentialOptions {
   /**
-   * Gives more headers for an HTTP server, such as its user's OAuth token. It is asked once a turn, and again with
+   * Returns more headers for an HTTP server, such as its user's OAuth token. It is asked once a turn, and again with
    * `refused` after a 401. They may change without a relist, and are kept out of files, Redis and logs.
    */
   headers?(server: string, state: { refused: boolean }): GivenHeaders | Promise<GivenHeaders>;

@@ -51,7 +51,7 @@ export class PolicyCheck {
     return !this.pins || (this.#pinsOf(name).length > 0 && !this.#changed.has(name));
   }
 
-  /** Those of a list that may be offered. One that has changed cannot be called from then on. */
+  /** Returns the tools that may be offered. A tool that has changed cannot be called from then on. */
   offered<Item>(tools: Item[]): Item[] {
     let named = tools.filter((tool): tool is Item & JsonObject => isObject(tool));
     if (this.pins) {

@@ -8,7 +8,7 @@ import type { ServerState } from "./server-state.ts";
 
 /** Whether a server was warm, why not, and how long the turn waited for it. */
 export interface Timing {
-  /** Its listing was there at once, so the turn waited for no MCP request. */
+  /** The server's listing was there at once, so the turn waited for no MCP request. */
   warm: boolean;
   /** The listing had expired, and is checked beside the turn. */
   stale?: true;
@@ -19,7 +19,7 @@ export interface Timing {
   ms: number;
 }
 
-/** It is not in this turn. */
+/** A server that is not in this turn. */
 export type SwitchedOff = { status: "switched_off"; reason: string; message: string };
 
 export function switchedOff({ invalid, plan, disabledBy }: ConfiguredServer): SwitchedOff | undefined {

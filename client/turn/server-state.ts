@@ -18,7 +18,7 @@ export type Mode = "ahead" | "beside" | "in_process";
 export interface Traits {
   mode: Mode;
   isCommand: boolean;
-  /** It is listed elsewhere than where the agent connects, so the agent's connection supplies no listing. */
+  /** The server is listed elsewhere than where the agent connects, so the agent's connection supplies no listing. */
   hasConnectUrl: boolean;
   /** The agent was told to connect only for a call. */
   connectsOnlyToCall: boolean;
@@ -56,17 +56,17 @@ export type ServerState = Status & {
   lister: "service" | "runner" | "agent";
   /** Why it has to be listed. Until the service says, that is for want of the service. */
   why: { reason: Reason; changedParts?: KeyPart[] };
-  /** It timed out on the session's last attempt, so this turn does not wait for it. */
+  /** The server timed out on the session's last attempt, so this turn does not wait for it. */
   hung: boolean;
   /** How long the service took over it before. */
   expectedMs?: number;
   /** How the service last spoke to it. */
   era?: PendingServer["era"];
-  /** The service has cost it time, so a deadline that it misses is not held against it. */
+  /** The service has cost the runner time, so a missed deadline is not blamed on the server. */
   isHeldUp?: boolean;
   /** From the turn's start until the listing was there, or was given up on. */
   ms: number;
-  /** Its listing is in doubt, and is compared with the server's beside the turn. */
+  /** The listing is in doubt, and is compared with the server's beside the turn. */
   isInDoubt?: boolean;
   /** The last listing that the agent's connection has supplied. */
   supplied?: { digest: string; isUploaded: boolean };

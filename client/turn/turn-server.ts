@@ -33,7 +33,7 @@ interface TurnParts extends Opening, Pick<ReachOptions, "clientCapabilities" | "
   flows?: Map<string, Flow>;
   whenAsked?(server: string): Promise<boolean>;
   mode: Mode;
-  takesOver?: string[];
+  startsEarly?: string[];
   keepsFields?: string[];
   keepsDigits?: boolean;
   calls: StoreCalls;
@@ -54,7 +54,7 @@ export class TurnServer {
   reported: Observation | undefined;
   /** The `initialize` parameters of the agent, once it has asked for this server. */
   client: JsonObject | undefined;
-  /** Its listing as the store has it, which is before the lock. */
+  /** The listing as the store has it, before the lock is applied. */
   stored: Listing | undefined;
   /** The connection over which the runner has listed it, for the agent to take over. */
   connection: Connection | undefined;
@@ -77,7 +77,7 @@ export class TurnServer {
       isCommand: Boolean(launch),
       hasConnectUrl,
       connectsOnlyToCall: options.preconnect === false,
-      isHandedOver: !hasConnectUrl && (mode === "in_process" || turn.takesOver?.includes(server.name) === true),
+      isHandedOver: !hasConnectUrl && (mode === "in_process" || turn.startsEarly?.includes(server.name) === true),
       needsListing: (lock !== undefined && keepsFields !== undefined) || (mode === "beside" && target.hasCommandValues),
       offersNothing: server.allowedTools?.length === 0,
       canRenew: target.credentials !== undefined,
@@ -129,7 +129,7 @@ export class TurnServer {
     };
   }
 
-  /** The only way in which its state changes. It gives whether the agent's listing is to be uploaded. */
+  /** The only way in which its state changes. Returns whether the agent's listing is to be uploaded. */
   take(event: ServerEvent): boolean {
     const { state, action } = nextState(this.#state, this.#underLock(event), this.turn.deadline.spentMs);
     this.#state = state;
@@ -146,7 +146,7 @@ export class TurnServer {
   }
 
   /**
-   * Takes the lists that the agent's connection has shown, to store them or to check the seed by. It gives the parts
+   * Takes the lists that the agent's connection has shown, to store them or to check the seed by. Returns the parts
    * that were wrong. `seed` is for an agent that keeps only some fields: the seed as that agent keeps it.
    */
   observe({ listing, hints, isPartial }: Shown, listMs: number, seed: RawListing | undefined = this.listing): string[] {

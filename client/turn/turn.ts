@@ -28,22 +28,22 @@ export interface Agent {
   /** What it declares to a command, where that is something else. */
   commandCapabilities?: JsonObject;
   roots?: PlanRequest["roots"];
-  /** It has other servers too, which other processes plan. */
+  /** The agent has other servers too, which other processes plan. */
   isPartial?: boolean;
-  /** It is not started: the listings are for its next turn. */
+  /** The agent is not started: the listings are for its next turn. */
   isWarming?: boolean;
   /** The fields of a tool that it keeps, where that is not all. */
   keepsFields?: string[];
-  /** It reads text, and may keep all the digits of a number that JavaScript would round. */
+  /** The agent reads text, and may keep all the digits of a number that JavaScript would round. */
   keepsDigits?: boolean;
   /** By server, where the way to the agent is there before the turn is. */
   flows?: Map<string, Flow>;
   /** Resolves when the agent has asked for a command, which is then started as it says. With false, it never will. */
   whenAsked?(server: string): Promise<boolean>;
-  /** The listings that its own connections can supply, whole. */
+  /** The listings that the agent's own connections can supply, whole. */
   supplies?: "stale" | "private";
-  /** Beside the plan, the cold commands that it can be handed while they run. The runner starts those early. */
-  takesOver?: string[];
+  /** The cold commands that the runner starts while the agent boots, and then hands over to it. */
+  startsEarly?: string[];
 }
 
 /**
@@ -136,7 +136,7 @@ export class Turn {
   }
 
   /**
-   * Ends what the turn started, and tells the service what was seen. It gives the servers whose listing was wrong.
+   * Ends what the turn started, and tells the service what was seen. Returns the servers whose listing was wrong.
    * `disconnect` closes the agent's connections, once their listings have had their time.
    */
   async finish(waitMs = END_WAIT_MS.listings, disconnect?: () => Promise<unknown>): Promise<string[]> {

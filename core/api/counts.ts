@@ -13,7 +13,7 @@ export type Field =
   | `wait:${Cause}`
   | `error:${ErrorCode}`
   | `part:${KeyPart}`
-  /** Of a server, its listings. Of the tenant, its turns' waits. */
+  /** A server's times are those of its listings, and the tenant's those of its turns' waits. */
   | `ms:${number}`
   /** Relists, by whether they found the digest that their session had. */
   | "unchanged"
@@ -50,7 +50,7 @@ export function countOf(counts: Counts, kind: string): number {
   return sum(Object.values(among(counts, kind)));
 }
 
-/** Of one server: the turns in which it was enabled. */
+/** The turns in which a server was enabled. */
 export function turnsOf(counts: Counts): number {
   return sum(TURN_FIELDS.map((field) => counts[field]));
 }
@@ -63,7 +63,7 @@ export function countFrom(counts: Counts, ms: number): number {
   return sum(Object.entries(among(counts, "ms")).map(([step, count]) => (msOfStep(step) >= ms ? count : 0)));
 }
 
-/** There is none where no time was counted. */
+/** Returns undefined where no time was counted. */
 export function quantileMs(counts: Counts, share: number): number | undefined {
   let left = share * countOf(counts, "ms");
   // An object's whole-number keys come in rising order.

@@ -1,6 +1,6 @@
 export const CREDENTIAL_HEADERS = ["authorization", "proxy-authorization", "cookie", "x-api-key", "api-key"];
 
-/** These say nothing of who is asking. `baggage` is not among them: it often carries a user's id. */
+/** These headers say nothing of who is asking. `baggage` is not among them: it often carries a user's id. */
 export const ANONYMOUS_HEADERS = ["traceparent", "tracestate", "x-request-id"];
 export const TRACE_HEADERS = [...ANONYMOUS_HEADERS, "baggage"];
 

@@ -16,9 +16,9 @@ export const LIMITS = {
   listingBytes: 16 * MiB,
   listItems: 10_000,
   pages: 1_000,
-  /** Of one server. Each is sought in the whole listing. */
+  /** The secrets of one server. Each is sought in the whole listing. */
   secrets: 128,
-  /** Of one command: the variables and files that it is checked by. */
+  /** The variables and files that one command is checked by. */
   unkeyed: 1_000,
   replyBytes: 64 * MiB,
   listingMs: 30_000,
@@ -27,7 +27,7 @@ export const LIMITS = {
   staleWindowMs: 3_600_000,
   /** The oldest listing that an optimistic plan is served. */
   optimisticAgeMs: 86_400_000,
-  /** Of one session, the parked ones included. */
+  /** The scopes of one session, the parked ones included. */
   scopes: 8,
   statsHours: 168,
 } as const;

@@ -15,7 +15,7 @@ export const Advice = z
   })
   .meta({
     id: "Advice",
-    description: "One thing that is wrong with a server, or was. It is the latest spell of its cause.",
+    description: "One thing that is wrong with a server, or was. It is the latest episode of its cause.",
   });
 export type Advice = z.infer<typeof Advice>;
 

@@ -4,9 +4,9 @@ type CacheScope = "public" | "private";
 export interface Hints {
   ttlMs?: number;
   cacheScope: CacheScope;
-  /** It asked for the client's roots, so the listing holds only for those. */
+  /** The server asked for the client's roots, so the listing holds only for those. */
   usedRoots?: true;
-  /** It holds a credential, so it goes to the caller who sent that, and is not kept. */
+  /** The listing holds a credential, so it goes to the caller who sent that, and is not kept. */
   credentialEchoed?: true;
 }
 

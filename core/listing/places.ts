@@ -4,9 +4,9 @@ import { canonicalJson, isObject } from "../text/json.ts";
 
 // Where two values differ, and in which words. The API, `inspect`, `pin --check` and the dashboard all show these.
 
-/** Of a place's text. What is past it is counted. */
+/** The most text that a place shows. The rest is counted. */
 const MOST_CHARACTERS = 4_000;
-/** Of unchanged text, on each side of a mark. */
+/** The characters of unchanged text on each side of a mark. */
 const CONTEXT = 80;
 /** Past so many edits a text or a list counts as rewritten, which bounds the work. */
 const MOST_EDITS = 500;

@@ -11,7 +11,7 @@ export interface Policy {
   /** `null`: every tool. */
   allowed: string[] | null;
   denied: string[];
-  /** Those that need an approval which nobody can give on this turn. */
+  /** The tools that need an approval which nobody can give on this turn. */
   unanswerable: string[];
 }
 

@@ -157,7 +157,7 @@ export class Channel {
     const { id } = message;
     if ("method" in message) {
       if (++this.#answered > MOST_ANSWERS) return;
-      // This is all that a client with no user behind it can say.
+      // These answers are all that a client with no user behind it can say.
       const result = message.method === "ping" ? {} : message.method === "roots/list" && { roots: this.roots };
       const error = { code: -32601, message: "Method not found" };
       this.reply(id, result ? { result } : { error });

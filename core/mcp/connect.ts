@@ -62,13 +62,13 @@ export interface ConnectOptions extends Introduction {
   listens?: boolean;
   /** What a server is told if it asks for the client's roots. */
   roots?: JsonObject[];
-  /** Its reason, a `ListingError`, is what the connection then fails with. */
+  /** The signal's reason, a `ListingError`, is what the connection then fails with. */
   signal: AbortSignal;
 }
 
 /**
  * Connects to one MCP server, in whichever era it speaks. As ordinary clients do, it begins with `initialize`, unless
- * the server is known to be modern. It throws `ListingError`.
+ * the server is known to be modern. Throws `ListingError`.
  */
 export async function connect(connector: Connector, options: ConnectOptions): Promise<Connection> {
   const { era } = options;
@@ -114,7 +114,7 @@ async function legacyOrBetter(connector: Connector, options: ConnectOptions): Pr
   }
   giveUpProbe();
   const { code = "timeout", httpStatus = 0 } = answer ?? {};
-  // These say nothing about the era. A 500, a hang-up or silence may be how a legacy server always takes the probe.
+  // These failures say nothing about the era. A 500, a hang-up or silence may be how a legacy server always takes the probe.
   if (httpStatus > 501 || code === "rate_limited") return { ...session, era: undefined };
   const isUnsure = httpStatus === 500 || code === "unreachable" || code === "timeout";
   return isUnsure ? { ...session, era: { name: "legacy", unsure: true } } : session;

@@ -13,7 +13,7 @@ export interface Greeting {
   instructions?: string;
   serverInfo?: JsonObject;
   protocolVersion: string;
-  /** Of a modern server's instructions, which may be written for one caller. */
+  /** The cache scope of a modern server's instructions, which may be written for one caller. */
   cacheScope?: unknown;
 }
 

@@ -65,7 +65,7 @@ export function httpConnector(dialer: Dialer, endpoint: Endpoint): Connector {
         async close() {
           await channel.close();
           const goodbye = link.end();
-          // It must not hold up a plan. After a turn it gets a moment, since the process may end next.
+          // Ending the MCP session must not hold up a plan. After a turn it gets a moment, since the process may end next.
           if (endpoint.lasts) await settleWithin(goodbye, GOODBYE_MS);
         },
       };

@@ -22,7 +22,7 @@ export interface Endpoint {
   authorize?(send: (headers: Record<string, string>) => Promise<Response>, mayRenew: boolean): Promise<Response>;
   /** Asked for each chunk that is read, by its size. */
   admits?(bytes: number): boolean;
-  /** Gives a promise while the client is behind in reading. No stream is read until it resolves. */
+  /** Returns a promise while the client is behind in reading. No stream is read until it resolves. */
   whenRead?(): Promise<unknown> | undefined;
 }
 

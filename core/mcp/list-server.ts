@@ -19,7 +19,7 @@ interface ListOptions extends ConnectOptions {
   lists?: readonly ListName[];
 }
 
-/** Connects to one MCP server, lists it, and disconnects. It throws `ListingError`. */
+/** Connects to one MCP server, lists it, and disconnects. Throws `ListingError`. */
 export async function listServer(connector: Connector, given: ListOptions): Promise<Preflighted> {
   const { era: known, lists = LIST_NAMES } = given;
   const expected =

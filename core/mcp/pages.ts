@@ -15,7 +15,7 @@ export function methodOf(name: PagedName): string {
   return name === "resourceTemplates" ? "resources/templates/list" : `${name}/list`;
 }
 
-/** One list to its end. It is whole or it is an error. */
+/** Reads one list to its end. Returns the whole list, or throws. */
 export async function readPages(send: Send, name: PagedName): Promise<PagedList> {
   const list: PagedList = { items: [], pages: [] };
   const cursors = new Set<string>();

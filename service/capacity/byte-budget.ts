@@ -1,6 +1,6 @@
 /** The caps on listings already bound the sum of those this small, so they are never refused. */
 const SMALL_BYTES = 256 * 1024;
-/** Of the budget, for one token or tenant. */
+/** The share of the budget that one token or tenant may take. */
 const SHARE = 3 / 4;
 
 /**
@@ -37,7 +37,7 @@ export class ByteBudget {
       if (isOver || read <= SMALL_BYTES) return !isOver;
       hold(read);
       const fits = this.#total <= this.maxBytes && (this.#byOwner.get(owner) ?? 0) <= this.maxBytes * SHARE;
-      // One by itself always goes through, whatever the setting.
+      // A listing that is alone always goes through, whatever the setting.
       return fits || this.#total === held || end();
     };
     return work(admits).finally(end);

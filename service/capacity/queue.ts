@@ -167,7 +167,7 @@ export class Queue {
       const next = fitting.find(({ claim }) => claim.isAwaited()) ?? fitting[0];
       if (!next) return;
       this.#start(this.#remove(next));
-      // Its tenant goes to the back, and its token to the very back. The sort is stable, so the rest keep their order.
+      // The entry's tenant goes to the back, and its token to the very back. The sort is stable, so the rest keep their order.
       const { tenant, token } = next.claim;
       const rank = ({ claim }: Entry): number => (claim.tenant !== tenant ? 0 : claim.token !== token ? 1 : 2);
       this.#waiting.sort((a, b) => rank(a) - rank(b));

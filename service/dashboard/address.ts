@@ -9,7 +9,7 @@ export function currentView(): View {
   return Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 }
 
-/** Of the current view with these changes. */
+/** The address of the current view with these changes. */
 export function addressOf(changes: View): string {
   const parts = Object.entries({ ...currentView(), ...changes }).filter(([, value]) => value !== undefined);
   return `#${new URLSearchParams(parts)}`;

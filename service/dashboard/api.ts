@@ -14,7 +14,7 @@ export class Requester {
     return this.#control !== undefined;
   }
 
-  /** Gives nothing if it was ended. */
+  /** Returns undefined if it was ended. */
   async get<Body>(path: string): Promise<Answer<Body> | undefined> {
     this.cancel();
     const control = new AbortController();

@@ -112,7 +112,7 @@ function keepFresh(): void {
   void serverView.refresh();
 }
 
-/** It costs next to nothing, so an outage shows at once whatever the period. */
+/** This check costs next to nothing, so an outage shows at once whatever the period. */
 async function checkHealth(): Promise<void> {
   const answer = await health.get<Health>("healthz");
   const isWell = !answer || (answer.ok && answer.body.store === "up");

@@ -1,12 +1,12 @@
 import { UploadRequest } from "../../core/api/requests.ts";
 import { mayHoldLongNumber, parseExactly } from "../../core/text/long-numbers.ts";
 import { cleanUpload, type UploadReader } from "../plan/listing/clean-upload.ts";
-import { asBuffer } from "../plan/listing/hand-over.ts";
+import { asBuffer } from "../plan/listing/transfer.ts";
 import { Refusal } from "./problem.ts";
 import { parseBody } from "./read-body.ts";
 import { validate } from "./validate.ts";
 
-/** It runs on either thread, so a refusal is a value: an error would lose its class on the way. */
+/** This runs on either thread, so a refusal is a value: an error would lose its class on the way. */
 export const readUpload: UploadReader = async (body) => {
   try {
     const upload = validate(UploadRequest, parseBody(asBuffer(body)));

@@ -20,7 +20,7 @@ export function callerOf(c: Context<Env>): Caller {
     tenant,
     requestId: c.get("requestId"),
     traceparent: c.get("traceparent"),
-    confined: grant !== undefined,
+    hasToken: grant !== undefined,
     sharesInScope: grant?.shares,
     token: grant && `${tenant} ${grant.sessionHash}`,
   };

@@ -16,7 +16,7 @@ export function validate<Schema extends z.ZodType>(schema: Schema, body: unknown
 /**
  * Two things that zod does badly. It skips a `__proto__` key in silence, which would make two scopes one. And it
  * reports on every item of a list before it looks at the length, which for long ones exhausts the heap.
- * Gives how many more items the request may have.
+ * Returns how many more items the request may have.
  */
 function screen(value: unknown, path: PropertyKey[], room: number): number {
   if (!isObject(value)) return room;

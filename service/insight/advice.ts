@@ -14,7 +14,7 @@ export interface Bucket {
   at: number;
   until: number;
   counts: Counts;
-  /** Of the whole tenant, less those that had no store. */
+  /** The turns of the whole tenant, less those that had no store. */
   tenantTurns: number;
 }
 
@@ -22,17 +22,17 @@ type Found = Advice & { code: Cause; explains: Cause[] };
 type SumOf = (consecutive: Bucket[]) => Counts;
 
 /**
- * What is wrong with one server, or was: the latest spell of each cause, with its evidence and its remedy. What goes on
+ * What is wrong with one server, or was: the latest episode of each cause, with its evidence and its remedy. What goes on
  * comes first. `usualListMs` is the other servers'.
  */
 export function advise(buckets: Bucket[], usualListMs: number = Number.POSITIVE_INFINITY): Advice[] {
   const sumOf = memoizedSums();
   const symptoms = symptomsOf(sumOf(buckets), firstListings(buckets), usualListMs);
-  const spells = symptoms.flatMap((symptom) => latestSpell(symptom, buckets, sumOf) ?? []);
+  const episodes = symptoms.flatMap((symptom) => latestEpisode(symptom, buckets, sumOf) ?? []);
   const endOf = ({ until = Number.POSITIVE_INFINITY }: Found): number => until;
   // Of two signs of one cause, the one that lasts longer counts, or else the first.
-  const latestFirst = spells.toSorted((a, b) => Math.sign(endOf(b) - endOf(a)) || 0);
-  const found = spells.filter((one) => one === latestFirst.find(({ code }) => code === one.code));
+  const latestFirst = episodes.toSorted((a, b) => Math.sign(endOf(b) - endOf(a)) || 0);
+  const found = episodes.filter((one) => one === latestFirst.find(({ code }) => code === one.code));
   const isExplained = (one: Found): boolean =>
     found.some(
       (other) => other.explains.includes(one.code) && endOf(other) >= endOf(one) && (other.since ?? 0) < endOf(one),
@@ -46,7 +46,7 @@ export function advise(buckets: Bucket[], usualListMs: number = Number.POSITIVE_
   );
 }
 
-function latestSpell(symptom: Symptom, buckets: Bucket[], sumOf: SumOf): Found | undefined {
+function latestEpisode(symptom: Symptom, buckets: Bucket[], sumOf: SumOf): Found | undefined {
   const { code, share, leastTimes = LEAST_TIMES, explains = [] } = symptom;
   const rates = buckets.flatMap((bucket) => {
     const { hits, trials } = symptom.rateIn(bucket.counts);
@@ -57,20 +57,20 @@ function latestSpell(symptom: Symptom, buckets: Bucket[], sumOf: SumOf): Found |
   if (hitsIn({ start: 0, end: rates.length }) < leastTimes) return undefined;
 
   const troubled = steadyStretches(rates).filter((stretch) => hitsIn(stretch) >= share * trialsIn(stretch));
-  const spell = joined(troubled).findLast((stretch) => hitsIn(stretch) >= leastTimes);
-  const [first, last] = spell ? [rates[spell.start]?.bucket, rates[spell.end - 1]?.bucket] : [];
-  if (!spell || !first || !last) return undefined;
+  const episode = joined(troubled).findLast((stretch) => hitsIn(stretch) >= leastTimes);
+  const [first, last] = episode ? [rates[episode.start]?.bucket, rates[episode.end - 1]?.bucket] : [];
+  if (!episode || !first || !last) return undefined;
   const during = buckets.filter(({ at }) => at >= first.at && at <= last.at);
   const counts = sumOf(during);
   const evidence = symptom.evidenceIn(counts, firstListings(during.toReversed()));
   const [before, after] = [buckets.slice(0, buckets.indexOf(first)), buckets.slice(buckets.indexOf(last) + 1)];
-  const hasEnded = spell.end < rates.length || isOutOfUse(symptom.rateIn(counts).trials, during, after);
+  const hasEnded = episode.end < rates.length || isOutOfUse(symptom.rateIn(counts).trials, during, after);
   const wasAdded = turnsOf(sumOf(before)) === 0 && isOutOfUse(turnsOf(counts), during, before);
-  if (evidence === undefined || (symptom.isNew && spell.start === 0)) return undefined;
+  if (evidence === undefined || (symptom.isNew && episode.start === 0)) return undefined;
   return {
     code,
     message: `${evidence} ${CAUSES[code].remedy}`,
-    since: spell.start > 0 || wasAdded ? first.at : undefined,
+    since: episode.start > 0 || wasAdded ? first.at : undefined,
     until: hasEnded ? last.until : undefined,
     explains,
   };
@@ -89,16 +89,16 @@ function firstListings(buckets: Bucket[]): Counts {
 }
 
 function joined(stretches: Stretch[]): Stretch[] {
-  const spells: Stretch[] = [];
+  const episodes: Stretch[] = [];
   for (const { start, end } of stretches) {
-    const last = spells.at(-1);
+    const last = episodes.at(-1);
     if (last?.end === start) last.end = end;
-    else spells.push({ start, end });
+    else episodes.push({ start, end });
   }
-  return spells;
+  return episodes;
 }
 
-/** Adding up is most of the work, and a server's causes often share their spell. */
+/** Adding up is most of the work, and a server's causes often share their episode. */
 function memoizedSums(): SumOf {
   const known = new Map<string, Counts>();
   return (buckets) => {

@@ -105,9 +105,11 @@ function foundBetween(before: Listing, after: Listing): Found[] {
     ...(isSame ? [] : [{ kind: "instructions" as const, before: before.instructions, after: after.instructions }]),
     ...added.map((tool) => ({ kind: "added" as const, tool })),
     ...removed.map((tool) => ({ kind: "removed" as const, tool })),
-    ...changed.flatMap(({ name: tool, fields, ...sides }) =>
+    ...changed.flatMap(({ name: tool, fields, ...versions }) =>
       fields.map((field) => {
-        const [old, now] = [sides.before, sides.after].map((side) => new Map(Object.entries(side)).get(field));
+        const [old, now] = [versions.before, versions.after].map((version) =>
+          new Map(Object.entries(version)).get(field),
+        );
         return { kind: "changed" as const, tool, field, before: old, after: now };
       }),
     ),

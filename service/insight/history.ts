@@ -6,7 +6,7 @@ import { bytesOf, type Edit, type Edits, placesIn } from "./edits.ts";
 
 // A server's changes over time. `Change` is a stored format.
 
-/** Of one name. */
+/** The most changes kept for one server name. */
 const MOST_CHANGES = 20;
 export const MOST_BYTES = 64 * 1024;
 /** An edit may be undone and made again. From so many in a row, its words are taken to differ on every listing. */
@@ -83,10 +83,10 @@ export function shownChange(
   const toolsOf = (kind: Edit["kind"]): string[] => [...new Set(of(kind).map(({ tool = "" }) => tool))];
   const changed = toolsOf("changed").map((name) => {
     const own = of("changed").filter(({ tool }) => tool === name);
-    const side = (which: "before" | "after"): Record<string, unknown> =>
+    const version = (which: "before" | "after"): Record<string, unknown> =>
       Object.fromEntries(own.flatMap((edit) => (edit[which] === undefined ? [] : [[edit.field, edit[which]]])));
     const [fields, cut] = [own.map(({ field = "" }) => field), own.some((edit) => edit.cut) || undefined];
-    return { name, fields, before: side("before"), after: side("after"), cut };
+    return { name, fields, before: version("before"), after: version("after"), cut };
   });
   const [instructions] = of("instructions").map(({ before = "", after = "", cut }) => ({
     before: String(before),

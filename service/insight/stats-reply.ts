@@ -75,7 +75,7 @@ function rowOf({ name, sums, buckets }: History, usualListMs: number | undefined
     unchanged: sums.unchanged ?? 0,
     changed: sums.changed ?? 0,
     changes: buckets.map(({ counts }) => counts.changed ?? 0),
-    // Of many servers together, only their failures mean anything.
+    // Where many servers are counted as one, only their failures mean anything.
     advice: advise(buckets, usualListMs).filter(({ code }) => name !== OTHERS || `error:${code}` in sums),
   };
 }

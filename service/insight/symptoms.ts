@@ -5,7 +5,7 @@ import type { Rate } from "./stretches.ts";
 
 /** Fewer times are chance. */
 export const LEAST_TIMES = 3;
-/** Of a server's turns. New sessions are cold as a matter of course, so those have to be most of them. */
+/** The share of a server's turns that makes a cause. New sessions are cold as a matter of course, so those have to be most of them. */
 const LEAST_SHARE = { errors: 0.1, waits: 0.2, firstSeen: 0.6, slow: 0.5 };
 /** Slow by itself, or beside the others. One or two listings may have been unlucky, and so have to be slower. */
 const SLOW = { ms: 2_000, times: 3, timesItsOwn: 2, leastMs: 400, leastMsOfFew: 1_000 };
@@ -17,10 +17,10 @@ export interface Symptom {
   /** The rate from which it is trouble. */
   share: number;
   leastTimes?: number;
-  /** It is a change for the worse, and so has a beginning. */
+  /** The cause is a change for the worse, and so has a beginning. */
   isNew?: boolean;
   rateIn(counts: Counts): Rate;
-  /** There is none where the counts rule the cause out. `latest` are those of the spell's last few listings. */
+  /** Returns undefined where the counts rule the cause out. `latest` are those of the episode's last few listings. */
   evidenceIn(counts: Counts, latest: Counts): string | undefined;
   /** Other causes that this one brings with it, and that need no advice of their own. */
   explains?: Cause[];

@@ -5,7 +5,7 @@ import type { PlanContext } from "./context.ts";
 import { borrow, keep } from "./keep.ts";
 import type { Fence } from "./session/commit.ts";
 import type { OpenedSession } from "./session/open.ts";
-import { BoardSnapshot, boardKeysOf } from "./single-flight/board.ts";
+import { recordKeysOf, ServerRecords } from "./single-flight/records.ts";
 
 /** The first line of a stream waits for this step, so the step does not wait long to be admitted. */
 const ADMISSION_MS = 250;
@@ -21,7 +21,7 @@ export async function adoptKnown(context: PlanContext, opened: OpenedSession): P
   const content = new Map(opened.content);
   const decide = async (decision: Decision): Promise<Decision> => {
     const adopted = mayAdopt(decision) ? await adopt(context, fence, decision) : undefined;
-    if (adopted) content.set(adopted.decision.held, adopted.bytes);
+    if (adopted) content.set(adopted.decision.cached, adopted.bytes);
     return adopted?.decision ?? decision;
   };
   return { ...opened, decisions: await Promise.all(opened.decisions.map(decide)), content };
@@ -36,15 +36,17 @@ async function adopt(
   context: PlanContext,
   fence: Fence,
   { keyed, previous, reason }: Lacking,
-): Promise<{ decision: Extract<Decision, { held: unknown }>; bytes: Buffer } | undefined> {
+): Promise<{ decision: Extract<Decision, { cached: unknown }>; bytes: Buffer } | undefined> {
   const { request, tenant } = context;
-  const board = await context.tryStoreBriefly((store) => BoardSnapshot.read(store, keyed, boardKeysOf(request, keyed)));
-  const [latest] = board?.sharedListings({ withUploads: true }) ?? [];
-  if (!board || !latest || !suits(latest.listed, keyed)) return undefined;
+  const records = await context.tryStoreBriefly((store) =>
+    ServerRecords.read(store, keyed, recordKeysOf(request, keyed)),
+  );
+  const [latest] = records?.sharedListings({ withUploads: true }) ?? [];
+  if (!records || !latest || !suits(latest.listed, keyed)) return undefined;
   const { listed, source } = latest;
   // The session may have lost this very listing because the server refused it.
   if (previous && isOf(previous, keyed) && listed.begunAt <= (previous.droppedAt ?? previous.begunAt)) return undefined;
-  const use = optimisticUse(listed, keyed, board.now, tenant.maxAgeMs);
+  const use = optimisticUse(listed, keyed, records.now, tenant.maxAgeMs);
   if (use === "too_old") return undefined;
 
   const borrowed = await borrow(context, latest);
@@ -52,7 +54,7 @@ async function adopt(
     borrowed &&
     (await context.tryStoreBriefly(() => keep(context, fence, keyed, borrowed, { reason, wasReady: true })));
   if (!kept) return undefined;
-  const { held, bytes } = kept;
-  if (use === "fresh") return { decision: { keyed, action: "reuse", held, source }, bytes };
-  return { decision: { keyed, action: "revalidate", held, reason: use, serve: "at_once" }, bytes };
+  const { cached, bytes } = kept;
+  if (use === "fresh") return { decision: { keyed, action: "reuse", cached, source }, bytes };
+  return { decision: { keyed, action: "revalidate", cached, reason: use, serve: "at_once" }, bytes };
 }

@@ -83,7 +83,7 @@ export class PlanContext {
     return this.#admission;
   }
 
-  /** Gives no value if the store fails, or has failed before. */
+  /** Returns no value if the store fails, or has failed before. */
   async tryStore<T>(step: (store: TenantStore) => Promise<T>): Promise<T | undefined> {
     if (this.storeFailed) return undefined;
     try {

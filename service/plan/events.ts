@@ -17,7 +17,7 @@ export type ServiceEvent =
       warnings: [server: string, warnings: Warning[]][];
       /** The servers that the turn has to wait for, be it for the service's listing or for the runner's. */
       waitedFor: string[];
-      /** It was made ahead of a turn, and is none itself. */
+      /** The plan was made ahead of a turn, and does not count as one. */
       isWarming: boolean;
       /** By server, for those that the plan waited for: from its start until it had their answers. */
       serverMs: Map<string, number>;
@@ -38,7 +38,7 @@ export type ServiceEvent =
     }
   /** A server was listed of which the session had a listing before. */
   | { type: "relisted"; caller: Caller; server: string; isSame: boolean }
-  /** A server's tools or instructions changed. It is told once, by the replica that first notices it. */
+  /** A server's tools or instructions changed. It is told once, by the replica that first sees it. */
   | { type: "change"; caller: Caller; server: string; change: ServerChange }
   /** A listing differed in words that differ on every listing. */
   | { type: "restless"; caller: Caller; server: string }

@@ -6,13 +6,13 @@ import type { Edits } from "../insight/edits.ts";
 import { type Change, isRestless, shownChange, withChange } from "../insight/history.ts";
 import type { KeyedServer } from "../rules/keyed-request.ts";
 import { msOf } from "../rules/marks.ts";
-import { contentKey, type HeldListing, isOf, type ListingInfo, suits } from "../rules/session.ts";
+import { type CachedListing, contentKey, isOf, type ListingInfo, suits } from "../rules/session.ts";
 import { admits, shareGroupsOf } from "../rules/sharing.ts";
 import { digestOf, type Sighting, StoreUnavailableError } from "../store/store.ts";
 import type { PlanContext, Tenant } from "./context.ts";
 import { claimSlot, list } from "./listing/list.ts";
 
-/** Each conflict is another's change, and only so many come at once. */
+/** Each conflict is another replica's change, and only so many come at once. */
 const MOST_TRIES = 5;
 /** A larger baseline would take the room of too many others. Its listing is compared for as long as it is stored. */
 const MOST_BASELINE_BYTES = 1024 * 1024;
@@ -27,7 +27,7 @@ export function noteListing(
   context: PlanContext,
   keyed: KeyedServer,
   found: Listed,
-  previous: HeldListing | undefined,
+  previous: CachedListing | undefined,
 ): void {
   beside(context, () => record(context, keyed, found, previous));
 }
@@ -37,7 +37,7 @@ export function confirmUpload(
   context: PlanContext,
   keyed: KeyedServer,
   { listed: uploaded, bytes }: Listed,
-  previous: HeldListing | undefined,
+  previous: CachedListing | undefined,
 ): void {
   if (uploaded.uploaded || !previous || !isOf(previous, keyed) || previous.begunAt >= uploaded.begunAt) return;
   beside(context, async () => {
@@ -60,11 +60,11 @@ async function record(
   context: PlanContext,
   keyed: KeyedServer,
   { listed, bytes }: Listed,
-  previous: HeldListing | undefined,
+  previous: CachedListing | undefined,
 ): Promise<void> {
   const [{ tenant, caller }, server] = [context, keyed.server.name];
   const [{ store, emit }, id, sighting] = [tenant, shortHash(server), sightingOf(context, keyed, listed)];
-  const noted = await store.noteListing(id, lineageOf(context, keyed, listed), sighting, !caller.confined);
+  const noted = await store.noteListing(id, lineageOf(context, keyed, listed), sighting, !caller.hasToken);
   if (!noted) return;
   // A confined listing may be a token's upload, for which nobody vouches.
   const isComparable = previous && !previous.confined && isOf(previous, keyed) && suits(listed, keyed);
@@ -74,7 +74,7 @@ async function record(
   const found = hasMoved ? await editsSince(tenant, earlier, bytes) : undefined;
   const baseline = noted.hasBaseline ? undefined : await tenant.preflighter.baselineOf(bytes);
   if (baseline && baseline.length <= MOST_BASELINE_BYTES)
-    await store.keepBaseline(listed.digest, Buffer.from(baseline), !caller.confined);
+    await store.keepBaseline(listed.digest, Buffer.from(baseline), !caller.hasToken);
   if (!earlier || !found) return;
 
   const change = { ...found, at: noted.now, address: sighting.address };
@@ -97,7 +97,7 @@ function lineageOf({ request }: PlanContext, keyed: KeyedServer, listed: Listing
   return shared?.key ?? shortHash(listed.keyWithRoots ?? keyed.key, keyed.endpointHash, request.scopeHash);
 }
 
-/** It gives nothing where there are none, or the earlier listing is gone. */
+/** Returns undefined where there are none, or the earlier listing is gone. */
 async function editsSince(tenant: Tenant, earlier: Sighting, bytes: Buffer): Promise<Edits | undefined> {
   const before = await contentOf(tenant, earlier);
   const found = before && (await tenant.preflighter.editsBetween(before, bytes));

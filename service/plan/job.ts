@@ -4,7 +4,7 @@ import type { Era } from "../../core/mcp/connect.ts";
 import type { Place } from "../capacity/queue.ts";
 import type { Stamp } from "../rules/marks.ts";
 import { isServedAtOnce, type Miss } from "../rules/reuse.ts";
-import type { HeldListing } from "../rules/session.ts";
+import type { CachedListing } from "../rules/session.ts";
 import { needsCheck } from "../rules/unkeyed.ts";
 import { type Circumstances, whoLists } from "../rules/who-lists.ts";
 import type { PlanContext } from "./context.ts";
@@ -13,10 +13,10 @@ import { claimSlot, type Failed, type Listed, list, refused } from "./listing/li
 import { type Answer, reusedAnswer, served } from "./reply.ts";
 import { commitFailure } from "./session/commit.ts";
 import type { OpenedSession } from "./session/open.ts";
-import { BoardSnapshot, boardKeysOf, type LeaseKey } from "./single-flight/board.ts";
 import { Lease } from "./single-flight/flights.ts";
 import { afterWait, nextStep, type Search, type Step } from "./single-flight/next-step.ts";
-import { recordFailure, recordSuccess, rememberedEra } from "./single-flight/record.ts";
+import { recordFailure, recordSuccess, rememberedEra } from "./single-flight/outcome-writes.ts";
+import { type LeaseKey, recordKeysOf, ServerRecords } from "./single-flight/records.ts";
 import { awaitUpload } from "./warming.ts";
 
 /** A job that has lost this many races lists without waiting any further. */
@@ -26,26 +26,26 @@ const FROZEN_MS = 1_000;
 const PAST_DEADLINE: Failure = { code: "timeout", message: "The server was not listed by the plan's deadline." };
 
 export type Phase =
-  /** It reads the board, to find the cheapest way to a listing. */
+  /** The job reads the shared records, to find the cheapest way to a listing. */
   | "searching"
-  /** It waits for room on this replica. */
+  /** The job waits for room on this replica. */
   | "queued"
-  /** It waits for another plan's listing. */
+  /** The job waits for another plan's listing. */
   | "waiting"
-  /** It asks the server. */
+  /** The job asks the server. */
   | "listing"
-  /** It waits for the upload of a runner that warms the session. */
+  /** The job waits for the upload of a runner that warms the session. */
   | "awaiting_upload"
-  /** It has found no room while the store is down, and waits for the store. */
+  /** The job has found no room while the store is down, and waits for the store. */
   | "awaiting_store"
-  /** It has its answer, and writes that to the store. */
+  /** The job has its answer, and writes that to the store. */
   | "keeping"
   | "ended";
 
 /** `release` is there where the job holds a lease. The plans that wait under that go on when it is called. */
 type Outcome = (Listed | Borrowed | Failed | { status: "left_to_runner" }) & { release?(): Promise<void> };
 
-/** A step came to nothing, so the board is to be read again. */
+/** A step came to nothing, so the shared records are read again. */
 type Retry = { status: "retry"; search: Search };
 
 /**
@@ -61,9 +61,9 @@ export class Job {
   /** Absent where the plan has no reason to wait. */
   readonly awaited: Promise<void> | undefined;
   #isBackingOff = false;
-  /** It has waited on a replica that died. */
+  /** The job has waited on a replica that died. */
   #isHeldUp = false;
-  /** These count from the plan's start. Once it has `settled`, the answer stands, and nobody waits for the job. */
+  /** These times count from the plan's start. Once the job has `settled`, its answer stands, and nobody waits for it. */
   #ms: { queued?: number; leftQueue?: number; settled?: number } = {};
   #era: Era | undefined;
   #expectedMs: number | undefined;
@@ -75,7 +75,8 @@ export class Job {
   ) {
     const { tenant, caller } = context;
     const lister = this.#whoLists();
-    if (isServedAtOnce(miss)) this.answer = this.#staleAnswer(miss.held, { relist: lister === "runner" || undefined });
+    if (isServedAtOnce(miss))
+      this.answer = this.#staleAnswer(miss.cached, { relist: lister === "runner" || undefined });
     else this.answer = lister === "service" ? this.#failureAnswer(PAST_DEADLINE) : this.#relistAnswer();
     if (lister === "runner" || isServedAtOnce(miss)) this.#settle();
     if (lister === "runner") {
@@ -131,7 +132,7 @@ export class Job {
   async #search(): Promise<Outcome> {
     const [{ context, opened }, { keyed, reason }] = [this, this.miss];
     const { maxAgeMs, stop, flights } = context.tenant;
-    const keys = boardKeysOf(context.request, keyed);
+    const keys = recordKeysOf(context.request, keyed);
     const [previous, since] = [this.#previous, opened.fence?.checkedAt ?? 0];
     let search: Search = { keyed, reason, previous, since, maxAgeMs, leases: keys.leases, tried: [] };
     let slot: Place | undefined;
@@ -139,16 +140,17 @@ export class Job {
       for (let round = 1; !stop.aborted; round++) {
         if (round === MOST_ROUNDS) search = { ...search, leases: [] };
         this.phase = "searching";
-        const board = await context.tryStoreBriefly((store) => BoardSnapshot.read(store, keyed, keys));
-        this.#era = board && rememberedEra(board);
-        this.#expectedMs = board?.facts?.tookMs ?? previous?.tookMs;
-        const isCrowded = board !== undefined && !context.request.confined && flights.isCrowded(board);
-        const step: Step = board ? nextStep(search, board, isCrowded) : { action: "list", leases: [] };
+        const records = await context.tryStoreBriefly((store) => ServerRecords.read(store, keyed, keys));
+        this.#era = records && rememberedEra(records);
+        this.#expectedMs = records?.facts?.tookMs ?? previous?.tookMs;
+        const isCrowded = records !== undefined && !context.request.hasToken && flights.isCrowded(records);
+        const step: Step = records ? nextStep(search, records, isCrowded) : { action: "list", leases: [] };
 
         if (step.action !== "list") {
           slot?.leave();
           slot = undefined;
-        } else if (this.#whoLists({ met: this.#era && board?.facts }) === "runner") return { status: "left_to_runner" };
+        } else if (this.#whoLists({ met: this.#era && records?.facts }) === "runner")
+          return { status: "left_to_runner" };
         else if (!slot) {
           slot = claimSlot(context, keyed, { isAwaited: () => this.#isAwaited, isWanted: () => this.#isWanted });
           if (!(await this.#waitFor(slot))) return refused(context, keyed);
@@ -156,7 +158,7 @@ export class Job {
           if (slot.hasToWait) continue;
         }
         const result = await (step.action === "list"
-          ? this.#list(step.leases, search, board, slot as Place)
+          ? this.#list(step.leases, search, records, slot as Place)
           : this.#take(step, search, keys.credentialHash));
         if (result.status !== "retry") return result;
         search = result.search;
@@ -197,16 +199,16 @@ export class Job {
   async #list(
     leases: LeaseKey[],
     search: Search,
-    board: BoardSnapshot | undefined,
+    records: ServerRecords | undefined,
     slot: Place,
   ): Promise<Outcome | Retry> {
     const [{ context }, { keyed }] = [this, search];
     // With no store there is no stamp either, and this replica's clock is the best there is.
-    [this.phase, this.flight] = ["listing", board?.now ?? Date.now() * 1000];
+    [this.phase, this.flight] = ["listing", records?.now ?? Date.now() * 1000];
     const how = { begunAt: this.flight, era: this.#era, slot };
-    if (!board) return list(context, keyed, how);
+    if (!records) return list(context, keyed, how);
 
-    const lease = await Lease.claim(context, leases, board, keyed.server.refresh);
+    const lease = await Lease.claim(context, leases, records, keyed.server.refresh);
     if (lease === "taken") return { status: "retry", search };
     const result = await list(context, keyed, how).catch(async (fault: unknown) => {
       await lease.abandon();
@@ -214,13 +216,16 @@ export class Job {
     });
     if (result.status === "listed") {
       const { listed, era } = result;
-      return { ...result, release: () => lease.release({ listed }, recordSuccess(context, keyed, board, listed, era)) };
+      return {
+        ...result,
+        release: () => lease.release({ listed }, recordSuccess(context, keyed, records, listed, era)),
+      };
     }
     // A listing that we cut off ourselves says nothing about the server, so whoever waits for it lists anew.
     if (context.tenant.stop.aborted || slot.givesWay.aborted) return { ...result, release: () => lease.abandon() };
-    const { failure, records } = recordFailure(context, board, result.failure);
-    const outcome = { failure, credential: board.keys.credentialHash };
-    return { status: "failed", failure, release: () => lease.release(outcome, records) };
+    const { failure, writes } = recordFailure(context, records, result.failure);
+    const outcome = { failure, credential: records.keys.credentialHash };
+    return { status: "failed", failure, release: () => lease.release(outcome, writes) };
   }
 
   /** Answers first, since the deadline may come while the store is written. */
@@ -235,7 +240,7 @@ export class Job {
     if (outcome.status === "failed")
       return context.reportDrops(await commitFailure(context, fence, keyed, outcome.failure), dropsGo);
     const wasReady = isServedAtOnce(miss) || isShared(outcome) || context.request.body.warming;
-    const stale = miss.action === "revalidate" ? { held: miss.held, reason: miss.reason } : undefined;
+    const stale = miss.action === "revalidate" ? { cached: miss.cached, reason: miss.reason } : undefined;
     const kept = await keep(context, fence, keyed, outcome, { reason, wasReady, previous: this.#previous, stale });
     this.#improve(this.#listingAnswer({ ...outcome, bytes: kept.bytes }, kept.changes));
     context.reportDrops(kept.committed.drops, dropsGo);
@@ -252,7 +257,7 @@ export class Job {
     const fromStore = this.opened.reread?.().then((read) => {
       const found = read?.decisions.find(({ keyed }) => keyed === this.miss.keyed);
       if (found?.action === "reuse" && !this.answer.bytes)
-        this.#settle(reusedAnswer(found, read?.content.get(found.held), this.context.tenant.maxAgeMs));
+        this.#settle(reusedAnswer(found, read?.content.get(found.cached), this.context.tenant.maxAgeMs));
     });
     await Promise.race([listing, fromStore]);
     if (this.#isSettled) return;
@@ -263,7 +268,7 @@ export class Job {
     await fromStore;
   }
 
-  /** Gives whether the work may begin. */
+  /** Returns whether the work may begin. */
   async #waitFor({ hasToWait, started }: Place): Promise<boolean> {
     if (!hasToWait) return started;
     [this.phase, this.#ms.queued] = ["queued", this.context.spentMs];
@@ -307,8 +312,8 @@ export class Job {
     return this.#isHeldUp || (this.#ms.leftQueue ?? 0) > deadlineMs / 2 || spentMs > deadlineMs + FROZEN_MS;
   }
 
-  get #previous(): HeldListing | undefined {
-    return this.miss.action === "list" ? this.miss.previous : this.miss.held;
+  get #previous(): CachedListing | undefined {
+    return this.miss.action === "list" ? this.miss.previous : this.miss.cached;
   }
 
   get #why(): Pick<PendingServer, "name" | "reason" | "changedParts"> {
@@ -330,13 +335,13 @@ export class Job {
   }
 
   #failureAnswer(error: Failure): Answer {
-    if (this.miss.action === "revalidate" && isOutage(error)) return this.#staleAnswer(this.miss.held, { error });
+    if (this.miss.action === "revalidate" && isOutage(error)) return this.#staleAnswer(this.miss.cached, { error });
     return { planned: { status: "unavailable", ...this.#why, era: this.#era?.name, error } };
   }
 
-  #staleAnswer(held: HeldListing, more: { error?: Failure; relist?: true }): Answer {
-    const times = served(held, this.miss.keyed.server.minTtlMs, this.context.tenant.maxAgeMs);
-    return { planned: { status: "stale", ...this.#why, ...times, ...more }, bytes: this.opened.content.get(held) };
+  #staleAnswer(cached: CachedListing, more: { error?: Failure; relist?: true }): Answer {
+    const times = served(cached, this.miss.keyed.server.minTtlMs, this.context.tenant.maxAgeMs);
+    return { planned: { status: "stale", ...this.#why, ...times, ...more }, bytes: this.opened.content.get(cached) };
   }
 
   #listingAnswer(found: Listed | Borrowed, changes?: Changes): Answer {

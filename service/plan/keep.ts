@@ -1,11 +1,11 @@
 import type { Reason } from "../../core/api/codes.ts";
 import type { Changes } from "../../core/api/replies.ts";
 import type { KeyedServer } from "../rules/keyed-request.ts";
-import { contentKey, type HeldListing, heldOf, type ListingInfo } from "../rules/session.ts";
+import { type CachedListing, cachedOf, contentKey, type ListingInfo } from "../rules/session.ts";
 import type { PlanContext } from "./context.ts";
 import { confirmUpload, noteListing } from "./history.ts";
 import { type Committed, commitListing, type Fence, type Stale } from "./session/commit.ts";
-import type { Offer } from "./single-flight/board.ts";
+import type { Offer } from "./single-flight/records.ts";
 
 // The one way to borrow another plan's listing, and the one way to keep a listing in a session.
 
@@ -21,19 +21,19 @@ interface Occasion {
   reason: Reason;
   /** No turn has waited for the listing. */
   wasReady: boolean | undefined;
-  previous?: HeldListing;
+  previous?: CachedListing;
   stale?: Stale;
 }
 
 interface Kept {
-  held: HeldListing;
+  cached: CachedListing;
   /** The bytes that were stored first under the digest, so that the order of tools does not change. */
   bytes: Buffer;
   changes?: Changes;
   committed: Committed;
 }
 
-/** It gives nothing where the content is gone. A runner's content is copied from its uploader's session to this one. */
+/** Returns undefined where the content is gone. A runner's content is copied from its uploader's session to this one. */
 export async function borrow(context: PlanContext, { listed, uploader, source }: Offer): Promise<Borrowed | undefined> {
   const key = contentKey(listed, uploader ?? context.request.sessionHash);
   const [found] = (await context.tryStoreBriefly((store) => store.getContent([key]))) ?? [];
@@ -52,15 +52,15 @@ export async function keep(
 ): Promise<Kept> {
   const { status, listed } = found;
   const { request, tenant, caller } = context;
-  const held = heldOf(listed, keyed, request, { checkedAt: fence.checkedAt, reason, wasReady });
+  const cached = cachedOf(listed, keyed, request, { checkedAt: fence.checkedAt, reason, wasReady });
   // Of a listing that holds a credential the session keeps only that fact, as the reason for its next plan.
   if (listed.credentialEchoed)
-    return { held, bytes: found.bytes, committed: await commitListing(context, fence, held, stale) };
+    return { cached, bytes: found.bytes, committed: await commitListing(context, fence, cached, stale) };
 
   // The changes come first, since storing the new content may evict the old.
   const changes = await changesSince(context, previous, listed.digest, found.bytes);
   const bytes = status === "borrowed" ? found.bytes : await storeContent(context, listed, found.bytes);
-  const kept = { held, bytes, changes, committed: await commitListing(context, fence, held, stale) };
+  const kept = { cached, bytes, changes, committed: await commitListing(context, fence, cached, stale) };
   if (status === "uploaded" && kept.committed.status === "fenced") return kept;
 
   const isSame = previous?.digest === listed.digest;
@@ -68,7 +68,7 @@ export async function keep(
     tenant.emit({ type: "relisted", caller, server: keyed.server.name, isSame });
   // What another session has listed is news only to a scope that had something else.
   const isNews = status !== "borrowed" || (previous && !isSame && !listed.confined);
-  if (status === "uploaded" && request.confined) confirmUpload(context, keyed, { listed, bytes }, previous);
+  if (status === "uploaded" && request.hasToken) confirmUpload(context, keyed, { listed, bytes }, previous);
   else if (isNews) noteListing(context, keyed, { listed, bytes }, previous);
   return kept;
 }
@@ -78,7 +78,7 @@ export async function loadContent(context: PlanContext, listed: ListingInfo): Pr
   return (await context.tryStore((store) => store.getContent([key])))?.[0];
 }
 
-/** There are none to tell where there was no previous listing, or its content is gone. */
+/** Returns undefined where there was no previous listing, or its content is gone. */
 export async function changesSince(
   context: PlanContext,
   previous: ListingInfo | undefined,

@@ -55,7 +55,7 @@ export async function* streamPlan(context: PlanContext): AsyncGenerator<Update> 
 function begin(context: PlanContext, opened: OpenedSession, decision: Decision): Entry {
   const { maxAgeMs, onJob } = context.tenant;
   if (decision.action === "skip") return { planned: { name: decision.keyed.server.name, status: "skipped" } };
-  if (decision.action === "reuse") return reusedAnswer(decision, opened.content.get(decision.held), maxAgeMs);
+  if (decision.action === "reuse") return reusedAnswer(decision, opened.content.get(decision.cached), maxAgeMs);
   const job = new Job(context, opened, decision);
   onJob?.(job);
   return job;

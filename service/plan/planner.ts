@@ -67,7 +67,7 @@ export class Planner {
     return historyOf(this.#tenant(caller), server);
   }
 
-  /** Of the scope that a session's listings are under, if it has one. */
+  /** The hash of the scope that a session's listings are under, if it has one. */
   async scopeHashOf(caller: Caller, sessionId: string): Promise<string | undefined> {
     const { session } = await this.#tenant(caller).store.readSession(hashSessionId(sessionId), [], false);
     return session?.scopeHash ?? undefined;
@@ -96,7 +96,7 @@ export class Planner {
     hasHungUp?: () => boolean,
     isStreamed?: boolean,
   ): PlanContext {
-    const keyed = keyRequest(sessionId, request, caller.confined, caller.sharesInScope);
+    const keyed = keyRequest(sessionId, request, caller.hasToken, caller.sharesInScope);
     return new PlanContext(this.#tenant(caller), caller, keyed, hasHungUp, isStreamed);
   }
 

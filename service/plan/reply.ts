@@ -19,7 +19,7 @@ const NO_ROOM: Failure = {
 export interface Answer {
   planned: PlannedServer;
   bytes?: Buffer;
-  /** Of a listing taken just now, for the log. */
+  /** The warnings of a listing taken just now, for the log. */
   warnings?: Warning[];
   /** How long a reused listing once took. */
   savedMs?: number;
@@ -57,16 +57,16 @@ export function served(listed: ListingInfo, minTtlMs: number, maxAgeMs: number):
 }
 
 export function reusedAnswer(
-  { keyed, held, source }: Extract<Decision, { action: "reuse" }>,
+  { keyed, cached, source }: Extract<Decision, { action: "reuse" }>,
   bytes: Buffer | undefined,
   maxAgeMs: number,
 ): Answer {
   const { name, minTtlMs } = keyed.server;
-  const check = needsCheck(held, keyed.unkeyed) || undefined;
+  const check = needsCheck(cached, keyed.unkeyed) || undefined;
   return {
-    planned: { name, status: "reused", source: source ?? "session", ...served(held, minTtlMs, maxAgeMs), check },
+    planned: { name, status: "reused", source: source ?? "session", ...served(cached, minTtlMs, maxAgeMs), check },
     bytes,
-    savedMs: held.tookMs,
+    savedMs: cached.tookMs,
   };
 }
 

@@ -4,7 +4,7 @@ import type { KeyedServer } from "../rules/keyed-request.ts";
 import type { Stamp } from "../rules/marks.ts";
 import {
   afterFailure,
-  type HeldListing,
+  type CachedListing,
   isLive,
   isOf,
   type ListingInfo,
@@ -18,8 +18,8 @@ import { StoreUnavailableError } from "../store/store.ts";
 import type { PlanContext } from "./context.ts";
 import { invalidate } from "./session/admin.ts";
 import { change, commitLoss } from "./session/commit.ts";
-import { BoardSnapshot, boardKeysOf } from "./single-flight/board.ts";
-import { withdrawals } from "./single-flight/record.ts";
+import { withdrawals } from "./single-flight/outcome-writes.ts";
+import { recordKeysOf, ServerRecords } from "./single-flight/records.ts";
 
 type Seen = Observation & { keyed: KeyedServer };
 
@@ -55,9 +55,9 @@ function isPlansTimeout({ name, error, keyed }: Seen, { pending = [], failures }
 }
 
 function afterReport(session: Session, seen: Seen[], ticket: Ticket | undefined, { request }: PlanContext): Session {
-  let next = withListings(session, request, (held, keyed) => {
-    const isChecked = seen.some((each) => each.keyed === keyed && each.checked && each.digest === held.digest);
-    return isChecked && isOf(held, keyed) ? afterCheck(held, keyed.unkeyed) : held;
+  let next = withListings(session, request, (cached, keyed) => {
+    const isChecked = seen.some((each) => each.keyed === keyed && each.checked && each.digest === cached.digest);
+    return isChecked && isOf(cached, keyed) ? afterCheck(cached, keyed.unkeyed) : cached;
   });
   // A warming runner that reports has ended, so no plan is to wait for its uploads any longer.
   if (request.body.warming && session.scopeHash === request.scopeHash && next.pending)
@@ -80,16 +80,16 @@ async function retire(
 ): Promise<void> {
   const { request, tenant, caller } = context;
   const { name } = keyed.server;
-  const isWrong = (held: Pick<HeldListing, "digest">): boolean =>
-    sign === "refused" || digest === undefined || held.digest === digest;
+  const isWrong = (cached: Pick<CachedListing, "digest">): boolean =>
+    sign === "refused" || digest === undefined || cached.digest === digest;
 
   if (sign === "refused" || session.scopeHash !== request.scopeHash) {
     const drop = { name, reason: sign === "refused" ? "refused" : "invalidated" } as const;
     context.reportDrops(await commitLoss(context, drop, isWrong, now), "in_background");
   }
-  const held = session.listings.find((each) => each.name === name && isLive(each));
+  const cached = session.listings.find((each) => each.name === name && isLive(each));
   // The mark also voids a listing under way, and keeps the session from adopting the wrong one again.
-  const isMarked = session.scopeHash === request.scopeHash && (!held || isWrong(held));
+  const isMarked = session.scopeHash === request.scopeHash && (!cached || isWrong(cached));
   await Promise.all([
     isMarked && invalidate(tenant, caller, { session: request.sessionId, server: name }),
     speaksFor(request, "scope") && withdraw(context, keyed, isWrong),
@@ -102,7 +102,7 @@ async function withdraw(
   isWrong: (listed: ListingInfo) => boolean,
 ): Promise<void> {
   // Read without the session's own marks, under which the shared listing may be void by now.
-  const board = await BoardSnapshot.read(tenant.store, { marks: [] }, boardKeysOf(request, keyed));
-  const postings = withdrawals(request, board, isWrong);
-  if (postings.length > 0) await tenant.store.post(postings);
+  const records = await ServerRecords.read(tenant.store, { marks: [] }, recordKeysOf(request, keyed));
+  const writes = withdrawals(request, records, isWrong);
+  if (writes.length > 0) await tenant.store.writeRecords(writes);
 }

@@ -4,8 +4,8 @@ import { fingerprint } from "../../core/listing/fingerprint.ts";
 import { hintsOf } from "../../core/listing/freshness.ts";
 import type { KeyedServer } from "../rules/keyed-request.ts";
 import { isVoid, msOf } from "../rules/marks.ts";
-import { reasonWithNothingHeld } from "../rules/reuse.ts";
-import { type HeldListing, isLive, isOf, type ListingInfo, type Session, storedHints } from "../rules/session.ts";
+import { reasonWithNothingCached } from "../rules/reuse.ts";
+import { type CachedListing, isLive, isOf, type ListingInfo, type Session, storedHints } from "../rules/session.ts";
 import { sharedUploadKey, speaksFor } from "../rules/sharing.ts";
 import type { Ticket } from "../rules/ticket.ts";
 import type { SessionRead } from "../store/store.ts";
@@ -14,8 +14,8 @@ import { changesSince, keep, loadContent } from "./keep.ts";
 import type { CleanUpload } from "./listing/clean-upload.ts";
 import type { Cleaned } from "./listing/preflighter.ts";
 import { type Answer, type Reply, ReplyBuilder, served } from "./reply.ts";
-import type { SharedListing } from "./single-flight/board.ts";
-import { sharedForMs } from "./single-flight/record.ts";
+import { sharedForMs } from "./single-flight/outcome-writes.ts";
+import type { SharedListing } from "./single-flight/records.ts";
 
 type Uploads = CleanUpload["listings"];
 
@@ -43,7 +43,7 @@ export async function upload(context: PlanContext, ticket: Ticket, uploads: Uplo
   const tookMs = read ? Math.max(0, msOf(read.now) - msOf(ticket.issuedAt)) : 0;
   const checked = sent.map(({ keyed, given }): Accepted | Answer => {
     const { name } = given;
-    const reason = (read && reasons.get(name)) ?? reasonWithNothingHeld(keyed, request, read !== undefined);
+    const reason = (read && reasons.get(name)) ?? reasonWithNothingCached(keyed, request, read !== undefined);
     if ("failure" in given) return { planned: { name, status: "unavailable", reason, error: given.failure } };
     const { digest, bytes, warnings } = given;
     const hints = {
@@ -52,7 +52,7 @@ export async function upload(context: PlanContext, ticket: Ticket, uploads: Uplo
       credentialEchoed: given.credentialEchoed || undefined,
     };
     // Under a key, what the runner lists in the service's place is stored as the service's would be: once for all.
-    const confined = request.confined || keyed.server.listBy === "runner";
+    const confined = request.hasToken || keyed.server.listBy === "runner";
     const listed = {
       digest,
       begunAt: ticket.issuedAt,
@@ -78,7 +78,7 @@ export async function upload(context: PlanContext, ticket: Ticket, uploads: Uplo
 /** Whether the service cannot list the server, as opposed to having left it to the runner this time. */
 function needsRunner({ server: { name, listBy } }: KeyedServer, session: Session | undefined): boolean {
   const hasFailed = session?.failures.some((each) => each.name === name && each.code !== "overloaded");
-  const didBefore = session?.listings.some((held) => held.name === name && isLive(held) && held.uploaded);
+  const didBefore = session?.listings.some((cached) => cached.name === name && isLive(cached) && cached.uploaded);
   return listBy === "runner" || hasFailed === true || didBefore === true;
 }
 
@@ -103,7 +103,8 @@ async function takeIn(context: PlanContext, item: Accepted, session: Session | u
   if (!session) return answerWith(listed, item.bytes);
 
   const previous = session.listings.find((other) => other.name === name && other.begunAt !== listed.begunAt);
-  const stale = previous && (reason === "server_ttl" || reason === "expired") ? { held: previous, reason } : undefined;
+  const stale =
+    previous && (reason === "server_ttl" || reason === "expired") ? { cached: previous, reason } : undefined;
   const fence = { generation: session.generation, checkedAt: listed.begunAt };
   const found = { status: "uploaded", listed, bytes: item.bytes } as const;
   const kept = await keep(context, fence, keyed, found, { reason, wasReady, previous, stale });
@@ -114,7 +115,7 @@ async function takeIn(context: PlanContext, item: Accepted, session: Session | u
   await share(context, item);
 
   // The session holds another listing if that one was begun later, and the answer is then that one.
-  const isLater = (other: HeldListing): boolean => other !== kept.held && isLive(other) && isOf(other, keyed);
+  const isLater = (other: CachedListing): boolean => other !== kept.cached && isLive(other) && isOf(other, keyed);
   const later = committed.status === "written" ? committed.session.listings.find(isLater) : undefined;
   const bytes = later && (await loadContent(context, later));
   if (!later || !bytes) return answerWith(listed, kept.bytes, kept.changes);
@@ -129,5 +130,5 @@ async function share(context: PlanContext, { keyed, listed }: Accepted): Promise
   if (key === undefined || !speaksFor(request, "scope")) return;
   const body: SharedListing = { listed, marks: request.scopeMarks, uploader: request.sessionHash };
   const ttlMs = sharedForMs(true, tenant.maxAgeMs);
-  await context.tryStore((store) => store.post([{ key, rank: listed.begunAt, body, ttlMs }]));
+  await context.tryStore((store) => store.writeRecords([{ key, rank: listed.begunAt, body, ttlMs }]));
 }

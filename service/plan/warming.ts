@@ -27,8 +27,8 @@ export async function awaitUpload(context: PlanContext, keyed: KeyedServer): Pro
     );
     const [decision] = decided?.decisions ?? [];
     if (decision?.action !== "reuse") break;
-    const bytes = decided?.content.get(decision.held);
-    return bytes && { status: "borrowed", listed: decision.held, bytes };
+    const bytes = decided?.content.get(decision.cached);
+    return bytes && { status: "borrowed", listed: decision.cached, bytes };
   }
   return undefined;
 }

@@ -2,11 +2,11 @@
 export interface Caller {
   tenant: string;
   requestId: string;
-  /** Of the caller's trace, or else of ours. */
+  /** The caller's trace, or else ours. */
   traceparent?: string;
-  /** Holds a session token. */
-  confined: boolean;
-  /** Its token was minted with `share: "scope"`. */
+  /** The caller holds a session token, and not an API key. */
+  hasToken: boolean;
+  /** The caller's token was minted with `share: "scope"`. */
   sharesInScope?: boolean;
   /** Stands for that token, and any other of its session, among all tenants'. */
   token?: string;

@@ -21,7 +21,7 @@ export interface KeyedServer {
   capabilitiesHash: string;
   /** The plan's, since a listing may depend on them. */
   roots: ParsedPlanRequest["roots"];
-  /** Of the URL that is dialled. */
+  /** The hash of the URL that is dialled. */
   endpointHash: string;
   urlMarks: string[];
   /** Every mark that covers this server on this plan. */
@@ -36,7 +36,7 @@ export interface KeyedRequest {
   scopeHash: string | null;
   scopeMarks: string[];
   /** The caller holds a session token, so what is listed for it is stored for its session alone. */
-  confined: boolean;
+  hasToken: boolean;
   /** Such a token may still offer that to the other sessions of its scope. */
   sharesInScope: boolean;
   body: ParsedPlanRequest;
@@ -54,7 +54,7 @@ export function hashSessionId(sessionId: string): string {
 export function keyRequest(
   sessionId: string,
   body: ParsedPlanRequest,
-  confined: boolean,
+  hasToken: boolean,
   sharesInScope = false,
 ): KeyedRequest {
   const sessionHash = hashSessionId(sessionId);
@@ -87,7 +87,7 @@ export function keyRequest(
     sessionHash,
     scopeHash: hashScope(pairs),
     scopeMarks,
-    confined,
+    hasToken,
     sharesInScope,
     body,
     servers,

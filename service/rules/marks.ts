@@ -15,7 +15,7 @@ export function msOf(stamp: Stamp): number {
 export interface Marks {
   /** The store knows of no mark before this, so it can vouch for nothing older. */
   bornAt: Stamp;
-  /** Those of the marks asked for that are set. */
+  /** The stamp of each mark that was asked for and is set. */
   stamps: ReadonlyMap<string, Stamp>;
 }
 

@@ -1,7 +1,7 @@
 import { LIMITS } from "../../core/api/limits.ts";
 import type { KeyedRequest } from "./keyed-request.ts";
 import type { Stamp } from "./marks.ts";
-import { type Drop, type HeldListing, isLive, type ParkedScope, type Session, underNewScope } from "./session.ts";
+import { type CachedListing, type Drop, isLive, type ParkedScope, type Session, underNewScope } from "./session.ts";
 
 /**
  * Moves a session to a plan's scope where that takes parking: the last scope's listings of optimistic servers are put
@@ -20,7 +20,7 @@ export function switchScope(
   if (!isOptimistic && !session.parked) return { session, drops: [] };
 
   // One speaker may have a server that the next lacks. Its listing is kept if the next plan is optimistic at all.
-  const isKept = ({ name }: HeldListing): boolean =>
+  const isKept = ({ name }: CachedListing): boolean =>
     isOptimistic && (servers.find(({ server }) => server.name === name)?.server.optimistic ?? true);
   const earlier = session.parked ?? [];
   const returning = earlier.find((scope) => scope.scopeHash === scopeHash)?.listings ?? [];
@@ -32,7 +32,7 @@ export function switchScope(
   const parked = others.slice(0, scopeHash === null ? 0 : LIMITS.scopes - 1);
 
   const lost = [
-    ...[...session.listings, ...returning].filter((held) => !isKept(held)),
+    ...[...session.listings, ...returning].filter((cached) => !isKept(cached)),
     ...others.slice(parked.length).flatMap(({ listings }) => listings),
   ];
   const reason = scopeHash === null ? "no_scope" : "scope_changed";
@@ -41,7 +41,7 @@ export function switchScope(
   return {
     session: {
       ...next,
-      listings: returning.filter(isKept).map((held) => ({ ...held, wasReady: true })),
+      listings: returning.filter(isKept).map((cached) => ({ ...cached, wasReady: true })),
       parked: parked.length > 0 ? parked : undefined,
     },
     drops,

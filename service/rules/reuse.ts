@@ -4,9 +4,9 @@ import type { Hints } from "../../core/listing/freshness.ts";
 import type { KeyedRequest, KeyedServer } from "./keyed-request.ts";
 import { isMarked, type Marks, msOf, type Stamp } from "./marks.ts";
 import {
+  type CachedListing,
   changedPartsIn,
   type Drop,
-  type HeldListing,
   hasKeyOf,
   isLive,
   type ListingInfo,
@@ -19,15 +19,15 @@ export interface Facts {
   marks: Marks;
   now: Stamp;
   maxAgeMs: number;
-  hasContent(held: HeldListing): boolean;
+  hasContent(cached: CachedListing): boolean;
 }
 
 export type Decision = { keyed: KeyedServer } & (
   | { action: "skip" }
-  | { action: "reuse"; held: HeldListing; source?: "scope" | "public" }
+  | { action: "reuse"; cached: CachedListing; source?: "scope" | "public" }
   /** Expired, but inside a stale window: it stays until it is replaced. */
-  | { action: "revalidate"; held: HeldListing; reason: DropReason; serve: "at_once" | "on_outage" }
-  | { action: "list"; reason: Reason; previous?: HeldListing; changedParts?: KeyPart[] }
+  | { action: "revalidate"; cached: CachedListing; reason: DropReason; serve: "at_once" | "on_outage" }
+  | { action: "list"; reason: Reason; previous?: CachedListing; changedParts?: KeyPart[] }
 );
 
 /** A server for which the session has no fresh listing. */
@@ -45,7 +45,7 @@ export interface Verdict {
 
 /** The table of reasons, top to bottom. `undefined` means that the listing can be reused. */
 function dropReason(
-  held: HeldListing,
+  cached: CachedListing,
   keyed: KeyedServer | undefined,
   request: KeyedRequest,
   facts: Facts,
@@ -54,78 +54,79 @@ function dropReason(
   if (request.scopeHash !== facts.session?.scopeHash) return "scope_changed";
   if (!keyed) return request.body.partial ? undefined : "server_removed";
   if (keyed.server.disabled) return "not_configured";
-  if (!hasKeyOf(held, keyed)) return "server_changed";
-  if (keyed.endpointHash !== held.endpointHash) return "url_changed";
-  if (isMarked(held.checkedAt, keyed.marks, facts.marks)) return "invalidated";
-  const timeIsUp = overdueMs(held, keyed, facts) >= 0;
+  if (!hasKeyOf(cached, keyed)) return "server_changed";
+  if (keyed.endpointHash !== cached.endpointHash) return "url_changed";
+  if (isMarked(cached.checkedAt, keyed.marks, facts.marks)) return "invalidated";
+  const timeIsUp = overdueMs(cached, keyed, facts) >= 0;
   // A mark that was lost may have covered it. Marks are also pruned with age, which is no reason to blame one.
-  if (!timeIsUp && predatesMarks(held, facts)) return "invalidated";
+  if (!timeIsUp && predatesMarks(cached, facts)) return "invalidated";
   if (keyed.server.refresh) return "refresh_requested";
-  if (held.credentialEchoed) return "credential_echoed";
-  if (timeIsUp) return whyTimeIsUp(held, facts.maxAgeMs);
-  if (!facts.hasContent(held)) return "evicted";
+  if (cached.credentialEchoed) return "credential_echoed";
+  if (timeIsUp) return whyTimeIsUp(cached, facts.maxAgeMs);
+  if (!facts.hasContent(cached)) return "evicted";
   return undefined;
 }
 
 export function decide(request: KeyedRequest, facts: Facts): Verdict {
-  const stored = new Map(facts.session?.listings.map((held) => [held.name, held]));
+  const stored = new Map(facts.session?.listings.map((cached) => [cached.name, cached]));
   const drops: Drop[] = [];
 
   const decisions = request.servers.map((keyed): Decision => {
     const { name, disabled } = keyed.server;
-    const held = stored.get(name);
+    const cached = stored.get(name);
     stored.delete(name);
-    const previous = request.scopeHash === facts.session?.scopeHash ? held : undefined;
-    if (!held || !isLive(held)) {
+    const previous = request.scopeHash === facts.session?.scopeHash ? cached : undefined;
+    if (!cached || !isLive(cached)) {
       const reason = disabled ? undefined : earlierLoss(keyed, request, facts, previous);
-      return reason ? { keyed, action: "list", reason, previous } : withNothingHeld(keyed, request, true, previous);
+      return reason ? { keyed, action: "list", reason, previous } : withNothingCached(keyed, request, true, previous);
     }
 
-    const reason = dropReason(held, keyed, request, facts);
-    if (!reason) return { keyed, action: "reuse", held };
-    const serve = staleService(held, keyed, reason, facts);
-    if (serve) return { keyed, action: "revalidate", held, reason, serve };
+    const reason = dropReason(cached, keyed, request, facts);
+    if (!reason) return { keyed, action: "reuse", cached };
+    const serve = staleService(cached, keyed, reason, facts);
+    if (serve) return { keyed, action: "revalidate", cached, reason, serve };
     drops.push({ name, reason });
     if (disabled) return { keyed, action: "skip" };
-    const changedParts = reason === "server_changed" ? changedPartsIn(held, keyed, request) : undefined;
+    const changedParts = reason === "server_changed" ? changedPartsIn(cached, keyed, request) : undefined;
     return { keyed, action: "list", reason, previous, changedParts };
   });
 
-  for (const held of stored.values()) {
-    const reason = isLive(held) && dropReason(held, undefined, request, facts);
-    if (reason) drops.push({ name: held.name, reason });
+  for (const cached of stored.values()) {
+    const reason = isLive(cached) && dropReason(cached, undefined, request, facts);
+    if (reason) drops.push({ name: cached.name, reason });
   }
   return { decisions, drops };
 }
 
-export function withNothingHeld(
+export function withNothingCached(
   keyed: KeyedServer,
   request: KeyedRequest,
   storeIsUp: boolean,
-  previous?: HeldListing,
+  previous?: CachedListing,
 ): Decision {
   if (keyed.server.disabled) return { keyed, action: "skip" };
-  return { keyed, action: "list", reason: reasonWithNothingHeld(keyed, request, storeIsUp), previous };
+  return { keyed, action: "list", reason: reasonWithNothingCached(keyed, request, storeIsUp), previous };
 }
 
-export function reasonWithNothingHeld(keyed: KeyedServer, request: KeyedRequest, storeIsUp: boolean): Reason {
+export function reasonWithNothingCached(keyed: KeyedServer, request: KeyedRequest, storeIsUp: boolean): Reason {
   if (request.scopeHash === null) return "no_scope";
   if (!storeIsUp) return "store_unavailable";
   return keyed.server.refresh ? "refresh_requested" : "first_seen";
 }
 
 function staleService(
-  held: HeldListing,
+  cached: CachedListing,
   keyed: KeyedServer,
   reason: DropReason,
   facts: Facts,
 ): "at_once" | "on_outage" | undefined {
   if (reason !== "server_ttl" && reason !== "expired") return undefined;
-  if (predatesMarks(held, facts) || !facts.hasContent(held)) return undefined;
-  if (keyed.server.optimistic && optimisticUse(held, keyed, facts.now, facts.maxAgeMs) !== "too_old") return "at_once";
+  if (predatesMarks(cached, facts) || !facts.hasContent(cached)) return undefined;
+  if (keyed.server.optimistic && optimisticUse(cached, keyed, facts.now, facts.maxAgeMs) !== "too_old")
+    return "at_once";
   // Both windows rest on the service's own listing; a runner can only be told to relist.
   if (keyed.server.listBy === "runner") return undefined;
-  const overdue = overdueMs(held, keyed, facts);
+  const overdue = overdueMs(cached, keyed, facts);
   if (overdue < keyed.server.staleWhileRevalidateMs) return "at_once";
   return overdue < keyed.server.staleIfErrorMs ? "on_outage" : undefined;
 }
@@ -157,7 +158,7 @@ function earlierLoss(
   { server: { name, refresh } }: KeyedServer,
   { scopeHash }: KeyedRequest,
   { session }: Facts,
-  previous: HeldListing | undefined,
+  previous: CachedListing | undefined,
 ): DropReason | undefined {
   const reason = session?.drops.find((drop) => drop.name === name)?.reason;
   if (reason === "refused") return previous && reason;
@@ -166,12 +167,12 @@ function earlierLoss(
   return wasAway && scopeHash === session?.scopeHash && !refresh && !hasFailedSince ? reason : undefined;
 }
 
-function overdueMs(held: HeldListing, keyed: KeyedServer, facts: Facts): number {
-  return msOf(facts.now) - expiryOf(held, keyed.server.minTtlMs, facts.maxAgeMs);
+function overdueMs(cached: CachedListing, keyed: KeyedServer, facts: Facts): number {
+  return msOf(facts.now) - expiryOf(cached, keyed.server.minTtlMs, facts.maxAgeMs);
 }
 
-function predatesMarks(held: HeldListing, facts: Facts): boolean {
-  return held.checkedAt < facts.marks.bornAt;
+function predatesMarks(cached: CachedListing, facts: Facts): boolean {
+  return cached.checkedAt < facts.marks.bornAt;
 }
 
 /** Epoch ms. The age counts from when the listing began, since the tools may have changed while it ran. */

@@ -18,14 +18,14 @@ export interface ListingInfo extends Omit<Hints, "usedRoots"> {
   digest: string;
   begunAt: Stamp;
   tookMs: number;
-  /** It came from a session token or is of a runner's own server, so its content is stored for its session alone. */
+  /** The listing came from a session token or from a runner's own server, so its content is stored for its session alone. */
   confined: boolean;
   /** Only a runner could list it, which is then also the one to list it again. */
   uploaded?: boolean;
 }
 
 /** A listing in a session. */
-export interface HeldListing extends ListingInfo {
+export interface CachedListing extends ListingInfo {
   name: string;
   key: string;
   /** To tell which part of the key has changed. An older release did not store them. */
@@ -73,7 +73,7 @@ export interface PendingListing {
 /** The listings of an earlier scope, kept for its return. */
 export interface ParkedScope {
   scopeHash: string;
-  listings: HeldListing[];
+  listings: CachedListing[];
 }
 
 export interface Session {
@@ -81,7 +81,7 @@ export interface Session {
   generation: string;
   scopeHash: string | null;
   scopeMarks: string[];
-  listings: HeldListing[];
+  listings: CachedListing[];
   /** Newest first. */
   drops: (Drop & { at: number; times?: number; changedParts?: KeyPart[] })[];
   failures: FailingServer[];
@@ -93,25 +93,25 @@ export interface Session {
   pending?: PendingListing[];
 }
 
-export function isLive(held: HeldListing): boolean {
-  return held.droppedAt === undefined;
+export function isLive(cached: CachedListing): boolean {
+  return cached.droppedAt === undefined;
 }
 
 /** What the session would lose with its end, under every scope. */
-export function liveListings({ listings, parked = [] }: Session): HeldListing[] {
+export function liveListings({ listings, parked = [] }: Session): CachedListing[] {
   return [...listings, ...parked.flatMap((scope) => scope.listings)].filter(isLive);
 }
 
 /** Whether a listing is of this very server: the same key, dialled at the same URL. */
-export function isOf(held: HeldListing, keyed: KeyedServer): boolean {
-  return hasKeyOf(held, keyed) && held.endpointHash === keyed.endpointHash;
+export function isOf(cached: CachedListing, keyed: KeyedServer): boolean {
+  return hasKeyOf(cached, keyed) && cached.endpointHash === keyed.endpointHash;
 }
 
-export function hasKeyOf(held: HeldListing, keyed: KeyedServer): boolean {
-  const { key, unkeyed } = held;
+export function hasKeyOf(cached: CachedListing, keyed: KeyedServer): boolean {
+  const { key, unkeyed } = cached;
   const isSame =
     key === keyed.key || key === keyWithRoots(keyed) || (unkeyed === undefined && key === firstKeyOf(keyed));
-  return isSame && hasSameCredentials(held, keyed);
+  return isSame && hasSameCredentials(cached, keyed);
 }
 
 /** A credential's value may change, but one that appears or goes is a change. A command's are named in its key. */
@@ -133,12 +133,12 @@ export function storedHints(
   return { ...hints, unkeyed: keyed.unkeyed, keyWithRoots: usedRoots && keyWithRoots(keyed) };
 }
 
-export function heldOf(
+export function cachedOf(
   { keyWithRoots: ownKey, ...listed }: ListingInfo,
   keyed: KeyedServer,
   request: KeyedRequest,
-  taken: Pick<HeldListing, "checkedAt" | "reason" | "wasReady">,
-): HeldListing {
+  taken: Pick<CachedListing, "checkedAt" | "reason" | "wasReady">,
+): CachedListing {
   const { endpointHash, urlMarks, server } = keyed;
   const [key, keyParts] = [ownKey ?? keyed.key, keyPartsOf(keyed, request, ownKey !== undefined)];
   const { name, minTtlMs } = server;
@@ -165,14 +165,16 @@ export function afterDrops(
   if (session?.scopeHash !== request.scopeHash) return underNewScope(session, request, drops, now, newGeneration());
   const failures = session.failures.filter(({ name }) => isEnabled(name, request));
   // A look-up tells by it whether the next turn is warm.
-  const minTtlOf = ({ name, minTtlMs }: HeldListing): number =>
+  const minTtlOf = ({ name, minTtlMs }: CachedListing): number =>
     request.servers.find(({ server }) => server.name === name)?.server.minTtlMs ?? minTtlMs;
-  const hasSameTtls = session.listings.every((held) => !isLive(held) || held.minTtlMs === minTtlOf(held));
+  const hasSameTtls = session.listings.every((cached) => !isLive(cached) || cached.minTtlMs === minTtlOf(cached));
   if (drops.length === 0 && failures.length === session.failures.length && hasSameTtls) return session;
   const dropped = new Set(drops.map((drop) => drop.name));
   const listings = session.listings
-    .filter((held) => isAskedFor(held.name, request))
-    .map((held) => (dropped.has(held.name) ? { ...held, droppedAt: now } : { ...held, minTtlMs: minTtlOf(held) }));
+    .filter((cached) => isAskedFor(cached.name, request))
+    .map((cached) =>
+      dropped.has(cached.name) ? { ...cached, droppedAt: now } : { ...cached, minTtlMs: minTtlOf(cached) },
+    );
   const explained = drops.map((drop) => withChangedParts(drop, session, request));
   return { ...session, listings, failures, drops: withDrops(session.drops, explained, now) };
 }
@@ -184,27 +186,31 @@ function withChangedParts(
 ): Omit<Session["drops"][number], "at"> {
   const keyed = drop.reason === "server_changed" && request.servers.find(({ server }) => server.name === drop.name);
   if (!keyed) return drop;
-  const held = listings.find(({ name }) => name === drop.name);
-  return { ...drop, changedParts: held && changedPartsIn(held, keyed, request) };
+  const cached = listings.find(({ name }) => name === drop.name);
+  return { ...drop, changedParts: cached && changedPartsIn(cached, keyed, request) };
 }
 
-export function changedPartsIn(held: HeldListing, keyed: KeyedServer, request: KeyedRequest): KeyPart[] | undefined {
-  const parts = changedPartsOf(held.keyParts, keyed, request);
-  return parts?.length === 0 && !hasSameCredentials(held, keyed) ? ["headers"] : parts;
+export function changedPartsIn(
+  cached: CachedListing,
+  keyed: KeyedServer,
+  request: KeyedRequest,
+): KeyPart[] | undefined {
+  const parts = changedPartsOf(cached.keyParts, keyed, request);
+  return parts?.length === 0 && !hasSameCredentials(cached, keyed) ? ["headers"] : parts;
 }
 
 /** The session with some of its live listings replaced: the same object if `change` replaces none. */
 export function withListings(
   session: Session,
   { scopeHash, servers }: KeyedRequest,
-  change: (held: HeldListing, keyed: KeyedServer) => HeldListing,
+  change: (cached: CachedListing, keyed: KeyedServer) => CachedListing,
 ): Session {
   if (session.scopeHash !== scopeHash) return session;
-  const listings = session.listings.map((held) => {
-    const keyed = servers.find(({ server }) => server.name === held.name);
-    return keyed && isLive(held) ? change(held, keyed) : held;
+  const listings = session.listings.map((cached) => {
+    const keyed = servers.find(({ server }) => server.name === cached.name);
+    return keyed && isLive(cached) ? change(cached, keyed) : cached;
   });
-  return listings.every((held, i) => held === session.listings[i]) ? session : { ...session, listings };
+  return listings.every((cached, i) => cached === session.listings[i]) ? session : { ...session, listings };
 }
 
 /** A session with no listings. It remembers which servers hang, or each change of speaker would wait for them again. */
@@ -254,19 +260,20 @@ export function withDrops(earlier: Session["drops"], drops: Drop[], now: Stamp):
 }
 
 /** The session with a new listing, or the same object if it has a later one already, or is full. */
-export function afterListing(session: Session, held: HeldListing, request: KeyedRequest): Session {
-  const previous = session.listings.find(({ name }) => name === held.name);
-  if (previous && !supersedes(held, previous)) return session;
+export function afterListing(session: Session, cached: CachedListing, request: KeyedRequest): Session {
+  const previous = session.listings.find(({ name }) => name === cached.name);
+  if (previous && !supersedes(cached, previous)) return session;
   const others = session.listings.filter(
     (other) => other !== previous && (isLive(other) || isAskedFor(other.name, request)),
   );
   // One ticket serves any number of uploads, which could otherwise grow a session without end.
   if (others.length >= LIMITS.servers) return session;
-  const [failures, pending] = [otherFailures(session, held.name, request), otherPending(session, held.name)];
+  const [failures, pending] = [otherFailures(session, cached.name, request), otherPending(session, cached.name)];
   // A listing that has come out the same is as good as a check.
-  const isSame = previous?.key === held.key && previous.digest === held.digest && previous.unkeyed !== held.unkeyed;
-  const rotating = isSame ? afterCheck(previous, held.unkeyed ?? "").rotating : undefined;
-  return { ...session, listings: [...others, { ...held, rotating }], failures, pending };
+  const isSame =
+    previous?.key === cached.key && previous.digest === cached.digest && previous.unkeyed !== cached.unkeyed;
+  const rotating = isSame ? afterCheck(previous, cached.unkeyed ?? "").rotating : undefined;
+  return { ...session, listings: [...others, { ...cached, rotating }], failures, pending };
 }
 
 /** The session with the failure of a listing that was begun at `begunAt`, unless a later one has worked. */
@@ -277,7 +284,8 @@ export function afterFailure(
   begunAt: Stamp,
   request: KeyedRequest,
 ): Session {
-  if (session.listings.some((held) => held.name === name && isLive(held) && held.begunAt >= begunAt)) return session;
+  if (session.listings.some((cached) => cached.name === name && isLive(cached) && cached.begunAt >= begunAt))
+    return session;
   const lastAt = msOf(begunAt);
   const at = session.failures.find((earlier) => earlier.name === name && earlier.code === code)?.at ?? lastAt;
   const others = otherFailures(session, name, request).slice(1 - LIMITS.servers);
@@ -289,21 +297,24 @@ export function afterLoss(
   session: Session,
   { scopeHash }: KeyedRequest,
   drop: Drop,
-  matches: (held: HeldListing) => boolean,
+  matches: (cached: CachedListing) => boolean,
   now: Stamp,
 ): Session {
-  const isLost = (held: HeldListing): boolean => held.name === drop.name && isLive(held) && matches(held);
+  const isLost = (cached: CachedListing): boolean => cached.name === drop.name && isLive(cached) && matches(cached);
   const isAffected = (scope: Session | ParkedScope): boolean =>
     scope.scopeHash === scopeHash && scope.listings.some(isLost);
   const without = <Scope extends Session | ParkedScope>(scope: Scope): Scope =>
     isAffected(scope)
-      ? { ...scope, listings: scope.listings.map((held) => (isLost(held) ? { ...held, droppedAt: now } : held)) }
+      ? {
+          ...scope,
+          listings: scope.listings.map((cached) => (isLost(cached) ? { ...cached, droppedAt: now } : cached)),
+        }
       : scope;
   if (![session, ...(session.parked ?? [])].some(isAffected)) return session;
   return { ...without(session), parked: session.parked?.map(without), drops: withDrops(session.drops, [drop], now) };
 }
 
-function supersedes(next: HeldListing, previous: HeldListing): boolean {
+function supersedes(next: CachedListing, previous: CachedListing): boolean {
   // A plan that knew of the drop may bring any listing that it found valid, a shared and older one too.
   if (previous.droppedAt !== undefined && next.checkedAt >= previous.droppedAt) return true;
   return next.begunAt > previous.begunAt;

@@ -6,12 +6,12 @@ import type { ListingInfo } from "./session.ts";
 
 /** The plans that may use each other's listings of one server. */
 export interface ShareGroup {
-  /** Where the group's listing is on the board. Only a plan that belongs to the group can compute it. */
+  /** The key of the group's shared listing. Only a plan that belongs to the group can compute it. */
   key: string;
   source: "public" | "scope";
   /** Whether it takes only what the server calls public. If not, every plan in it has said `share: scope`. */
   publicOnly: boolean;
-  /** It takes the listings of tokens that share, and no others. It never reaches beyond one scope. */
+  /** The group takes the listings of tokens that share, and no others. It never reaches beyond one scope. */
   ofTokens?: true;
 }
 
@@ -44,8 +44,8 @@ export function tokenGroupsOf({ scopeHash }: KeyedRequest, groups: ShareGroup[])
 }
 
 /** Whether a caller may offer a listing to those who get it from this source, or take one from them. */
-export function speaksFor({ confined, sharesInScope }: KeyedRequest, source: ShareGroup["source"]): boolean {
-  return !confined || (sharesInScope && source === "scope");
+export function speaksFor({ hasToken, sharesInScope }: KeyedRequest, source: ShareGroup["source"]): boolean {
+  return !hasToken || (sharesInScope && source === "scope");
 }
 
 export function admits(group: ShareGroup, listed: ListingInfo): boolean {

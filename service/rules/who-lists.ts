@@ -6,7 +6,7 @@ import { isServedAtOnce, type Miss } from "./reuse.ts";
 /** Just under one heartbeat of a stream. */
 const QUEUED_MS = 240;
 
-/** What is known when the question is asked. It is asked again once the board was read, and while the listing is queued. */
+/** What a job knows so far. It asks again once it has read the shared records, and while its listing is queued. */
 export interface Circumstances {
   runnerTakes: ParsedPlanRequest["runnerTakes"];
   /** The runner connects to the server in any case. */
@@ -32,7 +32,7 @@ export function whoLists(miss: Miss, known: Circumstances): "service" | "runner"
   if (listBy === "runner" && known.isBeingWarmed && isAnyListingGood) return "warming_runner";
   if (listBy === "runner") return "runner";
   if (runnerTakes && queuedMs >= QUEUED_MS) return "runner";
-  if (isOptimisticCheck && (miss.held.uploaded || known.wasUnreachable)) return "runner";
+  if (isOptimisticCheck && (miss.cached.uploaded || known.wasUnreachable)) return "runner";
   if (isOptimisticCheck && runnerConnects && (runnerTakes === "stale" || runnerTakes === "private")) return "runner";
   if (isAnyListingGood && runnerConnects && runnerTakes === "private" && met && !isOursShared) return "runner";
   return "service";

@@ -27,27 +27,27 @@ export interface SessionRead {
 }
 
 /** A short-lived record that a tenant's sessions have in common: a shared listing, a lease, a backoff. */
-export interface Notice<T = unknown> {
+export interface SharedRecord<T = unknown> {
   /** The stamp of the work that it comes from. */
   rank: Stamp;
-  postedAt: Stamp;
+  writtenAt: Stamp;
   body: T;
 }
 
-export interface Posting {
+export interface RecordWrite {
   key: string;
   rank: Stamp;
-  /** `null` takes the notice down. */
+  /** `null` deletes the record. */
   body: unknown;
   ttlMs: number;
-  /** The rank that must be there now, 0 for none. If one posting's is not, none is made. */
+  /** The rank that must be there now, 0 for none. If one write's is not, none is made. */
   ifRank?: Stamp;
 }
 
-export interface Board {
+export interface RecordsRead {
   now: Stamp;
   marks: Marks;
-  notices: (Notice | undefined)[];
+  records: (SharedRecord | undefined)[];
 }
 
 /** The bounds of a tenant's histories. */
@@ -64,7 +64,7 @@ export const HISTORY = {
 export interface Noted {
   now: Stamp;
   earlier?: Sighting;
-  /** Of the listing that was noted. */
+  /** The listing that was noted has a baseline. */
   hasBaseline: boolean;
 }
 
@@ -79,15 +79,15 @@ export interface Sighting {
   content: string;
   /** A hash of where it was listed. Version 0.1.0 stored none. */
   address?: string;
-  /** It was listed under a tool policy. */
+  /** The listing was made under a tool policy. */
   narrowed?: true;
 }
 
 /**
  * One tenant's part of a store. It makes steps atomic and holds no reuse rule.
  *
- * On a Cluster a session and the board can be on different masters, so a stamp is compared only with marks from the
- * same kind of call: `readSession`'s with `readSession`'s, and `readBoard`'s with `readBoard`'s.
+ * On a Cluster a session and the shared records can be on different masters, so a stamp is compared only with marks from the
+ * same kind of call: `readSession`'s with `readSession`'s, and `readRecords`'s with `readRecords`'s.
  */
 export interface TenantStore {
   /** One round trip. With `touch`, the session counts as planned now. */
@@ -99,26 +99,26 @@ export interface TenantStore {
     next: Session | undefined,
   ): Promise<{ evicted: Session[] } | "conflict">;
 
-  /** Stamps a mark for the board, and then for one session or for all. Its cost does not depend on their number. */
+  /** Stamps a mark for the shared records, and then for one session or for all. Its cost does not depend on their number. */
   mark(name: string, sessionHash?: string): Promise<void>;
 
   /** Counts as a use of each. Content that this process holds costs no round trip. */
   getContent(names: string[]): Promise<(Buffer | undefined)[]>;
-  /** Gives the bytes that stand under the name, which are the first ever put there. */
+  /** Returns the bytes that stand under the name, which are the first ever put there. */
   putContent(name: string, bytes: Buffer): Promise<Buffer>;
 
-  readBoard(keys: string[], marks: string[]): Promise<Board>;
-  /** Whether the `ifRank`s held. A posting without one gives way, silently, to a notice of a higher rank. */
-  post(postings: Posting[]): Promise<boolean>;
+  readRecords(keys: string[], marks: string[]): Promise<RecordsRead>;
+  /** Whether the `ifRank`s held. A write without one gives way, silently, to a record of a higher rank. */
+  writeRecords(writes: RecordWrite[]): Promise<boolean>;
 
   /**
    * Makes a listing the latest of a server's name and of a lineage, unless they have a later one, and gives what the
    * lineage had. A key's listing makes room for itself. A token's evicts nothing, and has to be of the address that the
    * name has, or of a lineage that is known. Where it is not noted, nothing is given.
    */
-  noteListing(id: string, lineage: string, sighting: Sighting, isKeys: boolean): Promise<Noted | undefined>;
+  noteListing(id: string, lineage: string, sighting: Sighting, byApiKey: boolean): Promise<Noted | undefined>;
   /** Keeps a baseline for as long as a lineage or a name has its digest. Only a key's evicts one that is in use. */
-  keepBaseline(digest: string, bytes: Buffer, isKeys: boolean): Promise<void>;
+  keepBaseline(digest: string, bytes: Buffer, byApiKey: boolean): Promise<void>;
   readBaseline(digest: string): Promise<Buffer | undefined>;
   /** `changes` is empty where there are none. */
   readHistory(id: string): Promise<{ latest?: Sighting; changes: string }>;

@@ -71,12 +71,12 @@ class Outbox {
     return tally;
   }
 
-  /** Sends all that was counted before the call, in order. It throws `StoreUnavailableError`. */
+  /** Sends all that was counted before the call, in order. Throws `StoreUnavailableError`. */
   flush(): Promise<void> {
     const upTo = this.#serial;
     const send = async (): Promise<void> => {
       for (let next = this.#unsent[0]; next && next.serial <= upTo; next = this.#unsent[0]) {
-        // It may arrive although the call fails, so it must be the same when it is sent again.
+        // The batch may arrive although the call fails, so it must be the same when it is sent again.
         next.isClosed = true;
         const { tally, serial, at } = next;
         await this.store.tally({ ...tally, sender: this.#sender, serial, ageMs: Math.max(0, Date.now() - at) });

@@ -107,7 +107,7 @@ export class Tracing {
   }
 }
 
-/** There is none where the SDK makes no spans, and their ids are all zeros. */
+/** Returns undefined where the SDK makes no spans, and their ids are all zeros. */
 function headerOf(span: Span): string | undefined {
   const { traceId, spanId, traceFlags } = span.spanContext();
   return traceparentOf(`00-${traceId}-${spanId}-${traceFlags.toString(16).padStart(2, "0")}`);

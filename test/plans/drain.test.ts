@@ -37,13 +37,13 @@ test("on SIGTERM readiness fails, the plan in flight is answered and logged, and
 test("a listing that no plan waits for gives up its lease, and starts no backoff", async () => {
   const [{ settings, b, keys }, server] = [await twoReplicas(), await mcpServer()];
   const service = await serviceProcess(settings);
-  const onBoard = async () => (await keys()).filter((key) => key.includes(":b:"));
+  const sharedRecords = async () => (await keys()).filter((key) => key.includes(":b:"));
   const held = server.hold();
   await api(service.url).one("s", { url: server.url }, { deadlineMs: 300 });
   await held.arrived;
-  expect(await onBoard()).not.toEqual([]);
+  expect(await sharedRecords()).not.toEqual([]);
 
-  expect([await service.kill("SIGTERM"), await onBoard()]).toEqual([0, []]);
+  expect([await service.kill("SIGTERM"), await sharedRecords()]).toEqual([0, []]);
   expect([(await b.one("s", { url: server.url })).status, server.listings]).toEqual(["listed", 2]);
 });
 

@@ -115,7 +115,7 @@ test("on a busy loop a tenant's crowd of cold plans is shed whole, while warm pl
   const files = { servers: [{ name: "files", url: "stdio:x" }] };
   const { ticket } = await a.plan("u", files);
 
-  const caller = { tenant: "acme", requestId: "crowd", confined: false };
+  const caller = { tenant: "acme", requestId: "crowd", hasToken: false };
   const request = PlanRequest.parse({ scope: U1, servers, deadlineMs: 1000 });
   const crowd = Array.from({ length: 200 }, (_, i) => a.planner.plan(caller, `s${i}`, request));
   const shed = (await crowd.at(-1)).servers.map(({ error }) => `${error.code} ${error.retryAfterMs}`);

@@ -12,7 +12,7 @@ import { STORES } from "../support/world.ts";
 const STEPS = Number(process.env.MODEL_STEPS ?? 8000);
 const STEPS_A_HISTORY = 100;
 const SESSIONS = ["s1", "s2", "s3"];
-const CALLER = { tenant: "t", requestId: "r", confined: false };
+const CALLER = { tenant: "t", requestId: "r", hasToken: false };
 
 /** `reach` is how far a listing of it may go. */
 const SERVERS = [
@@ -88,7 +88,7 @@ async function play(redis, server, steps, seen) {
     SESSIONS.map((id) => [id, { speaker: undefined, changedAt: -1, sure: undefined, known: new Map() }]),
   );
   const isOptimistic = server.fields?.optimistic === true;
-  const callerOf = ({ hasToken, shares }) => ({ ...CALLER, confined: hasToken, sharesInScope: hasToken && shares });
+  const callerOf = ({ hasToken, shares }) => ({ ...CALLER, hasToken, sharesInScope: hasToken && shares });
   const life = server.hints.ttlMs ?? MAX_AGE_MS;
   let [now, lostAt, standby] = [0, -1, undefined];
 

@@ -33,7 +33,7 @@ test.each(["plain", "2026"])("a turn that begins while warm runs joins it, also 
   const warming = warmTurn(runner(a.url).optionsOf(servers, { deadlineMs: 40_000 }));
   await Promise.all([held.arrived, until(() => files.events("start").length === 1)]);
   const turn = runner(b.url).prepare(servers, { deadlineMs: 40_000 });
-  await until(() => b.boardReads.count > 0);
+  await until(() => b.recordReads.count > 0);
   held.release();
   writeFileSync(WAIT_FOR, "");
   const cold = { status: "seeded", warm: false, coldReason: "first_seen" };

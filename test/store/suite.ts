@@ -6,7 +6,7 @@ import { TIERS } from "../../service/store/tallies.ts";
 import { until } from "../support/net.ts";
 
 const LIMITS = { maxAgeMs: 900_000, markLifeMs: 86_400_000, idleMs: 86_400_000, maxSessions: 1600, maxBytes: 1000 };
-const HELD = {
+const CACHED = {
   name: 'é "x"',
   key: "k",
   endpointHash: "e",
@@ -25,8 +25,8 @@ const sessionOf = (generation) => ({
   scopeHash: "scope",
   scopeMarks: ["m"],
   listings: [
-    { ...HELD, cacheScope: "public", confined: false, ttlMs: 0 },
-    { ...HELD, cacheScope: "private", confined: true, droppedAt: 7, wasReady: true },
+    { ...CACHED, cacheScope: "public", confined: false, ttlMs: 0 },
+    { ...CACHED, cacheScope: "private", confined: true, droppedAt: 7, wasReady: true },
   ],
   drops: [
     { name: "x", reason: "expired", at: 1 },
@@ -68,7 +68,7 @@ export function storeSuite(openPair, { shards = 1 } = {}) {
     expect((await a.readSession(S, [], true)).now).toBeGreaterThan(Math.max(...stamps));
   });
 
-  test("a mark reaches the board and every session that it is for", async () => {
+  test("a mark reaches the shared records and every session that it is for", async () => {
     const { a, b } = await open();
     const names = Array.from({ length: 40 }, (_, i) => hashSessionId(`s${i}`));
     const before = await Promise.all(names.map((name) => a.readSession(name, ["everyone"], true)));
@@ -80,15 +80,15 @@ export function storeSuite(openPair, { shards = 1 } = {}) {
       expect([marks.stamps.has("unset"), marks.bornAt]).toEqual([false, before[i].marks.bornAt]);
       if (i === 7) expect(marks.stamps.has("one")).toBe(true);
     }
-    expect([...(await a.readBoard([], ["everyone", "one"])).marks.stamps.keys()]).toEqual(["everyone", "one"]);
+    expect([...(await a.readRecords([], ["everyone", "one"])).marks.stamps.keys()]).toEqual(["everyone", "one"]);
   });
 
   test("a mark that is pruned moves the birth past what it covered", async () => {
     const { a } = await open({ markLifeMs: 0 });
-    const { now } = await a.readBoard([], []);
+    const { now } = await a.readRecords([], []);
     await a.mark("old");
-    await until(async () => !(await a.mark("new").then(() => a.readBoard([], ["old"]))).marks.stamps.has("old"));
-    expect((await a.readBoard([], [])).marks.bornAt).toBeGreaterThan(now);
+    await until(async () => !(await a.mark("new").then(() => a.readRecords([], ["old"]))).marks.stamps.has("old"));
+    expect((await a.readRecords([], [])).marks.bornAt).toBeGreaterThan(now);
   });
 
   test("sessions over the cap go least recently planned first", async () => {
@@ -108,12 +108,12 @@ export function storeSuite(openPair, { shards = 1 } = {}) {
     expect((await b.usage()).sessions).toBe(3 * shards);
   });
 
-  test("sessions and notices go when their time is up", async () => {
+  test("sessions and records go when their time is up", async () => {
     const { a, b } = await open({ idleMs: 300 });
     await a.swapSession(S, "", sessionOf("one"));
-    await a.post([{ key: "k", rank: 1, body: "x", ttlMs: 300 }]);
+    await a.writeRecords([{ key: "k", rank: 1, body: "x", ttlMs: 300 }]);
     const left = async () =>
-      [(await b.readSession(S, [], false)).session, (await b.readBoard(["k"], [])).notices[0]].filter(Boolean).length;
+      [(await b.readSession(S, [], false)).session, (await b.readRecords(["k"], [])).records[0]].filter(Boolean).length;
     expect(await left()).toBe(2);
     await until(async () => (await left()) === 0);
   });
@@ -140,14 +140,14 @@ export function storeSuite(openPair, { shards = 1 } = {}) {
 
   test("postings are made all or none, and give way to a higher rank", async () => {
     const { a, b } = await open();
-    const post = (key, rank, body, ifRank) => ({ key, rank, body, ifRank, ttlMs: 60_000 });
-    const read = async () => (await b.readBoard(["x", "y"], [])).notices.map((notice) => notice?.body);
+    const write = (key, rank, body, ifRank) => ({ key, rank, body, ifRank, ttlMs: 60_000 });
+    const read = async () => (await b.readRecords(["x", "y"], [])).records.map((record) => record?.body);
     const high = 1_798_000_000_000_002;
-    expect(await a.post([post("x", high, { empty: [] }, 0)])).toBe(true);
-    expect(await a.post([post("y", high, "no", 0), post("x", high, "no", high - 1)])).toBe(false);
-    await a.post([post("x", high - 1, "older"), post("x", high - 1, null)]);
+    expect(await a.writeRecords([write("x", high, { empty: [] }, 0)])).toBe(true);
+    expect(await a.writeRecords([write("y", high, "no", 0), write("x", high, "no", high - 1)])).toBe(false);
+    await a.writeRecords([write("x", high - 1, "older"), write("x", high - 1, null)]);
     expect(await read()).toEqual([{ empty: [] }, undefined]);
-    await a.post([post("x", high, null), post("y", 1, "yes")]);
+    await a.writeRecords([write("x", high, null), write("y", 1, "yes")]);
     expect(await read()).toEqual([undefined, "yes"]);
   });
 
@@ -238,15 +238,17 @@ export function storeSuite(openPair, { shards = 1 } = {}) {
       a.mark("m"),
       a.tally(batchOf("a", 1)),
     ]);
-    await a.post([{ key: "k", rank: 1, body: "x", ttlMs: 60_000 }]);
-    const board = await other.readBoard(["k"], ["m"]);
+    await a.writeRecords([{ key: "k", rank: 1, body: "x", ttlMs: 60_000 }]);
+    const read = await other.readRecords(["k"], ["m"]);
     expect([
       (await other.readSession(S, [], true)).session,
       ...(await other.getContent(["x"])),
-      ...board.notices,
+      ...read.records,
     ]).toEqual([undefined, undefined, undefined]);
-    expect([board.marks.stamps.size, await other.usage(), (await other.tallies(TIERS[0], 1)).buckets[0].basic]).toEqual(
-      [0, { sessions: 0, bytes: 0 }, {}],
-    );
+    expect([read.marks.stamps.size, await other.usage(), (await other.tallies(TIERS[0], 1)).buckets[0].basic]).toEqual([
+      0,
+      { sessions: 0, bytes: 0 },
+      {},
+    ]);
   });
 }

@@ -134,7 +134,7 @@ export async function simulation(redis, take, sessions) {
         if (value && (ttl < 0 || ttl > 5000)) step.restore(key, Math.max(0, ttl), value);
       step.zadd(marks, "GT", clock.now * 1000 + 500, "#clock").zadd(marks, "XX", 8e15, "#own");
       await step.exec();
-      await stores[0].tenant("t").readBoard([], []);
+      await stores[0].tenant("t").readRecords([], []);
       // Invalidations would sleep until the former primary is surely out of use. Here it is so at once.
       await redis.zrem(marks, "#settled");
     },

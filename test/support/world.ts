@@ -40,12 +40,12 @@ export async function world(kind = "redis", env = {}, { resolve, onLog, idleMs =
 
   const replica = async (more = {}) => {
     const config = readConfig({ ...settings, ...more });
-    const boardReads = { count: 0 };
+    const recordReads = { count: 0 };
     const openStore = async (emit) => {
       const store = config.redis
         ? await RedisStore.open(config.redis, config.limits, (change) => emit({ type: "store", ...change }))
         : memory;
-      return watched(store, boardReads);
+      return watched(store, recordReads);
     };
     const log = pino({ level: config.logLevel }, { write: onLog ?? ((line) => logs.push(JSON.parse(line))) });
     const service = await startService(config, {
@@ -63,7 +63,7 @@ export async function world(kind = "redis", env = {}, { resolve, onLog, idleMs =
     atEnd(drain);
     replicas.push(service);
     const key = config.keys.length > 0 ? KEYS.admin : undefined;
-    return { ...api(service.url, key), drain, planner: service.planner, boardReads };
+    return { ...api(service.url, key), drain, planner: service.planner, recordReads };
   };
 
   return {
@@ -92,14 +92,14 @@ export async function twoReplicas(...args) {
 }
 
 /** Counts finished reads of the board, so that a test can tell when a plan has joined the queue for a listing. */
-function watched(store, boardReads) {
+function watched(store, recordReads) {
   const tenant = (name) =>
     new Proxy(store.tenant(name), {
       get:
         (real, method) =>
         async (...args) => {
           const result = await real[method](...args);
-          if (method === "readBoard" && args[0].length > 0 && args[1].length > 0) boardReads.count++;
+          if (method === "readRecords" && args[0].length > 0 && args[1].length > 0) recordReads.count++;
           return result;
         },
     });
@@ -108,9 +108,9 @@ function watched(store, boardReads) {
 
 /** Starts a plan, and resolves once it has seen what is under way. Its reply is under `reply`. */
 export async function queued(replica, start) {
-  const before = replica.boardReads.count;
+  const before = replica.recordReads.count;
   const reply = start();
-  await until(() => replica.boardReads.count > before);
+  await until(() => replica.recordReads.count > before);
   return { reply };
 }
 

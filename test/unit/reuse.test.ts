@@ -5,7 +5,7 @@ import { PlanRequest } from "../../core/api/requests.ts";
 import { backoffMs } from "../../core/time/backoff.ts";
 import { keyRequest } from "../../service/rules/keyed-request.ts";
 import { decide } from "../../service/rules/reuse.ts";
-import { afterDrops, heldOf } from "../../service/rules/session.ts";
+import { afterDrops, cachedOf } from "../../service/rules/session.ts";
 
 // A refusal is no row of the table: it follows from a listing.
 const DROP_REASONS = ALL_DROP_REASONS.filter((reason) => reason !== "refused");
@@ -30,7 +30,7 @@ function situation(rows, { ttlMs, minTtlMs, ageMs = 1 } = {}) {
   };
   const session = {
     ...afterDrops(undefined, first, [], 1, () => "g"),
-    listings: [heldOf(listed, first.servers[0], first, { checkedAt: listed.begunAt, reason: "first_seen" })],
+    listings: [cachedOf(listed, first.servers[0], first, { checkedAt: listed.begunAt, reason: "first_seen" })],
   };
   const server = {
     ...SERVER,

@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { takeOverOf, whoLists } from "../../service/rules/who-lists.ts";
 
-const STALE = { action: "revalidate", serve: "at_once", held: {} };
-const MISSES = { missing: { action: "list" }, stale: STALE, uploaded: { ...STALE, held: { uploaded: true } } };
+const STALE = { action: "revalidate", serve: "at_once", cached: {} };
+const MISSES = { missing: { action: "list" }, stale: STALE, uploaded: { ...STALE, cached: { uploaded: true } } };
 const PRIVATE = { runnerTakes: "private", runnerConnects: true, met: { isPublic: false } };
 const OPTIMISTIC = { optimistic: true };
 

@@ -65,7 +65,7 @@ export interface MetadataCache {
   serializePrompts(prompts: unknown[]): JsonObject[];
 }
 
-/** It gives nothing for a version that does not export them. */
+/** Returns undefined for a version that does not export them. */
 export async function loadMetadataCache(adapterDir: string): Promise<MetadataCache | undefined> {
   const { exports } = readJson(join(adapterDir, "package.json")) ?? {};
   const target = isObject(exports) ? exports["./metadata-cache"] : undefined;

@@ -40,7 +40,7 @@ export function adapterSeeder({
   isTooOld,
 }: AdapterTurn): Seeder {
   const settings = isObject(rest.settings) ? rest.settings : {};
-  // It is the same in all of the turn's entries, so that one which Pi has written back stands out.
+  // All of the turn's entries have this time, so that an entry which Pi has written back stands out.
   const cachedAt = Date.now() - 1;
   const seeded = new Map<string, JsonObject>();
   let adapter: MetadataCache | undefined;
@@ -65,7 +65,7 @@ export function adapterSeeder({
       };
       // The adapter would make a tool of each resource, and none of those is pinned.
       if (pins) config.exposeResources = false;
-      // It is part of the entry's hash, so that an adapter whose cache we have failed to move takes no entry from there. No tool has this name.
+      // No tool has this name. It changes the entry's hash, so that the adapter takes nothing from a cache that we failed to move.
       config.excludeTools = [...stringsIn(config.excludeTools), `tool-store-turn:${files.id}`];
       if (listing?.protocolVersion === MODERN_VERSION) config.protocolVersion ??= "auto";
       // In these two cases the tools could not be added later, so the adapter has to wait for the server by itself.

@@ -11,7 +11,7 @@ export function builtinSeeder(cwd: string, unattended: boolean): Seeder {
   return {
     clientCapabilities: { roots: {} },
     roots: [rootOf(cwd)],
-    // It reads resources only when the model asks for them, and prompts never.
+    // Pi reads resources only when the model asks for them, and prompts never.
     listsOf: () => ["tools"],
     holdsPromptFor: (server) => holdsPrompt(exposuresOf(server, unattended)),
     refuses({ name, reach }, listing) {

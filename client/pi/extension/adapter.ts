@@ -94,7 +94,7 @@ function isWorthStarting({ isPlanned, servers }: Seed): boolean {
 
 /** Has the adapter connect, through its `reconnect` command, which is the only way in that it offers. */
 class Connections {
-  /** Those that have connected or failed, for whatever reason. The command would cut the ones that are connected. */
+  /** The servers that have connected or failed, for whatever reason. The command would cut the ones that are connected. */
   readonly #settled = new Set<string>();
   readonly #opening = new Map<string, { opened: Promise<void>; done(): void; begun: number }>();
   readonly #sent = new Set<string>();

@@ -31,7 +31,7 @@ export class FileLink implements TurnLink {
   #seed: Seed | undefined;
   #version = "";
 
-  /** There is none where the file is missing, or not to be trusted. */
+  /** Returns undefined where the file is missing, or not to be trusted. */
   static open(file: string): FileLink | undefined {
     const seed = readSeed(file);
     return seed && new FileLink(file, seed);

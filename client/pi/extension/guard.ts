@@ -101,7 +101,7 @@ export class Screen {
     return onAnswer ? undefined : { ...message, ...(result && { result }) };
   }
 
-  /** It throws for a withheld tool. Under a lock, a call waits until this connection's own list has been checked. */
+  /** Throws for a withheld tool. Under a lock, a call waits until this connection's own list has been checked. */
   async admit({ name: tool, _meta }: JsonObject = {}): Promise<void> {
     const { check } = this;
     // A change that is announced while we list voids that list.

@@ -13,7 +13,7 @@ interface Parts {
   isHttp: boolean;
   /** Pi's own transport to the server. */
   open(): Transport;
-  /** Gives the listing, or nothing where Pi is to connect by itself. */
+  /** Returns the listing, or nothing where Pi is to connect by itself. */
   seed(signal: AbortSignal): Promise<Listing | undefined>;
   /** Whether to connect at once, beside a listing that the service is still making. */
   racesSeed(): boolean;
@@ -75,7 +75,7 @@ export class SeededTransport extends TransportEvents implements Transport {
 
   /**
    * Waits for the seed. If the service is still listing, Pi's handshake is made meanwhile, so that a slow server is
-   * ready no later than with Pi alone. It gives whether the server's own greeting has answered Pi's first message.
+   * ready no later than with Pi alone. Returns whether the server's own greeting has answered Pi's first message.
    */
   async #begin(first: Message): Promise<boolean> {
     this.#hasBegun = true;

@@ -26,7 +26,7 @@ const TUNING = [
   "debug",
   "trace",
 ];
-/** Its settings for which `false` is the stricter value. */
+/** The adapter's settings for which `false` is the stricter value. */
 const SWITCHES = ["sampling", "samplingAutoApprove", "elicitation", "scriptMode", "autoAuth"];
 
 export interface PiFile {

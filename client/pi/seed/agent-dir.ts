@@ -2,7 +2,7 @@ import { existsSync, readdirSync, rmSync, statSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { LIMITS } from "../../../core/api/limits.ts";
-import { ageOf, mayBeHeld, tryLock } from "../../files/lock.ts";
+import { ageOf, mayBeHeld, tryMutex } from "../../files/mutex.ts";
 import { attempt, readPrivate, uniqueName } from "../../files/private-files.ts";
 import { processIds, readProcessFile } from "../../files/processes.ts";
 import { PI_COMMAND_LINE } from "../builtin/internals.ts";
@@ -36,7 +36,7 @@ export class TurnFiles {
 
   /** Marks the turn as under way, and removes what turns that were killed or never finished have left. */
   begin(): void {
-    this.release = tryLock(join(this.folder, "lock")) ?? this.release;
+    this.release = tryMutex(join(this.folder, "lock")) ?? this.release;
     for (const name of readdirSync(this.agentDir).filter((each) => each.startsWith(PREFIX))) {
       const [folder, id] = [join(this.agentDir, name), name.slice(PREFIX.length).replace(/\..*/, "")];
       const has = (file: string): boolean => existsSync(join(folder, file));

@@ -32,12 +32,12 @@ export interface Chosen extends Merged {
 
 interface HowPiRuns extends Pick<Agent, "isWarming"> {
   mode: "ahead" | "beside";
-  /** They are added to Pi's environment. */
+  /** These variables are added to Pi's environment. */
   variables?: NodeJS.ProcessEnv;
   /** Present where Pi is another process, which loads our extension. */
   extension?: Seed["extension"];
   /** Present where cold commands are started while Pi boots. */
-  handOver?: { socketOf(server: TurnServer, isLive: boolean): string | undefined };
+  sockets?: { socketOf(server: TurnServer, isLive: boolean): string | undefined };
 }
 
 /** A turn as Pi needs it: a seed for the extension, and a report for the caller. */
@@ -60,7 +60,7 @@ export class PiTurn {
     private readonly chosen: Chosen,
     private readonly how: HowPiRuns,
   ) {
-    const [{ config, seeder }, { mode, variables, isWarming, handOver }] = [chosen, how];
+    const [{ config, seeder }, { mode, variables, isWarming, sockets }] = [chosen, how];
     const mark = how.extension && { [SERVER_VARIABLE]: "1" };
     this.#entries = config.servers.map((server) => entryOf(server, seeder.adapter ? "adapter" : "builtin", mark));
     this.#pins = config.servers.map(({ name }) => opening.lock && pinsOf(opening.lock.get(name), seeder.keepsFields));
@@ -75,13 +75,13 @@ export class PiTurn {
     // To start early a command that the prompt does not wait for would only slow Pi's own start.
     const isEarly = (server: ConfiguredServer): boolean =>
       server.reach?.type === "stdio" && seeder.holdsPromptFor(server);
-    const takesOver =
-      handOver && !(opening.lock && keepsFields) ? servers.filter(isEarly).map(({ name }) => name) : undefined;
+    const startsEarly =
+      sockets && !(opening.lock && keepsFields) ? servers.filter(isEarly).map(({ name }) => name) : undefined;
     // The adapter keeps only some fields of a listing. A cold one comes sooner from the service, while Pi boots.
     const supplies = mode === "beside" && !seeder.adapter ? "stale" : undefined;
     this.turn = new Turn(
       { ...opening, context, config: { ...config, servers } },
-      { mode, clientCapabilities, roots, keepsFields, isWarming, supplies, takesOver },
+      { mode, clientCapabilities, roots, keepsFields, isWarming, supplies, startsEarly },
     );
   }
 
@@ -173,7 +173,7 @@ export class PiTurn {
     const listing = meant?.status === "seeded" ? planned?.listing : undefined;
     const [state, pins] = [planned?.state, this.#pins[i]];
     const isServed = planned && state?.traits.isHandedOver && state.lister === "runner";
-    const socket = isServed ? this.how.handOver?.socketOf(planned, state.status === "seeded" && !listing) : undefined;
+    const socket = isServed ? this.how.sockets?.socketOf(planned, state.status === "seeded" && !listing) : undefined;
     const { connects, ...described } =
       meant?.status === "switched_off"
         ? { config: {} }

@@ -14,7 +14,7 @@ export type Outcome =
   | { status: "left_to_pi"; reason: string; message: string }
   | SwitchedOff;
 
-/** There is none yet for a server that the turn still waits for. */
+/** Returns undefined for a server that the turn still waits for. */
 export function outcomeOf(server: ConfiguredServer, refusal?: string, state?: ServerState): Outcome | undefined {
   const leftToPi = (reason: string, message: string): Outcome => ({ status: "left_to_pi", reason, message });
   if (server.plan.disabled) return switchedOff(server);

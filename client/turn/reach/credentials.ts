@@ -14,7 +14,7 @@ type CommandValue = [value: Value, command: string];
 
 /** The headers of a server that come from the caller's `headers` function or from a `!command`, and so can be renewed. */
 export class Credentials {
-  /** All that the server has been sent during the turn. */
+  /** Every secret that the server has been sent during the turn. */
   readonly secrets: string[] = [];
   #latest: Headers = {};
   #renewal: Promise<void> | undefined;
@@ -58,7 +58,7 @@ const obtained = new WeakMap<ConfiguredServer, Promise<Credentials | undefined>>
 
 /**
  * Runs a server's `!command` values, and asks the caller for its headers, once a turn. If either fails, the server is
- * left to the agent. It gives nothing for a server whose credentials cannot change.
+ * left to the agent. Returns undefined for a server whose credentials cannot change.
  */
 export function credentialsOf(
   server: ConfiguredServer,
@@ -128,7 +128,7 @@ async function run(
   return (await Promise.all(worked)).every(Boolean);
 }
 
-/** It gives nothing where the caller's function fails. Its error is not passed on, since it may quote a token. */
+/** Returns undefined where the caller's function fails. Its error is not passed on, since it may quote a token. */
 async function asked(
   { name, reach }: ConfiguredServer,
   { options }: Surroundings,

@@ -14,10 +14,10 @@ const BASIC_VARIABLES =
   process.platform === "win32"
     ? /^((LOCAL)?APPDATA|HOME(DRIVE|PATH)|PATH|PROCESSOR_ARCHITECTURE|SYSTEM(DRIVE|ROOT)|TEMP|USER(NAME|PROFILE)|PROGRAMFILES)$/i
     : /^(HOME|LOGNAME|PATH|SHELL|TERM|USER)$/;
-/** These are for us, and say nothing to a server about its tools. */
+/** These variables are for us, and say nothing to a server about its tools. */
 const OUR_VARIABLES = /^(TOOL_STORE_|TRACEPARENT$)/;
 
-/** These differ from one terminal to the next. They are checked as any inherited variable is, so a miss costs one cold turn. */
+/** These variables differ from one terminal to the next. They are checked like any inherited one, so a miss costs one cold turn. */
 const OF_THE_TERMINAL =
   /^(_|SHLVL|OLDPWD|WINDOWID|(ITERM|TERM|XDG)_SESSION_ID|TMUX(_PANE)?|(SSH|GPG)_TTY|SSH_(CLIENT|CONNECTION))$/;
 
@@ -25,7 +25,7 @@ const OF_THE_TERMINAL =
 export interface Launch {
   /** `stdio:` and a hash of the command, its program, its folder and its own variables, less their credentials. */
   url: string;
-  /** Of the folder. It is empty where that is no part of `url`. */
+  /** The hash of the folder, or empty where the folder is no part of `url`. */
   cwdHash: string;
   /** Hashes of all that `url` leaves out. The listing is checked when one of them differs. */
   unkeyed: Record<string, string>;

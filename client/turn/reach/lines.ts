@@ -7,7 +7,7 @@ import { parseExactly } from "../../../core/text/long-numbers.ts";
 export const MOST_MESSAGE_BYTES = 256 * 2 ** 20;
 
 /**
- * Splits a stream into lines. Not `readline`, which also ends a line at U+2028, and JSON may hold that. It throws at a
+ * Splits a stream into lines. Not `readline`, which also ends a line at U+2028, and JSON may hold that. Throws at a
  * listing's limits, unless the stream `lasts` for calls. Each line's nesting is measured by itself, since a log line
  * need not close its brackets.
  */

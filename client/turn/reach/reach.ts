@@ -125,7 +125,7 @@ async function connectorFor(
   ends?: AbortSignal,
 ): Promise<{ connector: Connector; dialer?: Dialer }> {
   if (launch) return { connector: stdioConnector(launch, { lasts: !ends, showsStderr, flow }) };
-  // These load undici and the MCP SDK, which a command does not need.
+  // These modules load undici and the MCP SDK, which a command does not need.
   const { Dialer } = await import("../../../core/mcp/dialer.ts");
   const { httpConnector } = await import("../../../core/mcp/http-connector.ts");
   if (ends) setMaxListeners(0, ends);

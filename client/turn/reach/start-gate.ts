@@ -6,7 +6,7 @@ import type { Failure } from "../../../core/api/replies.ts";
 import { shortHash } from "../../../core/text/hash.ts";
 import { isObject } from "../../../core/text/json.ts";
 import { backoffMs } from "../../../core/time/backoff.ts";
-import { ageOf, LOCK_POLL_MS, tryLock } from "../../files/lock.ts";
+import { ageOf, MUTEX_POLL_MS, tryMutex } from "../../files/mutex.ts";
 import { attempt, readPrivate, readPrivateJson, writePrivate } from "../../files/private-files.ts";
 import type { Target } from "./targets.ts";
 
@@ -28,7 +28,7 @@ export type LeaveGate = (outcome: "started" | "called_off" | Failure) => void;
 /**
  * Until a command has started well, lets one runner at a time start it, across processes, and none for a while after
  * it has failed. Two `npx` at once corrupt their download, and a broken server should not cost every turn its deadline.
- * It throws the last failure while the command cools down.
+ * Throws the last failure while the command cools down.
  */
 export async function enterGate(
   { launch, server }: Target,
@@ -40,7 +40,7 @@ export async function enterGate(
   const proof = join(folder, `${shortHash(launch.url)}.started`);
   const record = join(folder, `${shortHash(launch.url)}.failed`);
   const credentials = shortHash(launch.secrets().filter(({ kind }) => kind === "credential"));
-  const unlock = await lockUnless(proof, join(folder, `${shortHash(launch.url)}.lock`), signal);
+  const release = await mutexUnless(proof, join(folder, `${shortHash(launch.url)}.lock`), signal);
 
   // A new token is tried at once.
   const last = [readCoolDown(record)].find((found) => found?.credentials === credentials);
@@ -48,14 +48,14 @@ export async function enterGate(
   // A time-out says nothing of a caller that has clearly longer to wait.
   const mayDoBetter = server.refresh || (last?.failure.code === "timeout" && allowedMs > 1.5 * last.allowedMs);
   if (last && retryAfterMs > 0 && !mayDoBetter) {
-    unlock?.();
+    release?.();
     throw new ListingError(last.failure.code, last.failure.message, { retryAfterMs });
   }
   return (outcome) => {
     attempt(() => {
       if (outcome === "started") {
         rmSync(record, { force: true });
-        if (!unlock) return;
+        if (!release) return;
         writePrivate(proof, "");
       } else if (outcome !== "called_off") {
         const failures = (last?.failures ?? 0) + 1;
@@ -68,22 +68,22 @@ export async function enterGate(
       }
       forgetOld(folder);
     });
-    unlock?.();
+    release?.();
   };
 }
 
-/** Gives no lock once the proof is there, nor on a read-only disk, which must not fail the turn. */
-async function lockUnless(proof: string, lock: string, signal: AbortSignal): Promise<(() => void) | undefined> {
+/** Returns no mutex once the proof is there, nor on a read-only disk, which must not fail the turn. */
+async function mutexUnless(proof: string, mutex: string, signal: AbortSignal): Promise<(() => void) | undefined> {
   while (readPrivate(proof) === undefined) {
-    const tried = attempt(() => ({ unlock: tryLock(lock) }));
-    if (!tried || tried.unlock) return tried?.unlock;
-    await pause(LOCK_POLL_MS);
+    const tried = attempt(() => ({ release: tryMutex(mutex) }));
+    if (!tried || tried.release) return tried?.release;
+    await pause(MUTEX_POLL_MS);
     signal.throwIfAborted();
   }
   return undefined;
 }
 
-/** So that commands which change from turn to turn do not fill the folder. */
+/** Deletes old files, so that commands which change from turn to turn do not fill the folder. */
 function forgetOld(folder: string): void {
   for (const file of readdirSync(folder).map((name) => join(folder, name))) {
     if (!file.endsWith(".lock") && ageOf(file) > FORGET_MS) rmSync(file, { force: true });

@@ -12,7 +12,7 @@ import { lineReader, messagesIn } from "./lines.ts";
 import { ProcessTree } from "./process-tree.ts";
 
 interface Use {
-  /** It is for calls too. */
+  /** The connection serves calls too, and not only a listing. */
   lasts: boolean;
   showsStderr: boolean;
   flow: Flow | undefined;
@@ -114,7 +114,7 @@ class StdioTransport implements Transport {
   }
 }
 
-/** It holds back an end that may be the start of a credential, until more comes or it is given nothing. */
+/** Holds back a tail that may be the start of a credential, until more text comes or the writer is called with none. */
 function redactingWriter(launch: Launch, write: (text: string) => void): (more?: string) => void {
   const secrets = launch.secrets().flatMap(({ text, kind }) => (kind === "credential" ? text : []));
   const redact = redactor(secrets);

@@ -13,9 +13,9 @@ export interface Target {
   launch?: Launch;
   /** Present where a 401 may be mended with new headers. */
   credentials?: Credentials;
-  /** Its configuration asks for the 2026 era, so that is tried first. */
+  /** The server's configuration asks for the 2026 era, so that is tried first. */
   prefersModern: boolean;
-  /** One of its values is a `!command`, which may give an agent that runs it another credential than ours. */
+  /** One of the server's values is a `!command`, which may give an agent that runs it another credential than ours. */
   hasCommandValues?: boolean;
 }
 

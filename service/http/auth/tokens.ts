@@ -3,7 +3,7 @@ import type { Key } from "./keys.ts";
 
 const SHAPE = /^(mts1\.([\w-]{22})\.([\w-]{22})\.(s?)(\d{1,16}))\.([\w-]{43})$/;
 
-/** It holds only hashes, so a token tells its holder nothing. */
+/** A grant holds only hashes, so a token tells its holder nothing. */
 export interface Grant {
   sessionHash: string;
   scopeHash: string;

@@ -34,7 +34,7 @@ export async function list(
   const { digest, bytes, warnings, hints, credentialEchoed } = taken;
   tenant.emit({ type: "listing", caller, server: keyed.server.name, ms, background: context.answered, warnings });
   const stored = storedHints({ ...hints, credentialEchoed }, keyed);
-  const listed = { digest, begunAt, tookMs: Math.round(ms), confined: request.confined, ...stored };
+  const listed = { digest, begunAt, tookMs: Math.round(ms), confined: request.hasToken, ...stored };
   return { status: "listed", listed, bytes, warnings, era: taken.era };
 }
 

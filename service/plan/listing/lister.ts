@@ -7,7 +7,7 @@ import type { Caller } from "../../rules/caller.ts";
 import type { KeyedServer } from "../../rules/keyed-request.ts";
 import type { Preflighter, Taken } from "./preflighter.ts";
 
-/** Takes one server's listing, ready to store, within the limits of time and bytes. It throws `ListingError`. */
+/** Takes one server's listing, ready to store, within the limits of time and bytes. Throws `ListingError`. */
 export type Lister = (order: {
   keyed: KeyedServer;
   body: ParsedPlanRequest;

@@ -7,8 +7,8 @@ import type { ServerTool } from "../../../core/api/server-history.ts";
 import { noRoomForBytes } from "../../../core/mcp/listing-meter.ts";
 import type { Edits } from "../../insight/edits.ts";
 import type { UploadReader } from "./clean-upload.ts";
-import { asBuffer, copyToHandOver, handOver, post } from "./hand-over.ts";
 import type { Order, Preflighter, Taken } from "./preflighter.ts";
+import { asBuffer, copyToTransfer, post, transfer } from "./transfer.ts";
 
 /** Less is not worth a message. */
 const TOLD_BYTES = 64 * 1024;
@@ -42,7 +42,7 @@ export class PreflightThread implements Preflighter {
     private readonly onFault: (error: unknown) => void,
   ) {}
 
-  /** So that the first cold plan does not wait for the thread to load. */
+  /** Loads the thread now, so that the first cold plan does not wait for it. */
   async start(): Promise<void> {
     await once(this.#current().worker, "message");
   }
@@ -78,18 +78,18 @@ export class PreflightThread implements Preflighter {
   }
 
   async toolsBySize(bytes: Uint8Array): Promise<ServerTool[]> {
-    const copy = await copyToHandOver(bytes);
+    const copy = await copyToTransfer(bytes);
     return this.#current().rpc.toolsBySize(copy);
   }
 
   async baselineOf(bytes: Uint8Array): Promise<Uint8Array> {
-    const copy = await copyToHandOver(bytes);
+    const copy = await copyToTransfer(bytes);
     return this.#current().rpc.baselineOf(copy);
   }
 
-  /** It empties `body`, and throws `ListingError` if the thread ends over it. */
+  /** Empties `body`, and throws `ListingError` if the thread ends over it. */
   readonly readUpload: UploadReader = async (body) => {
-    const upload = await this.#current().rpc.readUpload(handOver(body));
+    const upload = await this.#current().rpc.readUpload(transfer(body));
     if ("listings" in upload)
       for (const each of upload.listings) if ("bytes" in each) each.bytes = asBuffer(each.bytes);
     return upload;
@@ -99,13 +99,13 @@ export class PreflightThread implements Preflighter {
     await this.#thread?.worker.terminate();
   }
 
-  /** Gives nothing if the thread ends over it. */
+  /** Returns undefined if the thread ends over it. */
   async #onCopies<T>(
     before: Uint8Array,
     after: Uint8Array,
     call: (rpc: Thread["rpc"], before: Uint8Array, after: Uint8Array) => Promise<T>,
   ): Promise<T | undefined> {
-    const copies = await Promise.all([copyToHandOver(before), copyToHandOver(after)]);
+    const copies = await Promise.all([copyToTransfer(before), copyToTransfer(after)]);
     const { rpc } = this.#current();
     return call(rpc, ...copies).catch((error: unknown) => (rpc.$closed ? undefined : Promise.reject(error)));
   }
@@ -143,19 +143,19 @@ export function servePreflights(port: MessagePort, preflighter: Preflighter, rea
     };
     return preflighter
       .take(order, control.signal, admits)
-      .then((taken) => ({ ...taken, bytes: handOver(taken.bytes) }))
+      .then((taken) => ({ ...taken, bytes: transfer(taken.bytes) }))
       .catch((error: unknown) => ({ failure: failureOf(error) }))
       .finally(() => controls.delete(id));
   };
-  const readAndHandOver: UploadReader = async (body) => {
+  const readAndTransfer: UploadReader = async (body) => {
     const upload = await readUpload(body);
-    if ("listings" in upload) for (const each of upload.listings) if ("bytes" in each) handOver(each.bytes);
+    if ("listings" in upload) for (const each of upload.listings) if ("bytes" in each) transfer(each.bytes);
     return upload;
   };
   const abort = (id: number): void => controls.get(id)?.abort(new ListingError("timeout", "It was called off."));
   const { compare, editsBetween, toolsBySize, baselineOf } = preflighter;
   const rpc = createBirpc<MainSide, ThreadSide>(
-    { take, abort, compare, editsBetween, toolsBySize, baselineOf, readUpload: readAndHandOver },
+    { take, abort, compare, editsBetween, toolsBySize, baselineOf, readUpload: readAndTransfer },
     { post: (message) => post(port, message), on: (receive) => port.on("message", receive) },
   );
   // Any message tells `start` that the thread has loaded.

@@ -42,9 +42,9 @@ export interface Order
 
 /** The part of a cold plan that takes CPU: speaking MCP, and parsing, cleaning, hashing and comparing listings. */
 export interface Preflighter {
-  /** `admits` is asked for the bytes that are read. It throws `ListingError`. */
+  /** `admits` is asked for the bytes that are read. Throws `ListingError`. */
   take(order: Order, signal: AbortSignal, admits: (bytes: number) => boolean): Promise<Taken>;
-  /** Gives nothing if that cannot be done now. */
+  /** Returns undefined if that cannot be done now. */
   compare(before: Uint8Array, after: Uint8Array): Promise<Changes | undefined>;
   /** The same, field by field. */
   editsBetween(before: Uint8Array, after: Uint8Array): Promise<Edits | undefined>;
@@ -54,7 +54,7 @@ export interface Preflighter {
   close(): Promise<void>;
 }
 
-/** One that works on the thread that calls it. */
+/** A preflighter that works on the thread that calls it. */
 export function preflighterOn(dialer: Dialer): Preflighter {
   return {
     async take(order, signal, admits) {

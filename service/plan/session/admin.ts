@@ -3,7 +3,7 @@ import type { Invalidation } from "../../../core/api/requests.ts";
 import type { Caller } from "../../rules/caller.ts";
 import { hashSessionId } from "../../rules/keyed-request.ts";
 import { ALL_MARK, isVoid, markOf, msOf, serverMark, sessionMark } from "../../rules/marks.ts";
-import { type HeldListing, isLive, liveListings } from "../../rules/session.ts";
+import { type CachedListing, isLive, liveListings } from "../../rules/session.ts";
 import type { Tenant } from "../context.ts";
 import { served } from "../reply.ts";
 import { type Notes, readNotes } from "./notes.ts";
@@ -40,14 +40,14 @@ export async function inspectSession(
   if (!session) return notes;
   const live = session.listings.filter(isLive);
   const planMarks = [ALL_MARK, sessionMark(sessionHash), ...session.scopeMarks];
-  const ownMarks = (held: HeldListing): string[] => [serverMark(sessionHash, held.name), ...held.urlMarks];
+  const ownMarks = (cached: CachedListing): string[] => [serverMark(sessionHash, cached.name), ...cached.urlMarks];
   const { marks, now } = await store.readSession(sessionHash, [...planMarks, ...live.flatMap(ownMarks)], false);
 
-  const servers = live.map((held): SessionState["servers"][number] => {
-    const times = served(held, held.minTtlMs, maxAgeMs);
-    const isInvalidated = isVoid(held.checkedAt, [...planMarks, ...ownMarks(held)], marks);
+  const servers = live.map((cached): SessionState["servers"][number] => {
+    const times = served(cached, cached.minTtlMs, maxAgeMs);
+    const isInvalidated = isVoid(cached.checkedAt, [...planMarks, ...ownMarks(cached)], marks);
     const state = isInvalidated ? "invalidated" : msOf(now) < times.expiresAt ? "fresh" : "expired";
-    const { name, reason, checkedAt, wasReady } = held;
+    const { name, reason, checkedAt, wasReady } = cached;
     return {
       name,
       state,

@@ -6,8 +6,8 @@ import {
   afterFailure,
   afterListing,
   afterLoss,
+  type CachedListing,
   type Drop,
-  type HeldListing,
   isLive,
   type Session,
   withDrops,
@@ -23,7 +23,7 @@ export interface Fence {
 
 /** An expired listing that stays in the session until it is replaced, and the reason for its drop then. */
 export interface Stale {
-  held: HeldListing;
+  cached: CachedListing;
   reason: Drop["reason"];
 }
 
@@ -35,11 +35,11 @@ export type Committed =
 export async function commitListing(
   context: PlanContext,
   fence: Fence,
-  held: HeldListing,
+  cached: CachedListing,
   stale?: Stale,
 ): Promise<Committed> {
   const written = await change(context, fence.generation, (session) => {
-    const next = afterListing(session, held, context.request);
+    const next = afterListing(session, cached, context.request);
     const drops = dropsBetween(session, next, stale);
     return drops.length === 0 ? next : { ...next, drops: withDrops(next.drops, drops, fence.checkedAt) };
   });
@@ -56,7 +56,7 @@ export async function commitFailure(
 ): Promise<Drop[]> {
   const drop: Drop = { name: keyed.server.name, reason: "refused" };
   const [drops] = await Promise.all([
-    isAuthFailure(failure) ? commitLoss(context, drop, (held) => held.begunAt < checkedAt, checkedAt) : [],
+    isAuthFailure(failure) ? commitLoss(context, drop, (cached) => cached.begunAt < checkedAt, checkedAt) : [],
     change(context, generation, (session) => afterFailure(session, keyed, failure.code, checkedAt, context.request)),
   ]);
   return drops;
@@ -66,7 +66,7 @@ export async function commitFailure(
 export async function commitLoss(
   context: PlanContext,
   drop: Drop,
-  matches: (held: HeldListing) => boolean,
+  matches: (cached: CachedListing) => boolean,
   now: Stamp,
 ): Promise<Drop[]> {
   const written = await change(context, null, (session) => afterLoss(session, context.request, drop, matches, now));
@@ -75,7 +75,7 @@ export async function commitLoss(
 
 function dropsBetween(before: Session, after: Session, stale: Stale | undefined): Drop[] {
   if (!stale || before === after) return [];
-  const { name, begunAt } = stale.held;
+  const { name, begunAt } = stale.cached;
   const wasThere = before.listings.some((old) => isLive(old) && old.name === name && old.begunAt === begunAt);
   return wasThere ? [{ name, reason: stale.reason }] : [];
 }

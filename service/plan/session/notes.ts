@@ -2,11 +2,11 @@ import { msOf } from "../../rules/marks.ts";
 import type { TenantStore } from "../../store/store.ts";
 
 // A plan with no scope, or with no store, leaves nothing in its session, so a look-up could not tell why its turn was
-// cold. It leaves a notice on the board instead.
+// cold. It leaves a shared record instead.
 
 const UNSCOPED_MS = 3_600_000;
 const OUTAGE_MS = 86_400_000;
-/** Of one tenant, on one replica. */
+/** The most notes that a replica keeps unsent for one tenant. */
 const MOST_UNSENT = 10_000;
 const BATCH = 200;
 const RETRY_MS = 1_000;
@@ -22,13 +22,13 @@ export interface Notes {
 }
 
 export function noteUnscoped(store: TenantStore, sessionHash: string, now: number): Promise<boolean> {
-  return store.post([{ key: unscopedKey(sessionHash), rank: now, body: { sessionHash }, ttlMs: UNSCOPED_MS }]);
+  return store.writeRecords([{ key: unscopedKey(sessionHash), rank: now, body: { sessionHash }, ttlMs: UNSCOPED_MS }]);
 }
 
 export async function readNotes(store: TenantStore, sessionHash: string): Promise<Notes> {
-  const [unscoped, outage] = (await store.readBoard([unscopedKey(sessionHash), outageKey(sessionHash)], [])).notices;
+  const [unscoped, outage] = (await store.readRecords([unscopedKey(sessionHash), outageKey(sessionHash)], [])).records;
   const isIts = unscoped && (unscoped.body as { sessionHash: string }).sessionHash === sessionHash;
-  return { unscopedAt: isIts ? msOf(unscoped.postedAt) : undefined, outageAt: outage && msOf(outage.rank) };
+  return { unscopedAt: isIts ? msOf(unscoped.writtenAt) : undefined, outageAt: outage && msOf(outage.rank) };
 }
 
 /** The sessions that were planned while the store was down. They wait here until it is back. */
@@ -46,11 +46,11 @@ export class OutageNotes {
     this.#sendSoon();
   }
 
-  /** It throws `StoreUnavailableError`. */
+  /** Throws `StoreUnavailableError`. */
   async send(): Promise<void> {
     while (this.#unsent.size > 0) {
       const batch = [...this.#unsent].slice(0, BATCH);
-      await this.store.post(
+      await this.store.writeRecords(
         batch.map(([session, at]) => ({ key: outageKey(session), rank: at * 1000, body: {}, ttlMs: OUTAGE_MS })),
       );
       for (const [session, at] of batch) if (this.#unsent.get(session) === at) this.#unsent.delete(session);

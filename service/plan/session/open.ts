@@ -2,11 +2,11 @@ import { randomBytes } from "node:crypto";
 import { setTimeout as pause } from "node:timers/promises";
 import { isMarked, msOf } from "../../rules/marks.ts";
 import { switchScope } from "../../rules/parking.ts";
-import { type Decision, decide, type Facts, hungLastTime, type Verdict, withNothingHeld } from "../../rules/reuse.ts";
+import { type Decision, decide, type Facts, hungLastTime, type Verdict, withNothingCached } from "../../rules/reuse.ts";
 import {
   afterDrops,
+  type CachedListing,
   contentKey,
-  type HeldListing,
   liveListings,
   type PendingListing,
   type Session,
@@ -26,8 +26,8 @@ const LONGEST_REREAD_MS = 5_000;
 
 export interface OpenedSession {
   decisions: Decision[];
-  /** Of each listing that may be served. */
-  content: Map<HeldListing, Buffer | undefined>;
+  /** The content of each listing that may be served. */
+  content: Map<CachedListing, Buffer | undefined>;
   /** Absent where nothing is to be kept: the plan has no scope, or no store. */
   fence: Fence | undefined;
   /** The servers to be listed that timed out on the session's last attempt. */
@@ -46,7 +46,7 @@ export async function openSession(context: PlanContext): Promise<OpenedSession> 
   const { request } = context;
   const opened = await context.tryStoreBriefly(() => readAndDrop(context));
   if (opened) return opened;
-  const decisions = request.servers.map((keyed) => withNothingHeld(keyed, request, false));
+  const decisions = request.servers.map((keyed) => withNothingCached(keyed, request, false));
   let again: ReturnType<typeof readOnceBack> | undefined;
   const reread = (): ReturnType<typeof readOnceBack> => (again ??= readOnceBack(context));
   return { decisions, content: new Map(), fence: undefined, hung: [], unreached: [], warming: [], reread };
@@ -99,14 +99,14 @@ export async function decideOn(
   const { session, drops: lost } = switchScope(stored, request, now, newGeneration);
   const facts: Facts = { session, marks, now, maxAgeMs: tenant.maxAgeMs, hasContent: () => true };
   const hoped = decide(request, facts);
-  const needed: HeldListing[] = [];
-  for (const decision of hoped.decisions) if ("held" in decision) needed.push(decision.held);
-  const found = await tenant.store.getContent(needed.map((held) => contentKey(held, request.sessionHash)));
-  const content = new Map(needed.map((held, i) => [held, found[i]]));
-  const hasContent = (held: HeldListing): boolean => content.get(held) !== undefined;
+  const needed: CachedListing[] = [];
+  for (const decision of hoped.decisions) if ("cached" in decision) needed.push(decision.cached);
+  const found = await tenant.store.getContent(needed.map((cached) => contentKey(cached, request.sessionHash)));
+  const content = new Map(needed.map((cached, i) => [cached, found[i]]));
+  const hasContent = (cached: CachedListing): boolean => content.get(cached) !== undefined;
   const { decisions, drops } = found.includes(undefined) ? decide(request, { ...facts, hasContent }) : hoped;
   const left = afterDrops(session, request, drops, now, newGeneration);
-  const next = left && withListings(left, request, (held, { unkeyed }) => afterReuse(held, unkeyed));
+  const next = left && withListings(left, request, (cached, { unkeyed }) => afterReuse(cached, unkeyed));
   return { decisions, drops: [...lost, ...drops], content, next };
 }
 

@@ -1,10 +1,10 @@
 import { setTimeout as pause } from "node:timers/promises";
 import { msOf, type Stamp } from "../../rules/marks.ts";
-import type { Posting, TenantStore } from "../../store/store.ts";
-import type { BoardSnapshot, LeaseKey, LeaseNotice, Outcome } from "./board.ts";
+import type { RecordWrite, TenantStore } from "../../store/store.ts";
+import type { LeaseKey, LeaseRecord, Outcome, ServerRecords } from "./records.ts";
 
 const LEASE_MS = 3_000;
-/** So often that a plan with a short deadline can tell a dead replica from a slow server. */
+/** A lease is renewed so often that a plan with a short deadline can tell a dead replica from a slow server. */
 const RENEW_MS = 200;
 /** A plan waits on a lease that is not renewed for this share of its deadline, and for at least three renewals. */
 const PATIENCE = { share: 0.3, leastMs: 3 * RENEW_MS };
@@ -13,7 +13,7 @@ const OUTCOME_MS = 10_000;
 const POLL_MS = { first: 10, longest: 100 };
 const MANY_FIRST_LISTINGS = 4;
 
-/** A flight is `abandoned` where its lease was lost, so that whoever waited has to look at the board again. */
+/** A flight is `abandoned` where its lease was lost, so that whoever waited has to read the shared records again. */
 export type FlightEnd = Outcome | "abandoned";
 
 interface Flight {
@@ -34,8 +34,8 @@ export class Flights {
   ) {}
 
   /** Whether this replica is listing an unknown server for several sessions at once. */
-  isCrowded(board: BoardSnapshot): boolean {
-    const group = unknownGroupOf(board);
+  isCrowded(records: ServerRecords): boolean {
+    const group = unknownGroupOf(records);
     const flights = group === undefined ? [] : [...this.#flights.values()];
     return flights.filter(({ firstOf }) => firstOf === group).length >= MANY_FIRST_LISTINGS;
   }
@@ -67,13 +67,13 @@ export class Flights {
   async #poll(stamp: Stamp, leaseKey: string): Promise<FlightEnd> {
     for (let wait = POLL_MS.first; !this.stop.aborted; wait = Math.min(wait * 1.5, POLL_MS.longest)) {
       await pause(wait);
-      const { now, notices } = await this.store.readBoard([outcomeKey(stamp), leaseKey], []);
-      const [ended, lease] = notices;
-      if (ended) return (ended.body as LeaseNotice).outcome ?? "abandoned";
+      const { now, records } = await this.store.readRecords([outcomeKey(stamp), leaseKey], []);
+      const [ended, lease] = records;
+      if (ended) return (ended.body as LeaseRecord).outcome ?? "abandoned";
       // The lease has run out, or a later listing has taken it over.
       if (lease?.rank !== stamp) break;
       const patienceMs = (this.#flights.get(stamp)?.deadlineMs ?? 0) * PATIENCE.share;
-      if (msOf(now - lease.postedAt) > Math.max(PATIENCE.leastMs, patienceMs)) break;
+      if (msOf(now - lease.writtenAt) > Math.max(PATIENCE.leastMs, patienceMs)) break;
     }
     return "abandoned";
   }
@@ -82,7 +82,7 @@ export class Flights {
 /** What a lease needs of the plan that holds it. */
 interface Holder {
   tenant: { flights: Flights };
-  request: { confined: boolean; scopeMarks: string[] };
+  request: { hasToken: boolean; scopeMarks: string[] };
   tryStore<T>(step: (store: TenantStore) => Promise<T>): Promise<T | undefined>;
   tryStoreBriefly(step: (store: TenantStore) => Promise<boolean>): Promise<boolean | undefined>;
 }
@@ -92,54 +92,59 @@ export class Lease {
   readonly #announce: (end: FlightEnd) => void;
   #renewal: NodeJS.Timeout | undefined;
 
-  /** It is `taken` where one of the keys has changed since the snapshot. `force` takes it from an earlier listing. */
-  static async claim(holder: Holder, keys: LeaseKey[], board: BoardSnapshot, force: boolean): Promise<Lease | "taken"> {
+  /** Returns `taken` where a key has changed since the records were read. `force` takes the lease from an earlier listing. */
+  static async claim(
+    holder: Holder,
+    keys: LeaseKey[],
+    records: ServerRecords,
+    force: boolean,
+  ): Promise<Lease | "taken"> {
     // Other sessions must not wait for a token's listing, which can never be theirs.
-    const offered = holder.request.confined ? keys.filter(({ waiters }) => waiters !== "share_group") : keys;
-    const lease = new Lease(holder, offered, board);
+    const offered = holder.request.hasToken ? keys.filter(({ waiters }) => waiters !== "share_group") : keys;
+    const lease = new Lease(holder, offered, records);
     if (offered.length === 0) return lease;
-    const running = lease.#postings({ marks: holder.request.scopeMarks }, LEASE_MS);
-    const claims = force ? running : running.map((posting) => ({ ...posting, ifRank: board.rankAt(posting.key) }));
-    if ((await holder.tryStoreBriefly((store) => store.post(claims))) === false) {
+    const running = lease.#writes({ marks: holder.request.scopeMarks }, LEASE_MS);
+    const claims = force ? running : running.map((write) => ({ ...write, ifRank: records.rankAt(write.key) }));
+    if ((await holder.tryStoreBriefly((store) => store.writeRecords(claims))) === false) {
       lease.#announce("abandoned");
       return "taken";
     }
-    lease.#renewal = setInterval(() => void holder.tryStore((store) => store.post(running)), RENEW_MS);
+    lease.#renewal = setInterval(() => void holder.tryStore((store) => store.writeRecords(running)), RENEW_MS);
     return lease;
   }
 
   private constructor(
     private readonly holder: Holder,
     private readonly keys: LeaseKey[],
-    private readonly board: BoardSnapshot,
+    private readonly records: ServerRecords,
   ) {
     this.#announce = holder.tenant.flights.begin(
-      board.now,
-      holder.request.confined ? undefined : unknownGroupOf(board),
+      records.now,
+      holder.request.hasToken ? undefined : unknownGroupOf(records),
     );
   }
 
-  /** Tells the waiters the outcome, and posts the records of it in the same step. */
-  async release(outcome: Outcome, records: Posting[]): Promise<void> {
+  /** Tells the waiters the outcome, and makes the other writes in the same step. */
+  async release(outcome: Outcome, writes: RecordWrite[]): Promise<void> {
     const body = { marks: this.holder.request.scopeMarks, outcome };
     // The outcome also gets a key of its own, since the next listing may take the lease before every waiter has looked.
-    const copy = { key: outcomeKey(this.board.now), rank: this.board.now, body, ttlMs: LEASE_MS };
-    const told = this.keys.length === 0 ? [] : [...this.#postings(body, OUTCOME_MS), copy];
-    await this.#end(outcome, [...records, ...told]);
+    const copy = { key: outcomeKey(this.records.now), rank: this.records.now, body, ttlMs: LEASE_MS };
+    const told = this.keys.length === 0 ? [] : [...this.#writes(body, OUTCOME_MS), copy];
+    await this.#end(outcome, [...writes, ...told]);
   }
 
   /** Frees the keys with no outcome, so that a waiter lists for itself. */
   abandon(): Promise<void> {
-    return this.#end("abandoned", this.#postings(null, 0));
+    return this.#end("abandoned", this.#writes(null, 0));
   }
 
-  async #end(end: FlightEnd, postings: Posting[]): Promise<void> {
+  async #end(end: FlightEnd, writes: RecordWrite[]): Promise<void> {
     clearInterval(this.#renewal);
-    await this.holder.tryStore((store) => store.post(postings)).finally(() => this.#announce(end));
+    await this.holder.tryStore((store) => store.writeRecords(writes)).finally(() => this.#announce(end));
   }
 
-  #postings(body: LeaseNotice | null, ttlMs: number): Posting[] {
-    return this.keys.map(({ key }) => ({ key, rank: this.board.now, body, ttlMs }));
+  #writes(body: LeaseRecord | null, ttlMs: number): RecordWrite[] {
+    return this.keys.map(({ key }) => ({ key, rank: this.records.now, body, ttlMs }));
   }
 }
 
@@ -147,6 +152,6 @@ function outcomeKey(flight: Stamp): string {
   return `outcome.${flight}`;
 }
 
-function unknownGroupOf({ facts, keys }: BoardSnapshot): string | undefined {
+function unknownGroupOf({ facts, keys }: ServerRecords): string | undefined {
   return facts ? undefined : keys.shared[0]?.key;
 }

@@ -3,14 +3,14 @@ import { LRUCache } from "lru-cache";
 import { type Marks, msOf, type Stamp } from "../../rules/marks.ts";
 import type { Session } from "../../rules/session.ts";
 import {
-  type Board,
   digestOf,
   HISTORY,
   MOST_MARKS,
   type Noted,
-  type Notice,
-  type Posting,
+  type RecordsRead,
+  type RecordWrite,
   type SessionRead,
+  type SharedRecord,
   type Sighting,
   type StoreLimits,
   type TenantStore,
@@ -19,14 +19,14 @@ import type { Batch, Tallies, Tier } from "../tallies.ts";
 import { MemoryTallies } from "./memory-tallies.ts";
 import { RecencyMap } from "./recency-map.ts";
 
-const BOARD_BYTES = 32 * 1024 * 1024;
+const RECORD_BYTES = 32 * 1024 * 1024;
 
 export class MemoryTenant implements TenantStore {
   readonly #sessions = new RecencyMap<{ session: Session; revision: string }>();
   readonly #content = new RecencyMap<Buffer>();
   readonly #marks = new RecencyMap<Stamp>();
-  readonly #board = new LRUCache<string, { json: string; until: number }>({
-    maxSize: BOARD_BYTES,
+  readonly #records = new LRUCache<string, { json: string; until: number }>({
+    maxSize: RECORD_BYTES,
     sizeCalculation: ({ json }, key) => json.length + key.length,
   });
   readonly #histories = new LRUCache<string, { latest: Sighting; changes: string }>({ max: HISTORY.names });
@@ -95,34 +95,34 @@ export class MemoryTenant implements TenantStore {
     return first ?? bytes;
   }
 
-  async readBoard(keys: string[], marks: string[]): Promise<Board> {
+  async readRecords(keys: string[], marks: string[]): Promise<RecordsRead> {
     const now = this.#stamp();
-    return { now, marks: this.#marksOf(marks), notices: keys.map((key) => this.#notice(key, now)) };
+    return { now, marks: this.#marksOf(marks), records: keys.map((key) => this.#record(key, now)) };
   }
 
-  async post(postings: Posting[]): Promise<boolean> {
+  async writeRecords(writes: RecordWrite[]): Promise<boolean> {
     const now = this.#stamp();
-    const rankAt = (key: string): Stamp => this.#notice(key, now)?.rank ?? 0;
-    if (postings.some(({ key, ifRank }) => ifRank !== undefined && ifRank !== rankAt(key))) return false;
-    for (const { key, rank, body, ttlMs, ifRank } of postings) {
+    const rankAt = (key: string): Stamp => this.#record(key, now)?.rank ?? 0;
+    if (writes.some(({ key, ifRank }) => ifRank !== undefined && ifRank !== rankAt(key))) return false;
+    for (const { key, rank, body, ttlMs, ifRank } of writes) {
       if (ifRank === undefined && rankAt(key) > rank) continue;
-      if (body === null) this.#board.delete(key);
-      else this.#board.set(key, { json: JSON.stringify({ rank, postedAt: now, body }), until: msOf(now) + ttlMs });
+      if (body === null) this.#records.delete(key);
+      else this.#records.set(key, { json: JSON.stringify({ rank, writtenAt: now, body }), until: msOf(now) + ttlMs });
     }
     return true;
   }
 
-  async noteListing(id: string, lineage: string, sighting: Sighting, isKeys: boolean): Promise<Noted | undefined> {
+  async noteListing(id: string, lineage: string, sighting: Sighting, byApiKey: boolean): Promise<Noted | undefined> {
     const [known, earlier] = [this.#histories.peek(id), this.#lineages.peek(lineage)];
-    const isStranger = !isKeys && known && known.latest.address !== sighting.address;
-    if ((isStranger && !earlier) || (!known && !isKeys && this.#histories.size >= HISTORY.names)) return undefined;
+    const isStranger = !byApiKey && known && known.latest.address !== sighting.address;
+    if ((isStranger && !earlier) || (!known && !byApiKey && this.#histories.size >= HISTORY.names)) return undefined;
     const later = (other = sighting): Sighting => (other.begunAt > sighting.begunAt ? other : sighting);
     if (!isStranger) this.#histories.set(id, { latest: later(known?.latest), changes: known?.changes ?? "" });
-    if (isKeys || earlier || this.#lineages.size < HISTORY.lineages) this.#lineages.set(lineage, later(earlier));
+    if (byApiKey || earlier || this.#lineages.size < HISTORY.lineages) this.#lineages.set(lineage, later(earlier));
     return { now: this.#stamp(), earlier, hasBaseline: this.#baselines.get(digestOf(sighting)) !== undefined };
   }
 
-  async keepBaseline(digest: string, bytes: Buffer, isKeys: boolean): Promise<void> {
+  async keepBaseline(digest: string, bytes: Buffer, byApiKey: boolean): Promise<void> {
     const baselines = this.#baselines;
     const isFull = (): boolean =>
       baselines.calculatedSize + bytes.length > baselines.maxSize || baselines.size >= baselines.max;
@@ -131,7 +131,7 @@ export class MemoryTenant implements TenantStore {
       const used = new Set([...latest, ...this.#lineages.values()].map(digestOf));
       for (const each of [...baselines.keys()]) if (!used.has(each)) baselines.delete(each);
     }
-    if (isKeys || !isFull()) baselines.set(digest, bytes);
+    if (byApiKey || !isFull()) baselines.set(digest, bytes);
   }
 
   async readBaseline(digest: string): Promise<Buffer | undefined> {
@@ -188,8 +188,8 @@ export class MemoryTenant implements TenantStore {
     return { bornAt: this.#bornAt, stamps };
   }
 
-  #notice(key: string, now: Stamp): Notice | undefined {
-    const stored = this.#board.get(key);
-    return stored && stored.until > msOf(now) ? (JSON.parse(stored.json) as Notice) : undefined;
+  #record(key: string, now: Stamp): SharedRecord | undefined {
+    const stored = this.#records.get(key);
+    return stored && stored.until > msOf(now) ? (JSON.parse(stored.json) as SharedRecord) : undefined;
   }
 }

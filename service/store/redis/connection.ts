@@ -10,7 +10,7 @@ import { Watchdog } from "./watchdog.ts";
 const PATIENCE_MS = 1_000;
 const FIRST_CONNECT_MS = 1_500;
 const BATCH_BYTES = 3_000;
-/** These follow from an earlier error, which says more. */
+/** These errors follow from an earlier one, which says more. */
 const KNOCK_ON = /enableOfflineQueue|refresh slots cache|startup nodes|Connection is closed/;
 
 type Argument = string | number | Buffer;
@@ -123,7 +123,7 @@ export class Connection {
     socket.cork();
   }
 
-  /** Of the connection that serves a key. lua/failover.lua goes by it where Redis refuses `INFO`. */
+  /** The age of the connection that serves a key. lua/failover.lua goes by it where Redis refuses `INFO`. */
   #ageMs(key: string): number {
     const [node, now] = [this.primaryOf(key), performance.now()];
     if (node?.status !== "ready") return 0;

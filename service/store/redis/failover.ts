@@ -12,9 +12,9 @@ const WAIT_MS = 500;
 /** Lets marks be read and written only on a primary that was lately shown not to have been replaced. */
 export class FailoverGuard {
   /** A second connection, since `WAIT` blocks the one that it is sent on. */
-  #side: Redis | undefined;
+  #second: Redis | undefined;
   /** The most Redis replicas that the primary has had. One that is missing may have been promoted. */
-  #replicas = 0;
+  #redisReplicas = 0;
   #leaseUntil: number;
   #renewing: Promise<void> | undefined;
   #isClosed = false;
@@ -51,7 +51,7 @@ export class FailoverGuard {
 
   close(): void {
     this.#isClosed = true;
-    this.#side?.disconnect();
+    this.#second?.disconnect();
   }
 
   /** A primary is the current one if all its replicas still follow it, or if a new connection leads to it. */
@@ -61,30 +61,30 @@ export class FailoverGuard {
     const key = `${healthKey(this.settings.prefix)}:${randomUUID()}`;
     const putKey = (): Promise<unknown> => this.connection.send(key, (redis) => redis.set(key, "", "PX", 5_000));
     await putKey();
-    const [counted, found, copies] = await this.#ask((side) => [
-      side.wait(0, 1),
-      side.del(key),
-      side.wait(this.#replicas, WAIT_MS),
+    const [counted, found, copies] = await this.#ask((second) => [
+      second.wait(0, 1),
+      second.del(key),
+      second.wait(this.#redisReplicas, WAIT_MS),
     ]);
     // Under Sentinel, a primary with no replica may be a former one that has restarted.
-    const least = Math.max(this.#replicas, Number(this.settings.mode === "sentinel"));
+    const least = Math.max(this.#redisReplicas, Number(this.settings.mode === "sentinel"));
     if (found !== 1 || !(Number(copies) >= least)) {
       await putKey();
-      this.#side?.disconnect();
-      this.#side = undefined;
-      const [foundAnew] = await this.#ask((side) => [side.del(key)]);
+      this.#second?.disconnect();
+      this.#second = undefined;
+      const [foundAnew] = await this.#ask((second) => [second.del(key)]);
       if (foundAnew === 0) throw this.connection.reconnect("a new connection leads to another Redis");
       if (foundAnew !== 1) throw this.connection.fail("a second connection cannot be made");
     }
-    this.#replicas = Math.max(this.#replicas, Number(counted ?? 0));
+    this.#redisReplicas = Math.max(this.#redisReplicas, Number(counted ?? 0));
     this.#leaseUntil = begun + LEASE_MS;
   }
 
   /** A command that fails, or is refused, gives nothing. */
-  async #ask(commands: (side: Redis) => Promise<unknown>[]): Promise<unknown[]> {
+  async #ask(commands: (second: Redis) => Promise<unknown>[]): Promise<unknown[]> {
     const node = this.connection.primaryOf("");
     if (!node || this.#isClosed) return [];
-    this.#side ??= openBeside(node);
-    return Promise.all(commands(this.#side).map((answer) => answer.catch(() => undefined)));
+    this.#second ??= openBeside(node);
+    return Promise.all(commands(this.#second).map((answer) => answer.catch(() => undefined)));
   }
 }

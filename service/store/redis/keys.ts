@@ -10,14 +10,14 @@ export interface Shard {
   sessionPrefix: string;
   contentIndex: string;
   contentPrefix: string;
-  boardPrefix: string;
+  recordPrefix: string;
   tallyPrefix: string;
   history: [latest: string, changes: string, lineages: string, baselines: string];
 }
 
 /**
  * Where a tenant's keys are. Sessions spread over the shards, each with its own marks and index. What they have in
- * common (content, the board, tallies, histories) is in the first. No text of a caller's is in a key, only hashes.
+ * common (content, shared records, tallies, histories) is in the first. No text of a caller's is in a key, only hashes.
  */
 export class Keys {
   readonly home: Shard;
@@ -32,7 +32,7 @@ export class Keys {
         sessionPrefix: `${base}s:`,
         contentIndex: `${base}contents`,
         contentPrefix: `${base}c:`,
-        boardPrefix: `${base}b:`,
+        recordPrefix: `${base}b:`,
         tallyPrefix: `${base}t:`,
         history: [`${base}h:latest`, `${base}h:changes`, `${base}h:lineages`, `${base}h:baselines`],
       };

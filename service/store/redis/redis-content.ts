@@ -67,7 +67,7 @@ export class RedisContent {
     return standing;
   }
 
-  /** Gives the names among them that Redis does not have. */
+  /** Returns the names among them that Redis does not have. */
   async reportUses(): Promise<string[]> {
     const names = [...this.#used];
     this.#used = new Set();

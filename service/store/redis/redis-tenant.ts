@@ -2,13 +2,13 @@ import type { LRUCache } from "lru-cache";
 import type { Marks, Stamp } from "../../rules/marks.ts";
 import type { Session } from "../../rules/session.ts";
 import {
-  type Board,
   HISTORY,
   MOST_MARKS,
   type Noted,
-  type Notice,
-  type Posting,
+  type RecordsRead,
+  type RecordWrite,
   type SessionRead,
+  type SharedRecord,
   type Sighting,
   type StoreLimits,
   type TenantStore,
@@ -70,7 +70,7 @@ export class RedisTenant implements TenantStore {
     const args = [this.#shardTtlMs, name, this.limits.markLifeMs, MOST_MARKS];
     const markIn = ({ marks }: Shard): Promise<void> =>
       this.guard.mark(() => this.connection.run("mark", [marks], args));
-    // The board's shard first. Otherwise a plan could read its session just after that shard's mark, find an old
+    // The shard with the shared records goes first. Otherwise a plan could read its session just after that shard's mark, find an old
     // shared listing not yet marked, and hold it as checked.
     await markIn(home);
     const others = (session === undefined ? shards : [this.keys.shardOf(session)]).filter((shard) => shard !== home);
@@ -85,36 +85,45 @@ export class RedisTenant implements TenantStore {
     return this.content.put(name, bytes);
   }
 
-  async readBoard(keys: string[], marks: string[]): Promise<Board> {
+  async readRecords(keys: string[], marks: string[]): Promise<RecordsRead> {
     const args = [this.#shardTtlMs, marks.join(" ")];
     const read = await this.guard.onPrimary(() =>
-      this.connection.run<Stamped<(string | null)[]>>("readBoard", this.#boardKeys(keys), args),
+      this.connection.run<Stamped<(string | null)[]>>("readRecords", this.#recordKeys(keys), args),
     );
-    return { now: read[0], marks: marksOf(read), notices: read[3].map(noticeOf) };
+    return { now: read[0], marks: marksOf(read), records: read[3].map(recordOf) };
   }
 
-  async post(postings: Posting[]): Promise<boolean> {
-    const args = postings.flatMap(({ rank, ifRank, ttlMs, body }) => [
+  async writeRecords(writes: RecordWrite[]): Promise<boolean> {
+    const args = writes.flatMap(({ rank, ifRank, ttlMs, body }) => [
       rank,
       ifRank ?? "",
       ttlMs,
       body === null ? "" : JSON.stringify(body),
     ]);
-    const keys = this.#boardKeys(postings.map(({ key }) => key));
-    return (await this.connection.run<number>("post", keys, [this.#shardTtlMs, ...args])) === 1;
+    const keys = this.#recordKeys(writes.map(({ key }) => key));
+    return (await this.connection.run<number>("writeRecords", keys, [this.#shardTtlMs, ...args])) === 1;
   }
 
-  async noteListing(id: string, lineage: string, sighting: Sighting, isKeys: boolean): Promise<Noted | undefined> {
+  async noteListing(id: string, lineage: string, sighting: Sighting, byApiKey: boolean): Promise<Noted | undefined> {
     const { marks, history } = this.keys.home;
     const text = [sighting.begunAt, sighting.content, sighting.address, Number(sighting.narrowed ?? false)].join(" ");
-    const args = [this.#shardTtlMs, id, lineage, text, Number(isKeys), HISTORY.names, HISTORY.lineages, HISTORY.keptMs];
+    const args = [
+      this.#shardTtlMs,
+      id,
+      lineage,
+      text,
+      Number(byApiKey),
+      HISTORY.names,
+      HISTORY.lineages,
+      HISTORY.keptMs,
+    ];
     type Reply = [now: Stamp, hasBaseline: number, earlier: string | null] | null;
     const noted = await this.connection.run<Reply>("noteListing", [marks, ...history], args);
     return noted ? { now: noted[0], hasBaseline: noted[1] === 1, earlier: sightingOf(noted[2]) } : undefined;
   }
 
-  async keepBaseline(digest: string, bytes: Buffer, isKeys: boolean): Promise<void> {
-    const args = [digest, bytes, Number(isKeys), HISTORY.baselineBytes, HISTORY.lineages * 2, HISTORY.keptMs];
+  async keepBaseline(digest: string, bytes: Buffer, byApiKey: boolean): Promise<void> {
+    const args = [digest, bytes, Number(byApiKey), HISTORY.baselineBytes, HISTORY.lineages * 2, HISTORY.keptMs];
     await this.connection.run("keepBaseline", this.keys.home.history, args);
   }
 
@@ -163,9 +172,9 @@ export class RedisTenant implements TenantStore {
     return [marks, sessionIndex, sessionPrefix + name];
   }
 
-  #boardKeys(keys: string[]): [string, ...string[]] {
-    const { marks, boardPrefix } = this.keys.home;
-    return [marks, ...keys.map((key) => boardPrefix + key)];
+  #recordKeys(keys: string[]): [string, ...string[]] {
+    const { marks, recordPrefix } = this.keys.home;
+    return [marks, ...keys.map((key) => recordPrefix + key)];
   }
 }
 
@@ -185,7 +194,7 @@ function sightingOf(value: string | null): Sighting | undefined {
   return { begunAt: Number(begunAt), content, address, narrowed: narrowed === "1" || undefined };
 }
 
-function noticeOf(value: string | null): Notice | undefined {
-  const [, rank, postedAt, body] = /^(\d+) (\d+) (.*)$/s.exec(value ?? "") ?? [];
-  return body === undefined ? undefined : { rank: Number(rank), postedAt: Number(postedAt), body: JSON.parse(body) };
+function recordOf(value: string | null): SharedRecord | undefined {
+  const [, rank, writtenAt, body] = /^(\d+) (\d+) (.*)$/s.exec(value ?? "") ?? [];
+  return body === undefined ? undefined : { rank: Number(rank), writtenAt: Number(writtenAt), body: JSON.parse(body) };
 }

@@ -1,9 +1,9 @@
 import { randomBytes } from "node:crypto";
 import type { DropReason, ErrorCode, KeyPart, Reason } from "../../../core/api/codes.ts";
-import type { HeldListing, PendingListing, Session } from "../../rules/session.ts";
+import type { CachedListing, PendingListing, Session } from "../../rules/session.ts";
 
 // The stored format. Rows without field names keep a session small; new fields go at the end of a row.
-type HeldRow = [
+type CachedRow = [
   name: string,
   key: string,
   endpointHash: string,
@@ -28,10 +28,10 @@ type SessionRow = [
   generation: string,
   scopeHash: string | null,
   scopeMarks: string[],
-  listings: HeldRow[],
+  listings: CachedRow[],
   drops: [name: string, reason: DropReason, at: number, times?: number, changedParts?: KeyPart[]][],
   failures: [name: string, code: ErrorCode, at: number, lastAt?: number | null, key?: string | null][],
-  parked?: [scopeHash: string, listings: HeldRow[]][] | null,
+  parked?: [scopeHash: string, listings: CachedRow[]][] | null,
   called?: string[] | null,
   pending?: [name: string, reason: Reason, listBy: PendingListing["listBy"], at: number, warmUntil?: number][],
 ];
@@ -82,7 +82,7 @@ export function decodeSession(value: string | null): { session: Session | undefi
       generation,
       scopeHash,
       scopeMarks,
-      listings: listings.map(heldOf),
+      listings: listings.map(cachedOf),
       drops: drops.map(([name, reason, at, times, changedParts]) =>
         changedParts ? { name, reason, at, changedParts } : { name, reason, at, times },
       ),
@@ -93,7 +93,7 @@ export function decodeSession(value: string | null): { session: Session | undefi
         lastAt: lastAt ?? undefined,
         key: key ?? undefined,
       })),
-      parked: parked?.map(([hash, rows]) => ({ scopeHash: hash, listings: rows.map(heldOf) })),
+      parked: parked?.map(([hash, rows]) => ({ scopeHash: hash, listings: rows.map(cachedOf) })),
       called: called ?? undefined,
       pending: pending?.map(([name, reason, listBy, at, warmUntil]) => ({ name, reason, listBy, at, warmUntil })),
     };
@@ -103,7 +103,7 @@ export function decodeSession(value: string | null): { session: Session | undefi
   }
 }
 
-function rowOf(held: HeldListing): HeldRow {
+function rowOf(cached: CachedListing): CachedRow {
   const {
     name,
     key,
@@ -116,9 +116,9 @@ function rowOf(held: HeldListing): HeldRow {
     ttlMs = null,
     minTtlMs,
     reason,
-  } = held;
-  const flags = (["uploaded", "wasReady", "credentialEchoed"] as const).filter((flag) => held[flag]);
-  const [isPublic, confined] = [Number(held.cacheScope === "public"), Number(held.confined)];
+  } = cached;
+  const flags = (["uploaded", "wasReady", "credentialEchoed"] as const).filter((flag) => cached[flag]);
+  const [isPublic, confined] = [Number(cached.cacheScope === "public"), Number(cached.confined)];
   return [
     name,
     key,
@@ -133,15 +133,15 @@ function rowOf(held: HeldListing): HeldRow {
     isPublic,
     confined,
     reason,
-    held.droppedAt ?? null,
-    held.keyParts,
+    cached.droppedAt ?? null,
+    cached.keyParts,
     flags.reduce((sum, flag) => sum + FLAGS[flag], 0),
-    held.unkeyed,
-    ...((held.rotating ? [held.rotating] : []) as [string?]),
+    cached.unkeyed,
+    ...((cached.rotating ? [cached.rotating] : []) as [string?]),
   ];
 }
 
-function heldOf(row: HeldRow): HeldListing {
+function cachedOf(row: CachedRow): CachedListing {
   const [
     name,
     key,

@@ -25,7 +25,7 @@ export class Watchdog {
 
   constructor(private readonly patienceMs: number) {}
 
-  /** Gives the function that calls the watch off. */
+  /** Returns the function that calls the watch off. */
   watch(socket: Socket | undefined, onTimeout: () => void): () => void {
     const entry = { socket, bytesRead: socket?.bytesRead ?? 0, sentAt: this.#nowMs, heardAt: this.#nowMs, onTimeout };
     this.#watched.add(entry);

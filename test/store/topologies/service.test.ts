@@ -101,7 +101,7 @@ test("on a Cluster, sessions spread over the masters, share one copy of a listin
   expect(server.listings).toBe(2);
 });
 
-test("on a Cluster, no session's shard is marked before the board's", async () => {
+test("on a Cluster, no session's shard is marked before that of the shared records", async () => {
   const { env, nodes } = await cluster(PROGRAMS.redis8());
   const a = await replicaOn(env);
   const marks = async ({ admin }) => admin.keys("*:marks");

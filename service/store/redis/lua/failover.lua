@@ -17,7 +17,7 @@ local function msOf(stamp)
   return math.ceil(stamp / 1000)
 end
 
--- Gives nothing where INFO is refused.
+-- Returns nothing where INFO is refused.
 local function primaryId()
   local _, info = pcall(redis.call, "INFO", "replication")
   local digits = string.match(tostring(info), "master_replid:(%x+)")
@@ -29,7 +29,7 @@ local function isPromoted(ownScore)
 end
 
 -- Another process may have acknowledged a mark that this one lacks, so its shard can vouch for nothing older.
--- `last` is the shard's previous stamp. Gives the birth stamp.
+-- `last` is the shard's previous stamp. Returns the birth stamp.
 local function claim(marks, now, last, born, ownScore)
   local id, known = primaryId(), tonumber(redis.call("ZSCORE", marks, "#primary"))
   local isAnothers

@@ -1,7 +1,7 @@
 -- Stamps one mark, and prunes a few old ones. The birth stamp moves past what is pruned, so nothing is forgiven.
 -- KEYS: marks
 -- ARGV: shard TTL, mark name, a mark's life in ms, most marks
--- Gives: the ms until a failover has settled
+-- Returns: the ms until a failover has settled
 local now = stamp(KEYS[1], ARGV[1])
 redis.call("ZADD", KEYS[1], now, ARGV[2])
 

@@ -3,7 +3,7 @@
 -- A shard's marks are one sorted set, scored by stamp. Two more members live in it, so that they are lost together
 -- with the marks: "#clock", the last stamp given, and "#born", before which the set can vouch for nothing.
 
--- Gives: a new stamp, the birth stamp, and whether this is the first stamp of its second.
+-- Returns: a new stamp, the birth stamp, and whether this is the first stamp of its second.
 -- It always writes first, so that a replica or a full Redis fails here, before anything is read or changed.
 local function stamp(marks, ttl)
   local time = redis.call("TIME")
@@ -25,7 +25,7 @@ local function markCount(marks)
   return redis.call("ZCOUNT", marks, 0, GUARD - 1) - 2
 end
 
--- Gives: name, stamp, name, stamp... for the marks that are set, among the space-separated `names`.
+-- Returns: name, stamp, name, stamp... for the marks that are set, among the space-separated `names`.
 local function marksAmong(marks, names)
   local found = {}
   if markCount(marks) == 0 then return found end

@@ -1,7 +1,7 @@
 -- All that a warm plan needs.
 -- KEYS: marks, session index, session
 -- ARGV: shard TTL, mark names, session name, idle ms (0: do not touch)
--- Gives: now, born, marks that are set, the session or nil
+-- Returns: now, born, marks that are set, the session or nil
 local now, born, newSecond = stamp(KEYS[1], ARGV[1])
 local session
 if ARGV[4] == "0" then

@@ -1,7 +1,7 @@
 -- Compare-and-set on a session, whose value is its revision, a space and its record.
 -- KEYS: marks, session index, session
 -- ARGV: shard TTL, session name, expected revision, next value ("": delete), idle ms, most sessions, session key prefix
--- Gives: the values of the sessions evicted, or nil on a conflict
+-- Returns: the values of the sessions evicted, or nil on a conflict
 local now = stamp(KEYS[1], ARGV[1])
 local current = redis.call("GET", KEYS[3])
 if (current and string.match(current, "^%S*") or "") ~= ARGV[3] then return nil end

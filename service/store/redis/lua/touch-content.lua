@@ -1,7 +1,7 @@
 -- Records uses of content, oldest first.
 -- KEYS: marks, content index
 -- ARGV: shard TTL, content key prefix, idle ms, byte budget, then the names
--- Gives: the names that are not there, or no longer
+-- Returns: the names that are not there, or no longer
 local now = stamp(KEYS[1], ARGV[1])
 local gone = {}
 for i = 5, #ARGV do

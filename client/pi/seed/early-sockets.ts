@@ -17,20 +17,20 @@ interface Served {
 }
 
 /** Serves Pi the commands that the runner has started while Pi was booting, each on a socket that only this user can open. */
-export class HandOver {
+export class EarlySockets {
   readonly #served = new Map<TurnServer, Served>();
   readonly #sockets = new Set<Socket>();
   #isClosed = false;
 
   private constructor(private readonly folder: string) {}
 
-  /** It gives nothing where there can be no such socket. Pi then starts its commands itself. */
-  static ifPossible(folder: string): HandOver | undefined {
+  /** Returns undefined where there can be no such socket. Pi then starts its commands itself. */
+  static ifPossible(folder: string): EarlySockets | undefined {
     const fits = Buffer.byteLength(join(folder, "128")) <= MOST_PATH_BYTES;
     if (!fits || process.platform === "win32") return undefined;
     return attempt(() => {
       accessSync(dirname(folder), constants.W_OK);
-      return new HandOver(folder);
+      return new EarlySockets(folder);
     });
   }
 
@@ -62,7 +62,7 @@ export class HandOver {
   #serve(socket: Socket, upstream: Upstream): void {
     // Pi asks for approvals itself.
     joinLines(new Pipe(upstream, () => true), socket, socket, upstream.server.flow, ({ method }) => {
-      // So that Pi hears from now on what the server announces.
+      // Connect now, so that Pi hears from now on what the server announces.
       if (method === "notifications/initialized") upstream.preconnect();
     });
     this.#sockets.add(socket);

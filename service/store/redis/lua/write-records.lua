@@ -1,7 +1,7 @@
--- Posts notices, each stored as "rank postedAt body".
--- KEYS: marks, then the notices
--- ARGV: shard TTL, then for each notice: rank, expected rank ("": any but a higher one), TTL, body ("": take down)
--- Gives: 1, or 0 with nothing changed if an expected rank is not there
+-- Writes shared records, each stored as "rank writtenAt body".
+-- KEYS: marks, then the records
+-- ARGV: shard TTL, then for each record: rank, expected rank ("": any but a higher one), TTL, body ("": delete)
+-- Returns: 1, or 0 with nothing changed if an expected rank is not there
 local now = stamp(KEYS[1], ARGV[1])
 local ranks = {}
 for i = 2, #KEYS do

@@ -6,9 +6,9 @@ import type { KeyedRequest, KeyedServer } from "../../rules/keyed-request.ts";
 import { isVoid, type Stamp } from "../../rules/marks.ts";
 import type { ListingInfo } from "../../rules/session.ts";
 import { type ShareGroup, sharedUploadKey, shareGroupsOf, tokenGroupsOf } from "../../rules/sharing.ts";
-import type { Board, Notice, TenantStore } from "../../store/store.ts";
+import type { RecordsRead, SharedRecord, TenantStore } from "../../store/store.ts";
 
-// The bodies of the notices, which are a stored format. `marks` are the scope marks of the plan that posted one.
+// The bodies of the records, which are a stored format. `marks` are the scope marks of the plan that wrote one.
 
 /** How a listing ended. `credential` is the hash of the one that it was tried with. */
 export type Outcome = { listed: ListingInfo } | { failure: Failure; credential: string };
@@ -21,7 +21,7 @@ export interface SharedListing {
 }
 
 /** A listing under way or, with an outcome, one that has just ended. */
-export interface LeaseNotice {
+export interface LeaseRecord {
   marks: string[];
   outcome?: Outcome;
 }
@@ -39,35 +39,35 @@ export interface ServerFacts {
   tookMs?: number;
 }
 
-/** A key on the board. Its type says what is posted under it; at run time it is only a string. */
-type BoardKey<Body> = string & { readonly body?: Body };
+/** The key of a shared record. Its type says what is written under it; at run time it is only a string. */
+type RecordKey<Body> = string & { readonly body?: Body };
 
 /** A key under which one plan lists, and the plans that wait for it. */
-export type LeaseKey = { key: BoardKey<LeaseNotice> } & (
+export type LeaseKey = { key: RecordKey<LeaseRecord> } & (
   | { waiters: "same_credential" | "same_session" }
   | { waiters: "share_group"; group: ShareGroup }
 );
 
-/** The keys of all the notices that concern one server on one plan. */
-export interface BoardKeys {
-  shared: { key: BoardKey<SharedListing>; group: ShareGroup }[];
-  upload: BoardKey<SharedListing> | undefined;
+/** The keys of all the records that concern one server on one plan. */
+export interface RecordKeys {
+  shared: { key: RecordKey<SharedListing>; group: ShareGroup }[];
+  upload: RecordKey<SharedListing> | undefined;
   leases: LeaseKey[];
   credentialHash: string;
-  backoff: BoardKey<Backoff>;
-  credentialBackoff: BoardKey<Backoff>;
+  backoff: RecordKey<Backoff>;
+  credentialBackoff: RecordKey<Backoff>;
   /** The plan writes the first, and reads the first that is there. */
-  facts: [BoardKey<ServerFacts>, ...BoardKey<ServerFacts>[]];
+  facts: [RecordKey<ServerFacts>, ...RecordKey<ServerFacts>[]];
 }
 
 /** The words that are hashed here are part of the stored format. */
-export function boardKeysOf(request: KeyedRequest, keyed: KeyedServer): BoardKeys {
-  const { sessionHash, scopeHash, confined } = request;
+export function recordKeysOf(request: KeyedRequest, keyed: KeyedServer): RecordKeys {
+  const { sessionHash, scopeHash, hasToken } = request;
   const target = [keyed.key, keyed.endpointHash];
   const headers = Object.entries(keyed.server.headers).map(([name, value]) => [name.toLowerCase(), value] as const);
   const credentialHash = shortHash(target, headers.filter(([name]) => !TRACE_HEADERS.includes(name)).sort());
   // A token's holder could stage a failure, so its backoff holds for its own session only.
-  const affected = [scopeHash, confined ? sessionHash : null];
+  const affected = [scopeHash, hasToken ? sessionHash : null];
   const credentialBackoff = shortHash("backoff", target, affected, credentialHash);
   const groups = shareGroupsOf(request, keyed);
   const leases: LeaseKey[] = [
@@ -84,7 +84,7 @@ export function boardKeysOf(request: KeyedRequest, keyed: KeyedServer): BoardKey
     credentialBackoff,
     // With no scope, only the credential tells one user from another.
     backoff: scopeHash === null ? credentialBackoff : shortHash("backoff", target, affected),
-    facts: confined ? [shortHash("server", target, sessionHash), facts] : [facts],
+    facts: hasToken ? [shortHash("server", target, sessionHash), facts] : [facts],
   };
 }
 
@@ -93,32 +93,32 @@ export interface Offer extends Pick<SharedListing, "listed" | "uploader"> {
   source?: ShareGroup["source"];
 }
 
-/** What the board said of one server, at one moment. */
-export class BoardSnapshot {
+/** What the shared records said of one server, at one moment. */
+export class ServerRecords {
   static async read(
     store: TenantStore,
     { marks: ownMarks }: Pick<KeyedServer, "marks">,
-    keys: BoardKeys,
-  ): Promise<BoardSnapshot> {
+    keys: RecordKeys,
+  ): Promise<ServerRecords> {
     const { shared, upload, leases, backoff, credentialBackoff, facts } = keys;
     const all = [...[...shared, ...leases].map(({ key }) => key), backoff, credentialBackoff, ...facts];
     if (upload) all.push(upload);
-    const board = await store.readBoard(all, ownMarks);
-    // A notice from another scope has marks of its own, which are known only now.
-    const theirs = board.notices.flatMap(marksOn).filter((mark) => !ownMarks.includes(mark));
-    const { marks } = theirs.length === 0 ? board : await store.readBoard([], [...ownMarks, ...theirs]);
-    return new BoardSnapshot(keys, all, { ...board, marks }, ownMarks);
+    const read = await store.readRecords(all, ownMarks);
+    // A record from another scope has marks of its own, which are known only now.
+    const theirs = read.records.flatMap(marksOn).filter((mark) => !ownMarks.includes(mark));
+    const { marks } = theirs.length === 0 ? read : await store.readRecords([], [...ownMarks, ...theirs]);
+    return new ServerRecords(keys, all, { ...read, marks }, ownMarks);
   }
 
   private constructor(
-    readonly keys: BoardKeys,
+    readonly keys: RecordKeys,
     private readonly order: string[],
-    private readonly board: Board,
+    private readonly read: RecordsRead,
     private readonly ownMarks: string[],
   ) {}
 
   get now(): Stamp {
-    return this.board.now;
+    return this.read.now;
   }
 
   /** What is known of the server itself. It holds no listing, so it outlasts an invalidation. */
@@ -143,19 +143,17 @@ export class BoardSnapshot {
     return this.#at(key)?.rank ?? 0;
   }
 
-  /** The notice under a key, unless an invalidation covers it for this plan or for the one that posted it. */
-  valid<Body>(key: BoardKey<Body>): Notice<Body> | undefined {
-    const notice = this.#at(key);
-    return notice && !isVoid(notice.rank, [...this.ownMarks, ...marksOn(notice)], this.board.marks)
-      ? notice
-      : undefined;
+  /** The record under a key, unless an invalidation covers it for this plan or for the one that wrote it. */
+  valid<Body>(key: RecordKey<Body>): SharedRecord<Body> | undefined {
+    const record = this.#at(key);
+    return record && !isVoid(record.rank, [...this.ownMarks, ...marksOn(record)], this.read.marks) ? record : undefined;
   }
 
-  #at<Body>(key: BoardKey<Body>): Notice<Body> | undefined {
-    return this.board.notices[this.order.indexOf(key)] as Notice<Body> | undefined;
+  #at<Body>(key: RecordKey<Body>): SharedRecord<Body> | undefined {
+    return this.read.records[this.order.indexOf(key)] as SharedRecord<Body> | undefined;
   }
 }
 
-function marksOn(notice: Notice | undefined): string[] {
-  return (notice?.body as { marks?: string[] } | undefined)?.marks ?? [];
+function marksOn(record: SharedRecord | undefined): string[] {
+  return (record?.body as { marks?: string[] } | undefined)?.marks ?? [];
 }

@@ -2,16 +2,16 @@ import { lstatSync, mkdirSync, rmSync, utimesSync, writeFileSync } from "node:fs
 import { dirname } from "node:path";
 import { attempt } from "./private-files.ts";
 
-// A lock is an empty file that its holder keeps touching. A process id would prove nothing in another container.
+// A mutex is an empty file that its holder keeps touching. A process id would prove nothing in another container.
 
 const HEARTBEAT_MS = 500;
 const STALE_MS = 3_000;
-export const LOCK_POLL_MS = 25;
+export const MUTEX_POLL_MS = 25;
 
-/** Gives the function that releases the lock, or nothing while another holds it. It throws if it cannot write. */
-export function tryLock(file: string): (() => void) | undefined {
+/** Returns the function that releases the mutex, or nothing while another holds it. Throws if it cannot write. */
+export function tryMutex(file: string): (() => void) | undefined {
   mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
-  // A missing lock is not removed: another may take it between the look and the removal.
+  // A missing mutex is not removed: another may take it between the look and the removal.
   const touched = touchedAt(file);
   if (touched > 0 && Math.abs(Date.now() - touched) >= STALE_MS) rmSync(file, { force: true });
   try {
@@ -29,7 +29,7 @@ export function tryLock(file: string): (() => void) | undefined {
   };
 }
 
-/** A lock still looks held for a few seconds after its holder was killed. */
+/** A mutex still looks held for a few seconds after its holder was killed. */
 export function mayBeHeld(file: string): boolean {
   return ageOf(file) < STALE_MS;
 }

@@ -7,16 +7,16 @@ import type { KeyedRequest, KeyedServer } from "../../rules/keyed-request.ts";
 import { msOf } from "../../rules/marks.ts";
 import type { ListingInfo } from "../../rules/session.ts";
 import { admits, isShareable, speaksFor } from "../../rules/sharing.ts";
-import type { Posting } from "../../store/store.ts";
+import type { RecordWrite } from "../../store/store.ts";
 import type { PlanContext } from "../context.ts";
-import type { Backoff, BoardSnapshot, ServerFacts, SharedListing } from "./board.ts";
+import type { Backoff, ServerFacts, ServerRecords, SharedListing } from "./records.ts";
 
 /** A server is probed again after this long, in case it has gained a newer era. */
 const ERA_MS = 3_600_000;
 /** For this long after its backoff has ended, a failure still lengthens the next one. */
 const FAILURE_MEMORY_MS = 120_000;
 
-export function rememberedEra({ facts, now }: BoardSnapshot): Era | undefined {
+export function rememberedEra({ facts, now }: ServerRecords): Era | undefined {
   return facts && !facts.era?.unsure && msOf(now) - facts.probedAt < ERA_MS ? facts.era : undefined;
 }
 
@@ -24,12 +24,12 @@ export function rememberedEra({ facts, now }: BoardSnapshot): Era | undefined {
 export function recordSuccess(
   { request, tenant }: PlanContext,
   { server }: KeyedServer,
-  board: BoardSnapshot,
+  records: ServerRecords,
   listed: ListingInfo,
   era: Era | undefined,
-): Posting[] {
-  const { keys, now: rank, facts: known } = board;
-  const skippedProbe = era !== undefined && era.name === rememberedEra(board)?.name;
+): RecordWrite[] {
+  const { keys, now: rank, facts: known } = records;
+  const skippedProbe = era !== undefined && era.name === rememberedEra(records)?.name;
   // The legacy era has no `ttlMs`, so a server is taken for legacy on a failed probe only when that happens twice.
   const isConfirmed = era?.unsure && known?.era?.name === era.name;
   const facts: ServerFacts = {
@@ -48,7 +48,7 @@ export function recordSuccess(
   // What a token has put there must not come back when this listing is withdrawn in its turn.
   const ofTokens = ours.flatMap(({ key, group }) => (group.ofTokens && !listed.confined ? key : []));
   const replaced = [...ofTokens, ...(widest && keys.upload ? [keys.upload] : [])].filter(
-    (key) => board.rankAt(key) > 0,
+    (key) => records.rankAt(key) > 0,
   );
   return [
     ...replaced.map((key) => ({ key, rank, body: null, ttlMs: 0 })),
@@ -68,39 +68,39 @@ export function sharedForMs(optimistic: boolean, maxAgeMs: number): number {
   return Math.max(maxAgeMs, optimistic ? LIMITS.optimisticAgeMs : 0);
 }
 
-/** Takes shared listings off the board. */
+/** Deletes the shared listings that were found wrong. */
 export function withdrawals(
   request: KeyedRequest,
-  board: BoardSnapshot,
+  records: ServerRecords,
   isWrong: (listed: ListingInfo) => boolean,
-): Posting[] {
-  const wrong = board
+): RecordWrite[] {
+  const wrong = records
     .sharedListings({ withUploads: true })
     .filter(({ listed, source }) => speaksFor(request, source) && isWrong(listed));
-  return wrong.map(({ key }) => ({ key, rank: board.now, body: null, ttlMs: 0 }));
+  return wrong.map(({ key }) => ({ key, rank: records.now, body: null, ttlMs: 0 }));
 }
 
 /** The backoff that a failure starts, and the failure with the length of that backoff added. */
 export function recordFailure(
   { request }: PlanContext,
-  board: BoardSnapshot,
+  records: ServerRecords,
   failure: Failure,
-): { failure: Failure; records: Posting[] } {
-  if (!startsBackoff(failure)) return { failure, records: [] };
-  const key = isAuthFailure(failure) ? board.keys.credentialBackoff : board.keys.backoff;
-  const failures = (board.valid(key)?.body.failures ?? 0) + 1;
+): { failure: Failure; writes: RecordWrite[] } {
+  if (!startsBackoff(failure)) return { failure, writes: [] };
+  const key = isAuthFailure(failure) ? records.keys.credentialBackoff : records.keys.backoff;
+  const failures = (records.valid(key)?.body.failures ?? 0) + 1;
   const waitMs = backoffMs(failures, failure.retryAfterMs, Math.random());
   const body: Backoff = { failure, failures, waitMs };
   // A new session of a scope that the server has refused must not start from that scope's shared listing.
-  // That goes for one that is void only under this session's own marks too.
-  const { shared, upload } = board.keys;
+  // That includes a listing that is void only under this session's own marks too.
+  const { shared, upload } = records.keys;
   const places = [...shared.map(({ group }) => group), ...(upload ? [{ key: upload, source: "scope" as const }] : [])];
   const refused = places
     .flatMap(({ key, source }) => (isAuthFailure(failure) && speaksFor(request, source) ? key : []))
-    .filter((key) => board.rankAt(key) > 0)
-    .map((key) => ({ key, rank: board.now, body: null, ttlMs: 0 }));
+    .filter((key) => records.rankAt(key) > 0)
+    .map((key) => ({ key, rank: records.now, body: null, ttlMs: 0 }));
   return {
     failure: { ...failure, retryAfterMs: waitMs },
-    records: [{ key, rank: board.now, body, ttlMs: waitMs + FAILURE_MEMORY_MS }, ...refused],
+    writes: [{ key, rank: records.now, body, ttlMs: waitMs + FAILURE_MEMORY_MS }, ...refused],
   };
 }

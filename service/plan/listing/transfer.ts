@@ -7,28 +7,28 @@ const LARGE_BYTES = 256 * 1024;
 /** An upload's bytes stand this deep in their message. */
 const DEPTH = 4;
 
-const handedOver = new WeakSet<Uint8Array>();
+const toTransfer = new WeakSet<Uint8Array>();
 
 /** Marks bytes that this thread will not read again. They are empty here once they have been posted. */
-export function handOver<Bytes extends Uint8Array>(bytes: Bytes): Bytes {
+export function transfer<Bytes extends Uint8Array>(bytes: Bytes): Bytes {
   // A slice shares its memory with others.
-  if (bytes.length >= LARGE_BYTES && bytes.length === bytes.buffer.byteLength) handedOver.add(bytes);
+  if (bytes.length >= LARGE_BYTES && bytes.length === bytes.buffer.byteLength) toTransfer.add(bytes);
   return bytes;
 }
 
-/** For bytes that this thread keeps: a copy to hand over, made a piece at a time. */
-export async function copyToHandOver(bytes: Uint8Array): Promise<Uint8Array> {
+/** For bytes that this thread keeps: a copy to transfer, made a piece at a time. */
+export async function copyToTransfer(bytes: Uint8Array): Promise<Uint8Array> {
   if (bytes.length < LARGE_BYTES) return bytes;
   const copy = new Uint8Array(bytes.length);
   for (let at = 0; at < bytes.length; at += LARGE_BYTES) {
     copy.set(bytes.subarray(at, at + LARGE_BYTES), at);
     await yieldToLoop();
   }
-  return handOver(copy);
+  return transfer(copy);
 }
 
 export function post(to: MessagePort | Worker, message: unknown): void {
-  to.postMessage(message, handedOverIn(message, DEPTH));
+  to.postMessage(message, transfersIn(message, DEPTH));
 }
 
 /** A buffer arrives from another thread as a plain array of bytes. */
@@ -36,8 +36,8 @@ export function asBuffer({ buffer, byteOffset, length }: Uint8Array): Buffer {
   return Buffer.from(buffer, byteOffset, length);
 }
 
-function handedOverIn(value: unknown, depth: number): ArrayBuffer[] {
-  if (value instanceof Uint8Array) return handedOver.has(value) ? [value.buffer as ArrayBuffer] : [];
+function transfersIn(value: unknown, depth: number): ArrayBuffer[] {
+  if (value instanceof Uint8Array) return toTransfer.has(value) ? [value.buffer as ArrayBuffer] : [];
   if (depth === 0 || typeof value !== "object" || value === null) return [];
-  return Object.values(value).flatMap((member) => handedOverIn(member, depth - 1));
+  return Object.values(value).flatMap((member) => transfersIn(member, depth - 1));
 }
