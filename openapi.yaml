@@ -2,7 +2,7 @@
 openapi: 3.1.0
 info:
   title: mcp-tool-store
-  version: 0.1.0
+  version: 0.2.0
   description: Keeps each agent session's MCP listings, so that a turn starts without MCP handshakes. Any call may carry
     `traceparent` and `X-Request-Id`. Callers must tolerate new codes and new reply fields.
   license:
@@ -715,25 +715,45 @@ components:
           schema:
             $ref: "#/components/schemas/Problem"
   schemas:
-    Reason:
-      type: string
-      enum:
-        - no_scope
-        - scope_changed
-        - server_removed
-        - not_configured
-        - server_changed
-        - url_changed
-        - invalidated
-        - refresh_requested
-        - credential_echoed
-        - server_ttl
-        - expired
-        - evicted
-        - refused
-        - first_seen
-        - store_unavailable
-      description: Why the server had to be listed. More may be added.
+    Advice:
+      type: object
+      properties:
+        code:
+          type: string
+          description: A reason, an error code, or a finding such as `never_changes` or `slow`.
+        message:
+          type: string
+          description: The evidence, and the remedy.
+        since:
+          description: The start of the bucket in which it began. Absent if it was so from the first.
+          type: integer
+        until:
+          description: The end of the last bucket that showed it. Absent while it goes on.
+          type: integer
+      required:
+        - code
+        - message
+      description: One thing that is wrong with a server, or was. It is the latest episode of its cause.
+    Changes:
+      type: object
+      properties:
+        added:
+          type: array
+          items:
+            type: string
+        removed:
+          type: array
+          items:
+            type: string
+        changed:
+          type: array
+          items:
+            type: string
+      required:
+        - added
+        - removed
+        - changed
+      description: Tool names, against the session's previous listing under the same scope.
     DropReason:
       type: string
       enum:
@@ -783,45 +803,47 @@ components:
         - code
         - message
       description: Why a server could not be listed.
-    Tool:
+    Health:
       type: object
       properties:
-        name:
-          type: string
-        inputSchema:
-          type: object
-          propertyNames:
-            type: string
-          additionalProperties: {}
-      required:
-        - name
-        - inputSchema
-      additionalProperties: {}
-      description: An MCP tool, as the server sent it.
-    Warning:
-      type: object
-      properties:
-        code:
+        status:
           type: string
           enum:
-            - resources_unsupported
-            - prompts_unsupported
-            - prompts_failed
-            - invalid_tool
-            - duplicate_tool
-            - invalid_resource
-            - invalid_prompt
-            - tool_denied
-            - ask_unattended
-            - allowed_tool_missing
-            - tool_unpinned
-            - tool_changed
-            - instructions_changed
-        tool:
+            - ok
+            - draining
+        store:
           type: string
+          enum:
+            - up
+            - down
       required:
-        - code
-      description: Something that is not in the listing, and why.
+        - status
+        - store
+      description: With the store down the service still lists, so it stays ready.
+    Invalidation:
+      type: object
+      properties:
+        session:
+          type: string
+          description: "One conversation. The caller's own id: 1 to 256 characters, any text but `.` and `..`."
+        server:
+          description: "With `session`: only this server."
+          type: string
+          minLength: 1
+          maxLength: 256
+        scope:
+          description: One pair. Covers every scope that has it.
+          $ref: "#/components/schemas/Scope"
+        url:
+          description: A `url` or `connectUrl`, compared after normalising.
+          type: string
+          maxLength: 8192
+        all:
+          description: Everything of the tenant.
+          type: boolean
+          const: true
+      additionalProperties: false
+      description: Exactly one of `session`, `scope`, `url` and `all`.
     Listing:
       type: object
       properties:
@@ -882,36 +904,305 @@ components:
         - capabilities
         - warnings
       description: One server's tools, resources and prompts, after the tool policy.
-    Changes:
+    Observation:
       type: object
       properties:
-        added:
-          type: array
-          items:
-            type: string
-        removed:
-          type: array
-          items:
-            type: string
-        changed:
-          type: array
-          items:
-            type: string
+        name:
+          type: string
+          minLength: 1
+          maxLength: 256
+          description: One of `servers`.
+        called:
+          description: Whether one of its tools was called. Leave it out if that is not known.
+          type: boolean
+        listMs:
+          description: How long the runner's own listing took.
+          type: integer
+          minimum: 0
+          maximum: 3600000
+        error:
+          description: Why the runner's own listing failed, or `timeout` if it gave up waiting.
+          type: string
+          enum:
+            - auth_required
+            - forbidden
+            - rate_limited
+            - http_error
+            - unreachable
+            - timeout
+            - protocol_error
+            - incomplete
+            - too_large
+            - egress_denied
+            - overloaded
+        sign:
+          description: "The listing is not to be reused: the server gave another list, announced a change, did not know a tool, or
+            answered 401 or 403, or a `check` did not end in time."
+          type: string
+          enum:
+            - changed
+            - notified
+            - unknown_tool
+            - refused
+            - unchecked
+        checked:
+          description: The plan said `check`, and the server gave the same listing.
+          type: boolean
+        digest:
+          description: The listing that `sign` or `checked` is about. A different one that has replaced it stays.
+          type: string
+          maxLength: 256
       required:
-        - added
-        - removed
-        - changed
-      description: Tool names, against the session's previous listing under the same scope.
-    TakeOver:
-      type: string
-      enum:
-        - now
-        - fallback
-        - renew
-        - check
-      description: "Present where the runner is to list the server. `now`: the service does not. `fallback`: the service could
-        not, or not in time. `renew`: beside the turn, and upload the result. `check`: beside the turn, and report
-        whether it is the same."
+        - name
+      additionalProperties: false
+      description: What a runner saw of one server during a turn.
+    PendingServer:
+      type: object
+      properties:
+        name:
+          type: string
+        reason:
+          $ref: "#/components/schemas/Reason"
+        changedParts:
+          description: "With `server_changed`: the parts of the server's key that differ."
+          type: array
+          items:
+            type: string
+            enum:
+              - url
+              - type
+              - policy
+              - capabilities
+              - headers
+              - roots
+              - command
+              - folder
+        era:
+          description: How the server was last spoken to, so that a runner that lists it need not probe. `modern` is 2026-07-28.
+          type: string
+          enum:
+            - modern
+            - legacy
+            - sse
+        queued:
+          type: boolean
+          description: Its listing has not begun, since the service is full. The runner may do better itself.
+        takeOver:
+          $ref: "#/components/schemas/TakeOver"
+        expectedMs:
+          description: How long its last listing took, once that is known.
+          type: integer
+      required:
+        - name
+        - reason
+        - queued
+      description: A server that the service is still listing.
+    Place:
+      type: object
+      properties:
+        tool:
+          description: Absent for the server's instructions.
+          type: string
+        path:
+          type: array
+          items:
+            type: string
+          description: The keys and positions that lead to the value.
+        words:
+          type: array
+          items:
+            type: object
+            properties:
+              text:
+                type: string
+              mark:
+                type: string
+                enum:
+                  - removed
+                  - added
+            required:
+              - text
+          description: The value before and after, as one text. `…` stands for what is left out.
+        omitted:
+          description: How many marked characters did not fit.
+          type: integer
+        times:
+          description: It differs on every listing, and has so many times. This is the latest.
+          type: integer
+      required:
+        - path
+        - words
+      description: One value that differs, with the words that were removed and added.
+    Plan:
+      type: object
+      properties:
+        fingerprint:
+          type: string
+          description: "Names the toolset: the scope, and the servers' names, URLs and allowlists."
+        servers:
+          type: array
+          items:
+            $ref: "#/components/schemas/PlannedServer"
+          description: One for each requested, in the request's order.
+        dropped:
+          type: array
+          items:
+            type: object
+            properties:
+              name:
+                type: string
+              reason:
+                $ref: "#/components/schemas/DropReason"
+            required:
+              - name
+              - reason
+          description: Listings that the session lost on this plan.
+        listings:
+          type: object
+          propertyNames:
+            type: string
+          additionalProperties:
+            $ref: "#/components/schemas/Listing"
+          description: Every digest named in `servers`, less those in `known`.
+        ticket:
+          description: For the upload, where the runner may have a server to list.
+          type: string
+      required:
+        - fingerprint
+        - servers
+        - dropped
+        - listings
+      description: What to seed the turn from.
+    PlanRequest:
+      type: object
+      properties:
+        scope:
+          description: Without a scope, nothing is reused or kept.
+          anyOf:
+            - $ref: "#/components/schemas/Scope"
+            - type: "null"
+        servers:
+          maxItems: 128
+          type: array
+          items:
+            $ref: "#/components/schemas/Server"
+        clientCapabilities:
+          default: {}
+          description: Declared to the servers, whose listings can depend on it.
+          type: object
+          propertyNames:
+            type: string
+          additionalProperties: {}
+        roots:
+          description: What a server is told if it asks for the client's roots. Its listing is then reused only with the same ones.
+          maxItems: 64
+          type: array
+          items:
+            type: object
+            properties:
+              uri:
+                type: string
+                maxLength: 8192
+              name:
+                type: string
+                maxLength: 1024
+            required:
+              - uri
+            additionalProperties: false
+        partial:
+          default: false
+          description: "`servers` are only some of the turn's. The session's others are left as they are."
+          type: boolean
+        warming:
+          description: No turn waits for this plan. The session's next plan waits for its uploads, and asks for none twice.
+          type: boolean
+        runnerTakes:
+          description: "The listings that the runner makes in the service's place; each value includes those before it. `queued`:
+            one that a streamed plan has found no room for. For a server that the session calls, also `stale`: the check
+            of an optimistic listing, and `private`: a listing that would serve no more sessions if the service made
+            it."
+          type: string
+          enum:
+            - queued
+            - stale
+            - private
+        unattended:
+          default: false
+          description: Nobody can answer an approval on this turn.
+          type: boolean
+        known:
+          default: []
+          description: Digests whose content the caller already holds.
+          maxItems: 10000
+          type: array
+          items:
+            type: string
+            maxLength: 256
+        deadlineMs:
+          default: 10000
+          description: The plan returns by then, with what it has.
+          type: integer
+          minimum: 1
+          maximum: 60000
+      required:
+        - servers
+      additionalProperties: false
+      description: The servers of one turn.
+    PlanUpdate:
+      type: object
+      properties:
+        fingerprint:
+          description: On the first line.
+          type: string
+        ticket:
+          description: On the first line, where the runner may have a server to list.
+          type: string
+        hung:
+          description: "On the first line: servers that timed out on the session's last attempt."
+          type: array
+          items:
+            type: string
+        called:
+          description: "On the first line, once a turn was reported: the servers that the session has called."
+          type: array
+          items:
+            type: string
+        servers:
+          type: array
+          items:
+            $ref: "#/components/schemas/PlannedServer"
+          description: Those that have ended since the last line. Each is sent once.
+        pending:
+          type: array
+          items:
+            $ref: "#/components/schemas/PendingServer"
+          description: Those still to come. The last line has none.
+        dropped:
+          type: array
+          items:
+            type: object
+            properties:
+              name:
+                type: string
+              reason:
+                $ref: "#/components/schemas/DropReason"
+            required:
+              - name
+              - reason
+          description: Listings that the session lost on this plan.
+        listings:
+          type: object
+          propertyNames:
+            type: string
+          additionalProperties:
+            $ref: "#/components/schemas/Listing"
+          description: The digests named in `servers`, less those in `known` or sent before.
+      required:
+        - servers
+        - pending
+        - dropped
+        - listings
+      description: One line of a streamed plan. A line comes at least every 250 ms.
     PlannedServer:
       oneOf:
         - type: object
@@ -1156,319 +1447,6 @@ components:
             - status
           description: It is `disabled`.
       description: What to do about one server.
-    Plan:
-      type: object
-      properties:
-        fingerprint:
-          type: string
-          description: "Names the toolset: the scope, and the servers' names, URLs and allowlists."
-        servers:
-          type: array
-          items:
-            $ref: "#/components/schemas/PlannedServer"
-          description: One for each requested, in the request's order.
-        dropped:
-          type: array
-          items:
-            type: object
-            properties:
-              name:
-                type: string
-              reason:
-                $ref: "#/components/schemas/DropReason"
-            required:
-              - name
-              - reason
-          description: Listings that the session lost on this plan.
-        listings:
-          type: object
-          propertyNames:
-            type: string
-          additionalProperties:
-            $ref: "#/components/schemas/Listing"
-          description: Every digest named in `servers`, less those in `known`.
-        ticket:
-          description: For the upload, where the runner may have a server to list.
-          type: string
-      required:
-        - fingerprint
-        - servers
-        - dropped
-        - listings
-      description: What to seed the turn from.
-    PendingServer:
-      type: object
-      properties:
-        name:
-          type: string
-        reason:
-          $ref: "#/components/schemas/Reason"
-        changedParts:
-          description: "With `server_changed`: the parts of the server's key that differ."
-          type: array
-          items:
-            type: string
-            enum:
-              - url
-              - type
-              - policy
-              - capabilities
-              - headers
-              - roots
-              - command
-              - folder
-        era:
-          description: How the server was last spoken to, so that a runner that lists it need not probe. `modern` is 2026-07-28.
-          type: string
-          enum:
-            - modern
-            - legacy
-            - sse
-        queued:
-          type: boolean
-          description: Its listing has not begun, since the service is full. The runner may do better itself.
-        takeOver:
-          $ref: "#/components/schemas/TakeOver"
-        expectedMs:
-          description: How long its last listing took, once that is known.
-          type: integer
-      required:
-        - name
-        - reason
-        - queued
-      description: A server that the service is still listing.
-    PlanUpdate:
-      type: object
-      properties:
-        fingerprint:
-          description: On the first line.
-          type: string
-        ticket:
-          description: On the first line, where the runner may have a server to list.
-          type: string
-        hung:
-          description: "On the first line: servers that timed out on the session's last attempt."
-          type: array
-          items:
-            type: string
-        called:
-          description: "On the first line, once a turn was reported: the servers that the session has called."
-          type: array
-          items:
-            type: string
-        servers:
-          type: array
-          items:
-            $ref: "#/components/schemas/PlannedServer"
-          description: Those that have ended since the last line. Each is sent once.
-        pending:
-          type: array
-          items:
-            $ref: "#/components/schemas/PendingServer"
-          description: Those still to come. The last line has none.
-        dropped:
-          type: array
-          items:
-            type: object
-            properties:
-              name:
-                type: string
-              reason:
-                $ref: "#/components/schemas/DropReason"
-            required:
-              - name
-              - reason
-          description: Listings that the session lost on this plan.
-        listings:
-          type: object
-          propertyNames:
-            type: string
-          additionalProperties:
-            $ref: "#/components/schemas/Listing"
-          description: The digests named in `servers`, less those in `known` or sent before.
-      required:
-        - servers
-        - pending
-        - dropped
-        - listings
-      description: One line of a streamed plan. A line comes at least every 250 ms.
-    SessionState:
-      type: object
-      properties:
-        sessionId:
-          type: string
-        servers:
-          type: array
-          items:
-            type: object
-            properties:
-              name:
-                type: string
-              state:
-                type: string
-                enum:
-                  - fresh
-                  - expired
-                  - invalidated
-                description: The next plan drops one that is not fresh.
-              reason:
-                $ref: "#/components/schemas/Reason"
-              takenAt:
-                description: When this session took it. Another may have listed it earlier.
-                type: integer
-              warm:
-                description: "No turn waited for it: it was shared, or listed beside or ahead of one."
-                type: boolean
-                const: true
-              digest:
-                type: string
-                description: Opaque name of the content, and its key in `listings`.
-              listedAt:
-                type: integer
-                description: Epoch milliseconds, by the store's clock.
-              expiresAt:
-                type: integer
-                description: Epoch milliseconds, by the store's clock.
-              ttlMs:
-                description: The server's hint, if it gave one.
-                type: integer
-              cacheScope:
-                type: string
-                enum:
-                  - public
-                  - private
-              credentialEchoed:
-                description: It holds a credential. It is not stored, so do not keep it.
-                type: boolean
-                const: true
-            required:
-              - name
-              - state
-              - reason
-              - digest
-              - listedAt
-              - expiresAt
-              - cacheScope
-          description: The listings that the session holds, each with the reason it was taken for.
-        drops:
-          type: array
-          items:
-            type: object
-            properties:
-              name:
-                type: string
-              reason:
-                $ref: "#/components/schemas/DropReason"
-              changedParts:
-                description: "With `server_changed`: the parts of the server's key that differ."
-                type: array
-                items:
-                  type: string
-                  enum:
-                    - url
-                    - type
-                    - policy
-                    - capabilities
-                    - headers
-                    - roots
-                    - command
-                    - folder
-              at:
-                type: integer
-                description: Epoch milliseconds, by the store's clock.
-              times:
-                description: A server's `server_ttl` or `credential_echoed` drops are one entry, at the time of the last.
-                type: integer
-            required:
-              - name
-              - reason
-              - at
-          description: The latest, newest first.
-        failures:
-          type: array
-          items:
-            type: object
-            properties:
-              name:
-                type: string
-              code:
-                $ref: "#/components/schemas/ErrorCode"
-              at:
-                type: integer
-                description: Epoch milliseconds, by the store's clock.
-              lastAt:
-                type: integer
-                description: Epoch milliseconds, by the store's clock.
-            required:
-              - name
-              - code
-              - at
-          description: "Servers whose last listing failed: since when, and when last."
-        pending:
-          description: Servers that a plan left to be listed, and of which nothing has been heard since.
-          type: array
-          items:
-            type: object
-            properties:
-              name:
-                type: string
-              reason:
-                $ref: "#/components/schemas/Reason"
-              listBy:
-                type: string
-                enum:
-                  - service
-                  - runner
-              at:
-                type: integer
-                description: Epoch milliseconds, by the store's clock.
-            required:
-              - name
-              - reason
-              - listBy
-              - at
-        noScope:
-          description: Its last plan had no scope.
-          type: boolean
-          const: true
-        outageAt:
-          description: When it was last planned while Redis was down, within a day.
-          type: integer
-      required:
-        - sessionId
-        - servers
-        - drops
-        - failures
-      description: What a session holds, and what it lost.
-    Token:
-      type: object
-      properties:
-        token:
-          type: string
-        expiresAt:
-          type: integer
-          description: Epoch milliseconds.
-      required:
-        - token
-        - expiresAt
-      description: A runner's rights on one session and scope.
-    Health:
-      type: object
-      properties:
-        status:
-          type: string
-          enum:
-            - ok
-            - draining
-        store:
-          type: string
-          enum:
-            - up
-            - down
-      required:
-        - status
-        - store
-      description: With the store down the service still lists, so it stays ready.
     Problem:
       type: object
       properties:
@@ -1493,358 +1471,90 @@ components:
         - code
         - detail
       description: An error, as RFC 9457 describes.
-    Place:
+    RawListing:
       type: object
       properties:
-        tool:
-          description: Absent for the server's instructions.
-          type: string
-        path:
-          type: array
-          items:
-            type: string
-          description: The keys and positions that lead to the value.
-        words:
-          type: array
-          items:
-            type: object
-            properties:
-              text:
-                type: string
-              mark:
-                type: string
-                enum:
-                  - removed
-                  - added
-            required:
-              - text
-          description: The value before and after, as one text. `…` stands for what is left out.
-        omitted:
-          description: How many marked characters did not fit.
-          type: integer
-        times:
-          description: It differs on every listing, and has so many times. This is the latest.
-          type: integer
-      required:
-        - path
-        - words
-      description: One value that differs, with the words that were removed and added.
-    ServerTool:
-      type: object
-      properties:
-        name:
-          type: string
-        description:
-          type: string
-        parameters:
-          type: array
-          items:
-            type: object
-            properties:
-              name:
-                type: string
-              type:
-                type: string
-              required:
-                type: boolean
-              description:
-                type: string
-            required:
-              - name
-              - type
-              - required
-          description: The properties of its input schema.
-        tokens:
-          type: integer
-          description: "An estimate: a quarter of the bytes of its name, description and input schema."
-      required:
-        - name
-        - parameters
-        - tokens
-      description: One tool, and what it costs in a prompt.
-    ServerChange:
-      type: object
-      properties:
-        at:
-          type: integer
-          description: When it was first noticed.
-        added:
-          type: array
-          items:
-            type: string
-        removed:
-          type: array
-          items:
-            type: string
-        changed:
-          type: array
-          items:
-            type: object
-            properties:
-              name:
-                type: string
-              fields:
-                type: array
-                items:
-                  type: string
-              before:
-                type: object
-                propertyNames:
-                  type: string
-                additionalProperties: {}
-              after:
-                type: object
-                propertyNames:
-                  type: string
-                additionalProperties: {}
-              cut:
-                description: A long value is given as the part of its text where the two begin to differ, or not at all. See `places`.
-                type: boolean
-                const: true
-            required:
-              - name
-              - fields
-              - before
-              - after
-          description: "`before` and `after` have only the `fields` that differ."
-        instructions:
-          type: object
-          properties:
-            before:
-              type: string
-            after:
-              type: string
-            cut:
-              description: A long value is given as the part of its text where the two begin to differ, or not at all. See `places`.
-              type: boolean
-              const: true
-          required:
-            - before
-            - after
-        omitted:
-          description: How many more tools and fields differed than fit.
-          type: integer
-        places:
-          type: array
-          items:
-            $ref: "#/components/schemas/Place"
-          description: Each value that differs in a tool that stayed, or in the instructions.
-        omittedPlaces:
-          description: How many more places differed than fit.
-          type: integer
-        elsewhere:
-          description: It was seen at another address than the latest listing's.
-          type: boolean
-          const: true
-      required:
-        - at
-        - added
-        - removed
-        - changed
-        - places
-      description: How two listings of one scope and server key differed.
-    ServerHistory:
-      type: object
-      properties:
-        name:
-          type: string
-        listedAt:
-          type: integer
-          description: Epoch milliseconds, by the store's clock.
         tools:
           type: array
-          items:
-            $ref: "#/components/schemas/ServerTool"
-          description: Of the latest listing under this name, in whichever scope. Largest first.
-        narrowed:
-          description: Its caller had a tool policy, so the server may offer more.
-          type: boolean
-          const: true
-        evicted:
-          description: That listing has left the store, so `tools` is empty.
-          type: boolean
-          const: true
-        changes:
-          type: array
-          items:
-            $ref: "#/components/schemas/ServerChange"
-          description: Newest first, and 20 at most.
-      required:
-        - name
-        - listedAt
-        - tools
-        - changes
-      description: What a server offers, and what has changed in it.
-    Advice:
-      type: object
-      properties:
-        code:
-          type: string
-          description: A reason, an error code, or a finding such as `never_changes` or `slow`.
-        message:
-          type: string
-          description: The evidence, and the remedy.
-        since:
-          description: The start of the bucket in which it began. Absent if it was so from the first.
-          type: integer
-        until:
-          description: The end of the last bucket that showed it. Absent while it goes on.
-          type: integer
-      required:
-        - code
-        - message
-      description: One thing that is wrong with a server, or was. It is the latest spell of its cause.
-    ServerStats:
-      type: object
-      properties:
-        name:
-          type: string
-        others:
-          description: This row is the sum of the servers beyond the worst 50.
-          type: boolean
-          const: true
-        statuses:
-          type: object
-          propertyNames:
-            type: string
-          additionalProperties:
-            type: integer
-        reasons:
-          type: object
-          propertyNames:
-            type: string
-          additionalProperties:
-            type: integer
-          description: Why it was not reused.
-        errors:
-          type: object
-          propertyNames:
-            type: string
-          additionalProperties:
-            type: integer
-          description: Of plans' answers, and the runners' own.
-        waited:
-          type: integer
-          description: Turns that waited for it.
-        waits:
-          type: array
-          items:
-            type: integer
-          description: The same, for each of `minutes`.
-        listMs:
-          description: Of the listings that succeeded.
-          type: object
-          properties:
-            p50:
-              type: integer
-            p95:
-              type: integer
-          required:
-            - p50
-            - p95
-        unchanged:
-          type: integer
-          description: Relists that found the same digest.
-        changed:
-          type: integer
-          description: Changes to its tools or instructions, each counted once however many sessions met it.
-        changes:
-          type: array
-          items:
-            type: integer
-          description: The same, for each of `minutes`.
-        advice:
-          type: array
-          items:
-            $ref: "#/components/schemas/Advice"
-      required:
-        - name
-        - statuses
-        - reasons
-        - errors
-        - waited
-        - waits
-        - unchanged
-        - changed
-        - changes
-        - advice
-      description: One server name, over all the tenant's sessions.
-    Stats:
-      type: object
-      properties:
-        tenant:
-          type: string
-        bucketMs:
-          type: integer
-          description: A minute for one hour, an hour for up to 24, and six hours beyond.
-        countedSince:
-          description: The store has no counts from before then, or has lost them.
-          type: integer
-        minutes:
-          type: array
-          items:
-            type: object
-            properties:
-              at:
-                type: integer
-                description: Epoch milliseconds, by the store's clock.
-              turns:
-                type: integer
-              waited:
-                type: integer
-                description: Turns that waited for any listing.
-              waitMs:
-                description: "How long those waited: for the service, or as their runners reported."
+          items: {}
+        resources:
+          anyOf:
+            - type: array
+              items: {}
+            - type: "null"
+        resourceTemplates:
+          description: "`null` where the server has no such method."
+          anyOf:
+            - type: array
+              items: {}
+            - type: "null"
+        prompts:
+          anyOf:
+            - type: array
+              items: {}
+            - type: "null"
+        capabilities:
+          anyOf:
+            - type: object
+              propertyNames:
+                type: string
+              additionalProperties: {}
+            - type: "null"
+        instructions:
+          type:
+            - string
+            - "null"
+        serverInfo:
+          anyOf:
+            - type: object
+              propertyNames:
+                type: string
+              additionalProperties: {}
+            - type: "null"
+        protocolVersion:
+          type:
+            - string
+            - "null"
+        transport:
+          anyOf:
+            - type: string
+              const: sse
+            - type: "null"
+        warnings:
+          anyOf:
+            - type: array
+              items:
                 type: object
                 properties:
-                  p50:
-                    type: integer
-                  p95:
-                    type: integer
+                  code:
+                    type: string
                 required:
-                  - p50
-                  - p95
-              withoutStore:
-                type: integer
-                description: Turns that were planned while Redis was down.
-              statuses:
-                type: object
-                propertyNames:
-                  type: string
-                additionalProperties:
-                  type: integer
-              reasons:
-                type: object
-                propertyNames:
-                  type: string
-                additionalProperties:
-                  type: integer
-              drops:
-                type: object
-                propertyNames:
-                  type: string
-                additionalProperties:
-                  type: integer
-            required:
-              - at
-              - turns
-              - waited
-              - withoutStore
-              - statuses
-              - reasons
-              - drops
-          description: The buckets, oldest first. The last is still filling.
-        servers:
-          type: array
-          items:
-            $ref: "#/components/schemas/ServerStats"
-          description: Worst first.
+                  - code
+                additionalProperties: {}
+            - type: "null"
       required:
-        - tenant
-        - bucketMs
-        - minutes
-        - servers
-      description: The tenant's turns and servers, over all replicas.
+        - tools
+      additionalProperties: false
+      description: What a server answered, all pages joined. The service checks and filters it.
+    Reason:
+      type: string
+      enum:
+        - no_scope
+        - scope_changed
+        - server_removed
+        - not_configured
+        - server_changed
+        - url_changed
+        - invalidated
+        - refresh_requested
+        - credential_echoed
+        - server_ttl
+        - expired
+        - evicted
+        - refused
+        - first_seen
+        - store_unavailable
+      description: Why the server had to be listed. More may be added.
     Scope:
       type: object
       propertyNames:
@@ -2003,7 +1713,512 @@ components:
         - url
       additionalProperties: false
       description: One MCP server of the turn.
-    PlanRequest:
+    ServerChange:
+      type: object
+      properties:
+        at:
+          type: integer
+          description: When it was first noticed.
+        added:
+          type: array
+          items:
+            type: string
+        removed:
+          type: array
+          items:
+            type: string
+        changed:
+          type: array
+          items:
+            type: object
+            properties:
+              name:
+                type: string
+              fields:
+                type: array
+                items:
+                  type: string
+              before:
+                type: object
+                propertyNames:
+                  type: string
+                additionalProperties: {}
+              after:
+                type: object
+                propertyNames:
+                  type: string
+                additionalProperties: {}
+              cut:
+                description: A long value is given as the part of its text where the two begin to differ, or not at all. See `places`.
+                type: boolean
+                const: true
+            required:
+              - name
+              - fields
+              - before
+              - after
+          description: "`before` and `after` have only the `fields` that differ."
+        instructions:
+          type: object
+          properties:
+            before:
+              type: string
+            after:
+              type: string
+            cut:
+              description: A long value is given as the part of its text where the two begin to differ, or not at all. See `places`.
+              type: boolean
+              const: true
+          required:
+            - before
+            - after
+        omitted:
+          description: How many more tools and fields differed than fit.
+          type: integer
+        places:
+          type: array
+          items:
+            $ref: "#/components/schemas/Place"
+          description: Each value that differs in a tool that stayed, or in the instructions.
+        omittedPlaces:
+          description: How many more places differed than fit.
+          type: integer
+        elsewhere:
+          description: It was seen at another address than the latest listing's.
+          type: boolean
+          const: true
+      required:
+        - at
+        - added
+        - removed
+        - changed
+        - places
+      description: How two listings of one scope and server key differed.
+    ServerHistory:
+      type: object
+      properties:
+        name:
+          type: string
+        listedAt:
+          type: integer
+          description: Epoch milliseconds, by the store's clock.
+        tools:
+          type: array
+          items:
+            $ref: "#/components/schemas/ServerTool"
+          description: Of the latest listing under this name, in whichever scope. Largest first.
+        narrowed:
+          description: Its caller had a tool policy, so the server may offer more.
+          type: boolean
+          const: true
+        evicted:
+          description: That listing has left the store, so `tools` is empty.
+          type: boolean
+          const: true
+        changes:
+          type: array
+          items:
+            $ref: "#/components/schemas/ServerChange"
+          description: Newest first, and 20 at most.
+      required:
+        - name
+        - listedAt
+        - tools
+        - changes
+      description: What a server offers, and what has changed in it.
+    ServerStats:
+      type: object
+      properties:
+        name:
+          type: string
+        others:
+          description: This row is the sum of the servers beyond the worst 50.
+          type: boolean
+          const: true
+        statuses:
+          type: object
+          propertyNames:
+            type: string
+          additionalProperties:
+            type: integer
+        reasons:
+          type: object
+          propertyNames:
+            type: string
+          additionalProperties:
+            type: integer
+          description: Why it was not reused.
+        errors:
+          type: object
+          propertyNames:
+            type: string
+          additionalProperties:
+            type: integer
+          description: Of plans' answers, and the runners' own.
+        waited:
+          type: integer
+          description: Turns that waited for it.
+        waits:
+          type: array
+          items:
+            type: integer
+          description: The same, for each of `minutes`.
+        listMs:
+          description: Of the listings that succeeded.
+          type: object
+          properties:
+            p50:
+              type: integer
+            p95:
+              type: integer
+          required:
+            - p50
+            - p95
+        unchanged:
+          type: integer
+          description: Relists that found the same digest.
+        changed:
+          type: integer
+          description: Changes to its tools or instructions, each counted once however many sessions met it.
+        changes:
+          type: array
+          items:
+            type: integer
+          description: The same, for each of `minutes`.
+        advice:
+          type: array
+          items:
+            $ref: "#/components/schemas/Advice"
+      required:
+        - name
+        - statuses
+        - reasons
+        - errors
+        - waited
+        - waits
+        - unchanged
+        - changed
+        - changes
+        - advice
+      description: One server name, over all the tenant's sessions.
+    ServerTool:
+      type: object
+      properties:
+        name:
+          type: string
+        description:
+          type: string
+        parameters:
+          type: array
+          items:
+            type: object
+            properties:
+              name:
+                type: string
+              type:
+                type: string
+              required:
+                type: boolean
+              description:
+                type: string
+            required:
+              - name
+              - type
+              - required
+          description: The properties of its input schema.
+        tokens:
+          type: integer
+          description: "An estimate: a quarter of the bytes of its name, description and input schema."
+      required:
+        - name
+        - parameters
+        - tokens
+      description: One tool, and what it costs in a prompt.
+    SessionState:
+      type: object
+      properties:
+        sessionId:
+          type: string
+        servers:
+          type: array
+          items:
+            type: object
+            properties:
+              name:
+                type: string
+              state:
+                type: string
+                enum:
+                  - fresh
+                  - expired
+                  - invalidated
+                description: The next plan drops one that is not fresh.
+              reason:
+                $ref: "#/components/schemas/Reason"
+              takenAt:
+                description: When this session took it. Another may have listed it earlier.
+                type: integer
+              warm:
+                description: "No turn waited for it: it was shared, or listed beside or ahead of one."
+                type: boolean
+                const: true
+              digest:
+                type: string
+                description: Opaque name of the content, and its key in `listings`.
+              listedAt:
+                type: integer
+                description: Epoch milliseconds, by the store's clock.
+              expiresAt:
+                type: integer
+                description: Epoch milliseconds, by the store's clock.
+              ttlMs:
+                description: The server's hint, if it gave one.
+                type: integer
+              cacheScope:
+                type: string
+                enum:
+                  - public
+                  - private
+              credentialEchoed:
+                description: It holds a credential. It is not stored, so do not keep it.
+                type: boolean
+                const: true
+            required:
+              - name
+              - state
+              - reason
+              - digest
+              - listedAt
+              - expiresAt
+              - cacheScope
+          description: The listings that the session holds, each with the reason it was taken for.
+        drops:
+          type: array
+          items:
+            type: object
+            properties:
+              name:
+                type: string
+              reason:
+                $ref: "#/components/schemas/DropReason"
+              changedParts:
+                description: "With `server_changed`: the parts of the server's key that differ."
+                type: array
+                items:
+                  type: string
+                  enum:
+                    - url
+                    - type
+                    - policy
+                    - capabilities
+                    - headers
+                    - roots
+                    - command
+                    - folder
+              at:
+                type: integer
+                description: Epoch milliseconds, by the store's clock.
+              times:
+                description: A server's `server_ttl` or `credential_echoed` drops are one entry, at the time of the last.
+                type: integer
+            required:
+              - name
+              - reason
+              - at
+          description: The latest, newest first.
+        failures:
+          type: array
+          items:
+            type: object
+            properties:
+              name:
+                type: string
+              code:
+                $ref: "#/components/schemas/ErrorCode"
+              at:
+                type: integer
+                description: Epoch milliseconds, by the store's clock.
+              lastAt:
+                type: integer
+                description: Epoch milliseconds, by the store's clock.
+            required:
+              - name
+              - code
+              - at
+          description: "Servers whose last listing failed: since when, and when last."
+        pending:
+          description: Servers that a plan left to be listed, and of which nothing has been heard since.
+          type: array
+          items:
+            type: object
+            properties:
+              name:
+                type: string
+              reason:
+                $ref: "#/components/schemas/Reason"
+              listBy:
+                type: string
+                enum:
+                  - service
+                  - runner
+              at:
+                type: integer
+                description: Epoch milliseconds, by the store's clock.
+            required:
+              - name
+              - reason
+              - listBy
+              - at
+        noScope:
+          description: Its last plan had no scope.
+          type: boolean
+          const: true
+        outageAt:
+          description: When it was last planned while Redis was down, within a day.
+          type: integer
+      required:
+        - sessionId
+        - servers
+        - drops
+        - failures
+      description: What a session holds, and what it lost.
+    Stats:
+      type: object
+      properties:
+        tenant:
+          type: string
+        bucketMs:
+          type: integer
+          description: A minute for one hour, an hour for up to 24, and six hours beyond.
+        countedSince:
+          description: The store has no counts from before then, or has lost them.
+          type: integer
+        minutes:
+          type: array
+          items:
+            type: object
+            properties:
+              at:
+                type: integer
+                description: Epoch milliseconds, by the store's clock.
+              turns:
+                type: integer
+              waited:
+                type: integer
+                description: Turns that waited for any listing.
+              waitMs:
+                description: "How long those waited: for the service, or as their runners reported."
+                type: object
+                properties:
+                  p50:
+                    type: integer
+                  p95:
+                    type: integer
+                required:
+                  - p50
+                  - p95
+              withoutStore:
+                type: integer
+                description: Turns that were planned while Redis was down.
+              statuses:
+                type: object
+                propertyNames:
+                  type: string
+                additionalProperties:
+                  type: integer
+              reasons:
+                type: object
+                propertyNames:
+                  type: string
+                additionalProperties:
+                  type: integer
+              drops:
+                type: object
+                propertyNames:
+                  type: string
+                additionalProperties:
+                  type: integer
+            required:
+              - at
+              - turns
+              - waited
+              - withoutStore
+              - statuses
+              - reasons
+              - drops
+          description: The buckets, oldest first. The last is still filling.
+        servers:
+          type: array
+          items:
+            $ref: "#/components/schemas/ServerStats"
+          description: Worst first.
+      required:
+        - tenant
+        - bucketMs
+        - minutes
+        - servers
+      description: The tenant's turns and servers, over all replicas.
+    TakeOver:
+      type: string
+      enum:
+        - now
+        - fallback
+        - renew
+        - check
+      description: "Present where the runner is to list the server. `now`: the service does not. `fallback`: the service could
+        not, or not in time. `renew`: beside the turn, and upload the result. `check`: beside the turn, and report
+        whether it is the same."
+    Token:
+      type: object
+      properties:
+        token:
+          type: string
+        expiresAt:
+          type: integer
+          description: Epoch milliseconds.
+      required:
+        - token
+        - expiresAt
+      description: A runner's rights on one session and scope.
+    TokenRequest:
+      type: object
+      properties:
+        session:
+          type: string
+          description: "One conversation. The caller's own id: 1 to 256 characters, any text but `.` and `..`."
+        scope:
+          $ref: "#/components/schemas/Scope"
+        ttlMs:
+          default: 900000
+          description: How long the token works.
+          type: integer
+          minimum: 1
+          maximum: 86400000
+        share:
+          description: What the token lists or uploads is shared as a key's would be, but never beyond its scope.
+          type: string
+          const: scope
+      required:
+        - session
+        - scope
+      additionalProperties: false
+      description: The one session and scope that the token is for.
+    Tool:
+      type: object
+      properties:
+        name:
+          type: string
+        inputSchema:
+          type: object
+          propertyNames:
+            type: string
+          additionalProperties: {}
+      required:
+        - name
+        - inputSchema
+      additionalProperties: {}
+      description: An MCP tool, as the server sent it.
+    TurnReport:
       type: object
       properties:
         scope:
@@ -2074,75 +2289,20 @@ components:
           type: integer
           minimum: 1
           maximum: 60000
+        ticket:
+          description: The plan's, if it had one. Without it an `error` is counted, but not kept in the session.
+          type: string
+          minLength: 1
+        observations:
+          maxItems: 128
+          type: array
+          items:
+            $ref: "#/components/schemas/Observation"
       required:
         - servers
+        - observations
       additionalProperties: false
-      description: The servers of one turn.
-    RawListing:
-      type: object
-      properties:
-        tools:
-          type: array
-          items: {}
-        resources:
-          anyOf:
-            - type: array
-              items: {}
-            - type: "null"
-        resourceTemplates:
-          description: "`null` where the server has no such method."
-          anyOf:
-            - type: array
-              items: {}
-            - type: "null"
-        prompts:
-          anyOf:
-            - type: array
-              items: {}
-            - type: "null"
-        capabilities:
-          anyOf:
-            - type: object
-              propertyNames:
-                type: string
-              additionalProperties: {}
-            - type: "null"
-        instructions:
-          type:
-            - string
-            - "null"
-        serverInfo:
-          anyOf:
-            - type: object
-              propertyNames:
-                type: string
-              additionalProperties: {}
-            - type: "null"
-        protocolVersion:
-          type:
-            - string
-            - "null"
-        transport:
-          anyOf:
-            - type: string
-              const: sse
-            - type: "null"
-        warnings:
-          anyOf:
-            - type: array
-              items:
-                type: object
-                properties:
-                  code:
-                    type: string
-                required:
-                  - code
-                additionalProperties: {}
-            - type: "null"
-      required:
-        - tools
-      additionalProperties: false
-      description: What a server answered, all pages joined. The service checks and filters it.
+      description: The plan's request again, with what the runner saw during the turn.
     UploadRequest:
       type: object
       properties:
@@ -2256,187 +2416,27 @@ components:
         - listings
       additionalProperties: false
       description: The plan's request again, with its ticket and what the runner listed.
-    Observation:
+    Warning:
       type: object
       properties:
-        name:
-          type: string
-          minLength: 1
-          maxLength: 256
-          description: One of `servers`.
-        called:
-          description: Whether one of its tools was called. Leave it out if that is not known.
-          type: boolean
-        listMs:
-          description: How long the runner's own listing took.
-          type: integer
-          minimum: 0
-          maximum: 3600000
-        error:
-          description: Why the runner's own listing failed, or `timeout` if it gave up waiting.
+        code:
           type: string
           enum:
-            - auth_required
-            - forbidden
-            - rate_limited
-            - http_error
-            - unreachable
-            - timeout
-            - protocol_error
-            - incomplete
-            - too_large
-            - egress_denied
-            - overloaded
-        sign:
-          description: "The listing is not to be reused: the server gave another list, announced a change, did not know a tool, or
-            answered 401 or 403, or a `check` did not end in time."
+            - resources_unsupported
+            - prompts_unsupported
+            - prompts_failed
+            - invalid_tool
+            - duplicate_tool
+            - invalid_resource
+            - invalid_prompt
+            - tool_denied
+            - ask_unattended
+            - allowed_tool_missing
+            - tool_unpinned
+            - tool_changed
+            - instructions_changed
+        tool:
           type: string
-          enum:
-            - changed
-            - notified
-            - unknown_tool
-            - refused
-            - unchecked
-        checked:
-          description: The plan said `check`, and the server gave the same listing.
-          type: boolean
-        digest:
-          description: The listing that `sign` or `checked` is about. A different one that has replaced it stays.
-          type: string
-          maxLength: 256
       required:
-        - name
-      additionalProperties: false
-      description: What a runner saw of one server during a turn.
-    TurnReport:
-      type: object
-      properties:
-        scope:
-          description: Without a scope, nothing is reused or kept.
-          anyOf:
-            - $ref: "#/components/schemas/Scope"
-            - type: "null"
-        servers:
-          maxItems: 128
-          type: array
-          items:
-            $ref: "#/components/schemas/Server"
-        clientCapabilities:
-          default: {}
-          description: Declared to the servers, whose listings can depend on it.
-          type: object
-          propertyNames:
-            type: string
-          additionalProperties: {}
-        roots:
-          description: What a server is told if it asks for the client's roots. Its listing is then reused only with the same ones.
-          maxItems: 64
-          type: array
-          items:
-            type: object
-            properties:
-              uri:
-                type: string
-                maxLength: 8192
-              name:
-                type: string
-                maxLength: 1024
-            required:
-              - uri
-            additionalProperties: false
-        partial:
-          default: false
-          description: "`servers` are only some of the turn's. The session's others are left as they are."
-          type: boolean
-        warming:
-          description: No turn waits for this plan. The session's next plan waits for its uploads, and asks for none twice.
-          type: boolean
-        runnerTakes:
-          description: "The listings that the runner makes in the service's place; each value includes those before it. `queued`:
-            one that a streamed plan has found no room for. For a server that the session calls, also `stale`: the check
-            of an optimistic listing, and `private`: a listing that would serve no more sessions if the service made
-            it."
-          type: string
-          enum:
-            - queued
-            - stale
-            - private
-        unattended:
-          default: false
-          description: Nobody can answer an approval on this turn.
-          type: boolean
-        known:
-          default: []
-          description: Digests whose content the caller already holds.
-          maxItems: 10000
-          type: array
-          items:
-            type: string
-            maxLength: 256
-        deadlineMs:
-          default: 10000
-          description: The plan returns by then, with what it has.
-          type: integer
-          minimum: 1
-          maximum: 60000
-        ticket:
-          description: The plan's, if it had one. Without it an `error` is counted, but not kept in the session.
-          type: string
-          minLength: 1
-        observations:
-          maxItems: 128
-          type: array
-          items:
-            $ref: "#/components/schemas/Observation"
-      required:
-        - servers
-        - observations
-      additionalProperties: false
-      description: The plan's request again, with what the runner saw during the turn.
-    Invalidation:
-      type: object
-      properties:
-        session:
-          type: string
-          description: "One conversation. The caller's own id: 1 to 256 characters, any text but `.` and `..`."
-        server:
-          description: "With `session`: only this server."
-          type: string
-          minLength: 1
-          maxLength: 256
-        scope:
-          description: One pair. Covers every scope that has it.
-          $ref: "#/components/schemas/Scope"
-        url:
-          description: A `url` or `connectUrl`, compared after normalising.
-          type: string
-          maxLength: 8192
-        all:
-          description: Everything of the tenant.
-          type: boolean
-          const: true
-      additionalProperties: false
-      description: Exactly one of `session`, `scope`, `url` and `all`.
-    TokenRequest:
-      type: object
-      properties:
-        session:
-          type: string
-          description: "One conversation. The caller's own id: 1 to 256 characters, any text but `.` and `..`."
-        scope:
-          $ref: "#/components/schemas/Scope"
-        ttlMs:
-          default: 900000
-          description: How long the token works.
-          type: integer
-          minimum: 1
-          maximum: 86400000
-        share:
-          description: What the token lists or uploads is shared as a key's would be, but never beyond its scope.
-          type: string
-          const: scope
-      required:
-        - session
-        - scope
-      additionalProperties: false
-      description: The one session and scope that the token is for.
+        - code
+      description: Something that is not in the listing, and why.

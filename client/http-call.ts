@@ -22,7 +22,7 @@ export async function httpCall(call: Call): Promise<unknown> {
 
 /** One request, and each JSON value of its answer as it comes: one for each line of NDJSON, and else only one. */
 export async function* httpLines(call: Call): AsyncGenerator<JsonObject> {
-  const { url, timeoutMs, signal } = call;
+  const { method, url, timeoutMs, signal } = call;
   signal?.throwIfAborted();
   let sent: ClientRequest | undefined;
   let calledOff: { reason: unknown } | undefined;
@@ -31,10 +31,8 @@ export async function* httpLines(call: Call): AsyncGenerator<JsonObject> {
     sent?.destroy();
   };
   const onAbort = (): void => callOff(signal?.reason);
-  const timer = setTimeout(
-    () => callOff(new ToolStoreTimeoutError(`The tool store did not answer within ${timeoutMs} ms.`)),
-    timeoutMs,
-  );
+  const tooLate = `The tool store at ${url.origin} did not answer ${method} ${url.pathname} within ${timeoutMs} ms.`;
+  const timer = setTimeout(() => callOff(new ToolStoreTimeoutError(tooLate)), timeoutMs);
   signal?.addEventListener("abort", onAbort);
   try {
     let response: IncomingMessage | "closed";

@@ -204,6 +204,7 @@ function pathOf(sessionId: string): string {
 }
 
 function segmentOf(text: string, what: string): string {
+  if (typeof text !== "string") throw new TypeError(`${what} must be a string, and is the call's first argument.`);
   // In a path, these ids would name another route.
   if (!text || text === "." || text === "..") throw new TypeError(`${what} cannot be empty, "." or "..".`);
   return encodeURIComponent(text);

@@ -1,17 +1,17 @@
-# From the project's root: docker build -f docker/Dockerfile -t mcp-tool-store .
+# From a clone, or from the installed package's folder: docker build -f docker/Dockerfile -t mcp-tool-store .
 ARG BASE=node:24-slim
 
 FROM ${BASE} AS dependencies
 WORKDIR /app
-COPY package.json package-lock.json ./
-RUN npm ci --omit=dev --ignore-scripts --no-audit --no-fund
+# A clone has a lock file, which this follows.
+COPY package*.json ./
+RUN npm install --omit=dev --ignore-scripts --no-audit --no-fund
 
 FROM ${BASE} AS build
 WORKDIR /app
-COPY package.json package-lock.json ./
-RUN npm ci --ignore-scripts --no-audit --no-fund
 COPY . .
-RUN npm run build
+# The installed package is built already. A clone's .dockerignore keeps its own dist out.
+RUN test -d dist || (npm ci --ignore-scripts --no-audit --no-fund && npm run build)
 
 # The files stay root's, and the service writes none, so it runs on a read-only file system.
 FROM ${BASE}

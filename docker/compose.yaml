@@ -36,7 +36,7 @@ services:
 
   redis:
     image: redis:8-alpine
-    # No persistence: losing the data costs relists, while an old snapshot would undo invalidations.
+    # No persistence: losing the data costs relists, the stats and the history of changes.
     command: [redis-server, --save, "", --maxmemory, 1gb, --maxmemory-policy, volatile-lru]
     restart: unless-stopped
 

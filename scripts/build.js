@@ -1,7 +1,17 @@
 import { execFileSync } from "node:child_process";
-import { cpSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { buildSync } from "esbuild";
-import { bundlePackages } from "./bundle-packages.js";
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+
+if (!existsSync("node_modules/typescript")) {
+  if (process.env.npm_command !== "pack") {
+    console.error("The build needs the development packages. Run `npm ci` first.");
+    process.exit(1);
+  }
+  // `npm pack` in a fresh clone. Its stdout is the file's name, and its own flags must not reach this install.
+  const install = ["ci", "--ignore-scripts", "--include=dev", "--dry-run=false"];
+  execFileSync(process.execPath, [process.env.npm_execpath, ...install], { stdio: ["ignore", 2, 2] });
+}
+const { buildSync } = await import("esbuild");
+const { bundlePackages } = await import("./bundle-packages.js");
 
 rmSync("dist", { recursive: true, force: true });
 execFileSync(process.execPath, ["node_modules/typescript/bin/tsc"], { stdio: "inherit" });

@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { type ParseArgsConfig, parseArgs } from "node:util";
 import { LIMITS } from "../../core/api/limits.ts";
 import { isPlaceholder } from "../../core/api/scope.ts";
@@ -38,7 +39,9 @@ export function parse<const Given extends Options>(args: string[], options: Give
   try {
     parsed = parseArgs({ args, options, allowPositionals: true });
   } catch (error) {
-    throw new UsageError(`${(error as Error).message.split(/\.\s/)[0]}. See --help.`);
+    const [complaint = ""] = (error as Error).message.split(/\.\s/);
+    const meansSession = "session" in options && /'--session.?id'/i.test(complaint);
+    throw new UsageError(`${complaint}. ${meansSession ? "The flag is --session." : "See --help."}`);
   }
   if (parsed.positionals.length > mostPositionals)
     throw new UsageError("There is an argument that belongs to no option. See --help.");
@@ -62,25 +65,29 @@ export function wholeNumber(
 
 export function scopeOf(pairs: string[] | undefined, flag = "--scope"): Record<string, string> | undefined {
   if (!pairs) return undefined;
-  const entries = pairs.map((pair) => {
-    const [, key, value] = /^([^=]+)=(.+)$/s.exec(pair) ?? [];
+  const scope = new Map<string, string>();
+  for (const pair of pairs) {
+    const [, key, value] = /^([^=]+)=(.*)$/s.exec(pair) ?? [];
+    if (key === undefined) throw new UsageError(`${flag} must be key=value, such as speaker=u1.`);
     // An unset shell variable must not quietly put every speaker in one scope.
-    if (key === undefined || value === undefined)
-      throw new UsageError(`${flag} must be key=value, with neither empty.`);
-    return [key, value] as const;
-  });
-  if (new Set(entries.map(([key]) => key)).size < entries.length) throw new UsageError(`${flag} has one key twice.`);
-  const [unfilled] = entries.find(([, value]) => isPlaceholder(value)) ?? [];
-  if (unfilled) throw new UsageError(`${flag} has a placeholder for "${unfilled}" that was not filled in.`);
-  return Object.fromEntries(entries);
+    if (!value) throw new UsageError(`${flag} has no value for "${key}". Is its variable set?`);
+    if (isPlaceholder(value)) throw new UsageError(`${flag} has a placeholder for "${key}" that was not filled in.`);
+    if (scope.has(key)) throw new UsageError(`${flag} has the key "${key}" twice.`);
+    scope.set(key, value);
+  }
+  return Object.fromEntries(scope);
 }
 
-export function readConfigFile(file: string): Buffer {
+export function readConfigFile(file: string, advice = ""): Buffer {
   try {
     return readUpTo(file, LIMITS.documentBytes);
   } catch (error) {
-    throw new Error(`${file} ${(error as Error).message}.`);
+    throw new Error(`${file} ${(error as Error).message}. ${existsSync(file) ? "" : advice}`.trim());
   }
+}
+
+export function readLockFile(file: string): Buffer {
+  return readConfigFile(file, 'Make the lock with "mcp-tool-store pin", or name another with --lock.');
 }
 
 export function storeFromEnv(): ToolStoreClient {

@@ -1,4 +1,4 @@
-import { existsSync, renameSync, writeFileSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { failureOf } from "../../core/api/failure.ts";
 import { LIMITS } from "../../core/api/limits.ts";
 import { cleanListing } from "../../core/listing/clean-listing.ts";
@@ -9,6 +9,7 @@ import { redactor } from "../../core/listing/secrets.ts";
 import { rounded } from "../../core/text/long-numbers.ts";
 import { visible } from "../../core/text/visible.ts";
 import { type Lock, type LockedServer, lockText, readLock } from "../config/lock-file.ts";
+import { replaceFile } from "../files/private-files.ts";
 import { readHost } from "../hosts/host-turn.ts";
 import { ADAPTER_DIALECT, capabilitiesOf as capabilitiesOfAdapter } from "../pi/adapter/internals.ts";
 import { setByPi } from "../pi/builtin/internals.ts";
@@ -20,7 +21,7 @@ import { secretsFor, type Target, targetsOf } from "../turn/reach/targets.ts";
 import { switchedOff } from "../turn/report.ts";
 import type { Agent } from "../turn/turn.ts";
 import { AGENT_OPTIONS, type AgentFlags, agentCommandOf, hostOf } from "./agent-command.ts";
-import { capabilitiesOf, parse, readConfigFile, splitAtDashes, wholeNumber } from "./arguments.ts";
+import { capabilitiesOf, parse, readConfigFile, readLockFile, splitAtDashes, wholeNumber } from "./arguments.ts";
 import { describeChange } from "./describe-change.ts";
 import { configForPi, piOptionsOf } from "./pi-flags.ts";
 import { untilSignalled } from "./signals.ts";
@@ -51,7 +52,7 @@ export async function pinCommand(args: string[]): Promise<number> {
     throw inFile(error, configFile, file);
   };
   const config = configFile === undefined ? undefined : readConfigFile(configFile);
-  const before: Lock = values.check || existsSync(file) ? await readLock(readConfigFile(file)).catch(named) : new Map();
+  const before: Lock = values.check || existsSync(file) ? await readLock(readLockFile(file)).catch(named) : new Map();
   const { surroundings: all, ...agent } = await listerFor(values, command, { config, deadlineMs }).catch(named);
   const declared = capabilitiesOf(values.capabilities);
   const client = declared ? { ...agent, clientCapabilities: declared, commandCapabilities: undefined } : agent;
@@ -79,7 +80,7 @@ export async function pinCommand(args: string[]): Promise<number> {
       `${file} was not written, since no turn could read it (${error.message}). Pin fewer servers or tools.`,
     );
   });
-  write(file, text);
+  replaceFile(file, text);
   const tools = [...listed.values()].flatMap((server) => server.tools).length;
   console.log(
     visible(
@@ -188,15 +189,4 @@ function differencesOf(before: Lock, after: Lock): string[] {
     const news = !old ? " (not in the lock)" : !now ? " (not in the configuration)" : "";
     return lines.length > 0 || news ? [visible(name + news), ...lines] : [];
   });
-}
-
-/** By way of another name, so that no turn reads half a lock. */
-function write(file: string, text: string): void {
-  const draft = `${file}.${process.pid}.tmp`;
-  try {
-    writeFileSync(draft, text);
-    renameSync(draft, file);
-  } catch (error) {
-    throw new Error(`${file} cannot be written (${(error as NodeJS.ErrnoException).code}).`);
-  }
 }

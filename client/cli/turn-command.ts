@@ -8,7 +8,7 @@ import { ConfigError } from "../config/config-error.ts";
 import { LockError } from "../config/lock-file.ts";
 import { attempt, defaultCacheDir, readPrivate, writePrivate } from "../files/private-files.ts";
 import { COMMON_OPTIONS, type CommonOptions, checkOptions, PERSONAL } from "../turn/options.ts";
-import { readConfigFile, required, scopeOf, storeFromEnv, UsageError, wholeNumber } from "./arguments.ts";
+import { readConfigFile, readLockFile, required, scopeOf, storeFromEnv, UsageError, wholeNumber } from "./arguments.ts";
 import { untilSignalled } from "./signals.ts";
 import { complainOfLock, Progress } from "./terminal.ts";
 
@@ -82,7 +82,7 @@ export function withTurnInputs<T>(
     requestId: flags["request-id"],
     store: storeFromEnv(),
     config: flags.config === undefined ? undefined : readConfigFile(required(flags.config, "--config")),
-    lock: isLocked(flags) ? readConfigFile(lockOf(flags)) : undefined,
+    lock: isLocked(flags) ? readLockFile(lockOf(flags)) : undefined,
     onWithheld: complainOfLock,
   };
   return untilSignalled(async (signal) => {

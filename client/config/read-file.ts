@@ -1,4 +1,5 @@
 import { closeSync, openSync, readSync } from "node:fs";
+import { causeOf } from "../../core/text/system-error.ts";
 
 const CHUNK_BYTES = 256 * 1024;
 
@@ -16,7 +17,7 @@ export function readUpTo(file: string, mostBytes: number): Buffer {
       total += length;
     }
   } catch (error) {
-    throw new Error(`cannot be read (${(error as NodeJS.ErrnoException).code})`);
+    throw new Error(`cannot be read: ${causeOf(error)}`);
   } finally {
     if (handle !== undefined) closeSync(handle);
   }

@@ -5,12 +5,15 @@ import {
   mkdirSync,
   openSync,
   readFileSync,
+  realpathSync,
   renameSync,
   rmSync,
+  statSync,
   writeFileSync,
 } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
+import { causeOf } from "../../core/text/system-error.ts";
 
 export function defaultCacheDir(env: NodeJS.ProcessEnv): string {
   return (
@@ -21,13 +24,23 @@ export function defaultCacheDir(env: NodeJS.ProcessEnv): string {
 /** Whole or not at all, for this user alone. The rename replaces a symlink, and never writes through it. */
 export function writePrivate(file: string, text: string): void {
   mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
+  writeWhole(file, text, 0o600);
+}
+
+/** For a file of the user's, which a full disk must not leave empty. It keeps its mode, and a symlink stays one. */
+export function replaceFile(file: string, text: string): void {
+  const mode = statSync(file, { throwIfNoEntry: false })?.mode;
+  writeWhole(mode === undefined ? file : realpathSync(file), text, mode);
+}
+
+function writeWhole(file: string, text: string, mode: number | undefined): void {
   const temporary = `${file}.${uniqueName()}.tmp`;
   try {
-    writeFileSync(temporary, text, { mode: 0o600, flag: "wx" });
+    writeFileSync(temporary, text, { mode, flag: "wx" });
     renameSync(temporary, file);
   } catch (error) {
-    rmSync(temporary, { force: true });
-    throw error;
+    attempt(() => rmSync(temporary));
+    throw new Error(`${file} cannot be written: ${causeOf(error)}.`, { cause: error });
   }
 }
 

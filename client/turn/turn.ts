@@ -204,7 +204,9 @@ export class Turn {
     const { deadline } = this.opening;
     const silenceMs = Math.min(SILENCE_MS[this.agent.mode], Math.max(500, deadline.totalMs * 0.4));
     const silence = onSilence(silenceMs, () => {
-      this.#onStoreError(new ToolStoreTimeoutError(`The tool store was silent for ${silenceMs} ms.`));
+      this.#onStoreError(
+        new ToolStoreTimeoutError(`The tool store was silent for ${silenceMs} ms on the turn's plan.`),
+      );
       // The request stays open, since the service may yet send a ticket.
       this.#goOnAlone(true);
     });

@@ -22,6 +22,7 @@ spec:
       terminationGracePeriodSeconds: 70
       securityContext:
         runAsNonRoot: true
+        runAsUser: 10001
         fsGroup: 10001
         seccompProfile: { type: RuntimeDefault }
       topologySpreadConstraints:
@@ -36,6 +37,8 @@ spec:
           image: mcp-tool-store
           ports:
             - { name: http, containerPort: 7420 }
+          envFrom:
+            - configMapRef: { name: mcp-tool-store }
           env:
             - name: REDIS_URL
               valueFrom:

@@ -219,7 +219,9 @@ const paths = {
 
 export function openApiYaml(): string {
   // As input, replies stay open to new fields, and a request's defaults stay optional.
-  const { schemas } = z.toJSONSchema(z.globalRegistry, { io: "input", uri: (id) => `#/components/schemas/${id}` });
+  const registered = z.toJSONSchema(z.globalRegistry, { io: "input", uri: (id) => `#/components/schemas/${id}` });
+  // The registry's own order is that in which the modules happened to load.
+  const schemas = Object.fromEntries(Object.entries(registered.schemas).sort(([a], [b]) => (a < b ? -1 : 1)));
   const problems = Object.entries(PROBLEMS).map(([status, description]) => {
     const content =
       status === "400"

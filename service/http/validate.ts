@@ -3,6 +3,12 @@ import { LIMITS } from "../../core/api/limits.ts";
 import { isObject } from "../../core/text/json.ts";
 import { invalid, type Refusal } from "./problem.ts";
 
+/** The turn's functions say `sessionId`, and the API `session`. */
+const HINTS = new Map([
+  ["sessionId", 'A token or an invalidation takes "session", and the other routes have the id in their path.'],
+  ["session", "This route has the session's id in its path."],
+]);
+
 /** The body as the schema types it, or a refusal that names the first field at fault and never quotes a value. */
 export function validate<Schema extends z.ZodType>(schema: Schema, body: unknown): z.output<Schema> {
   screen(body, [], LIMITS.requestItems);
@@ -41,8 +47,10 @@ function screen(value: unknown, path: PropertyKey[], room: number): number {
 }
 
 function refusalFor(issue: z.core.$ZodIssue): Refusal {
-  if (issue.code === "unrecognized_keys")
-    return invalid(pathOf([...issue.path, ...issue.keys.slice(0, 1)]), "is not a known field.");
+  if (issue.code === "unrecognized_keys") {
+    const path = pathOf([...issue.path, ...issue.keys.slice(0, 1)]);
+    return invalid(path, `is not a known field. ${HINTS.get(path ?? "") ?? ""}`.trim());
+  }
   // The key is left out: what stands there may be a whole header line, with its secret.
   if (issue.code === "invalid_key")
     return invalid(pathOf(issue.path.slice(0, -1)), `has a key that ${phrase(issue.issues[0]?.message)}`);

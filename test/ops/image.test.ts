@@ -1,49 +1,16 @@
-// Builds and runs the Dockerfile with buildah, which needs root but no engine and no registry.
-import { cpSync, existsSync, readFileSync, renameSync, rmSync } from "node:fs";
-import { dirname, join } from "node:path";
+// Builds the Dockerfile in a clone, and runs the image.
+import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { api } from "../support/api.ts";
-import { atEnd, tempDir } from "../support/cleanup.ts";
+import { atEnd } from "../support/cleanup.ts";
 import { mcpServer } from "../support/mcp-servers.ts";
 import { freePort } from "../support/net.ts";
-import { launch, listening, outputOf } from "../support/processes.ts";
-import { CACHE, fromConda, ROOT } from "../support/programs.ts";
+import { launch, listening } from "../support/processes.ts";
 import { KEYS, redisEnv, WITH_KEYS } from "../support/world.ts";
-
-const CA_BUNDLE = "/etc/ssl/certs/ca-certificates.crt";
-
-/** Debian and Node 24, in place of the `node:24-slim` that would have to be pulled. */
-async function baseFiles() {
-  const folder = join(CACHE, "image-base");
-  if (existsSync(folder)) return folder;
-  const work = `${folder}.partial`;
-  rmSync(work, { recursive: true, force: true });
-  const mirror = /'(.*?)\/pool\//.exec(
-    await outputOf("apt-get", ["download", "--print-uris", "base-files"], { cwd: tempDir() }),
-  )[1];
-  await outputOf("debootstrap", ["--variant=minbase", "bookworm", work, mirror]);
-  cpSync(dirname(fromConda("nodejs=24")), join(work, "opt/node"), { recursive: true, verbatimSymlinks: true });
-  renameSync(work, folder);
-  return folder;
-}
+import { imageBuilder } from "./buildah.ts";
 
 test("the image builds, answers plans as its own user, passes its health check, and drains", async () => {
-  const storage = tempDir();
-  const own = ["--storage-driver", "vfs", "--root", join(storage, "root"), "--runroot", join(storage, "run")];
-  const buildah = async (...args) => (await outputOf("buildah", [...own, ...args], { cwd: ROOT })).trim();
-
-  const base = await buildah("from", "scratch");
-  await buildah("copy", base, await baseFiles(), "/");
-  const registry = (await outputOf("npm", ["config", "get", "registry"])).trim();
-  const baseEnv = [
-    "PATH=/opt/node/bin:/usr/bin:/bin",
-    `npm_config_registry=${registry}`,
-    "NODE_EXTRA_CA_CERTS=/ca.crt",
-  ];
-  await buildah("copy", base, process.env.NODE_EXTRA_CA_CERTS ?? CA_BUNDLE, "/ca.crt");
-  await buildah("config", ...baseEnv.flatMap((each) => ["--env", each]), base);
-  await buildah("commit", "--rm", "--format", "docker", base, "localhost/base");
-  const how = ["--isolation", "chroot", "--pull-never", "--format", "docker", "--build-arg", "BASE=localhost/base"];
+  const { buildah, own, how } = await imageBuilder();
   await buildah("build", ...how, "-f", "docker/Dockerfile", "-t", "localhost/store", ".");
 
   const { config } = JSON.parse(await buildah("inspect", "--type", "image", "localhost/store")).Docker;

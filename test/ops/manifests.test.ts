@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { parse, parseAllDocuments } from "yaml";
@@ -37,14 +37,33 @@ test("the Kubernetes manifests build, and agree with the service and with each o
   const given = container.env.map(({ name, value = "redis://redis" }) => [name, value]);
   const config = readConfig({ HOST: "0.0.0.0", ...Object.fromEntries(given) });
 
-  expect([container.image, container.ports[0].containerPort]).toEqual([`mcp-tool-store:${VERSION}`, config.port]);
+  expect([container.image, container.ports[0].containerPort]).toEqual([
+    `registry.example/mcp-tool-store:${VERSION}`,
+    config.port,
+  ]);
   expect(config.keysFile).toBe(join(container.volumeMounts[0].mountPath, pod.volumes[0].secret.items[0].path));
   expect(pod.terminationGracePeriodSeconds * 1000).toBeGreaterThan(config.drainMs + LIMITS.deadlineMs);
   for (const probe of ["startup", "readiness", "liveness"]) {
     expect(Object.keys(openapi.paths)).toContain(container[`${probe}Probe`].httpGet.path);
   }
-  expect([specs.Service.selector, specs.PodDisruptionBudget.selector.matchLabels]).toEqual(
-    Array(2).fill(metadata.labels),
-  );
+  const monitor = parse(readFileSync(join(ROOT, "docker/kubernetes/pod-monitor.yaml"), "utf8")).spec;
+  const selectors = [specs.PodDisruptionBudget.selector, specs.NetworkPolicy.podSelector, monitor.selector];
+  for (const selector of [specs.Service.selector, ...selectors.map(({ matchLabels }) => matchLabels)])
+    expect([selector, metadata.labels]).toMatchObject([{ "app.kubernetes.io/name": "mcp-tool-store" }, selector]);
+  const { paths } = specs.Ingress.rules[0].http;
+  const named = [
+    ...paths.map(({ backend }) => backend.service.port.name),
+    specs.NetworkPolicy.ingress[0].ports[0].port,
+  ];
+  expect(new Set([...named, monitor.podMetricsEndpoints[0].port])).toEqual(new Set([container.ports[0].name]));
+  expect(paths.map(({ path }) => path)).toEqual(["/v1", "/dashboard", "/healthz"]);
+  expect(specs.Ingress.tls[0].hosts).toEqual([specs.Ingress.rules[0].host]);
   expect(specs.HorizontalPodAutoscaler.minReplicas).toBeGreaterThan(specs.PodDisruptionBudget.maxUnavailable);
+});
+
+test("actionlint accepts the workflow, which runs .ci/run", async () => {
+  const [workflow, programs] = [join(ROOT, ".github/workflows/ci.yml"), fromConda("actionlint", "shellcheck")];
+  const flags = ["-shellcheck", join(programs, "shellcheck")];
+  expect(await outputOf(join(programs, "actionlint"), [...flags, workflow])).toBe("");
+  expect(parse(readFileSync(workflow, "utf8")).jobs.ci.steps.at(-1)).toEqual({ run: ".ci/run" });
 });

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { api } from "../support/api.ts";
 import { tempDir } from "../support/cleanup.ts";
+import { deadLinksIn } from "../support/links.ts";
 import { mcpServer } from "../support/mcp-servers.ts";
 import { serveHttp } from "../support/net.ts";
 import { bareEnv, launch, listening, outputOf } from "../support/processes.ts";
@@ -26,22 +27,24 @@ await tools.close();
 console.log(JSON.stringify(turn));
 `;
 
-async function packed() {
-  const folder = tempDir();
-  await outputOf("npm", ["pack", "--pack-destination", folder], { cwd: ROOT });
-  return join(folder, readdirSync(folder)[0]);
-}
-
-/** Of the work tree, so that what is not yet committed is tested too. */
-async function gitUrl() {
+/** A fresh clone of the work tree, so that what is not yet committed is tested too. */
+async function clone() {
   const cwd = tempDir();
   const files = (await outputOf("git", ["ls-files", "-zco", "--exclude-standard"], { cwd: ROOT })).split("\0");
   for (const file of files) if (file && existsSync(join(ROOT, file))) cpSync(join(ROOT, file), join(cwd, file));
   const identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"];
   for (const args of [["init"], ["add", "."], ["commit", "-m", "All"]])
     await outputOf("git", [...identity, ...args], { cwd });
-  return `git+file://${cwd}`;
+  return cwd;
 }
+
+async function packed() {
+  const cwd = await clone();
+  await expect(outputOf("npm", ["run", "build"], { cwd })).rejects.toThrow("Run `npm ci` first.");
+  return join(cwd, (await outputOf("npm", ["pack"], { cwd })).trim().split("\n").at(-1));
+}
+
+const gitUrl = async () => `git+file://${await clone()}`;
 
 test.each([
   ["npm pack", packed],
@@ -50,8 +53,10 @@ test.each([
   const [cwd, server] = [tempDir(), await mcpServer()];
   writeFileSync(join(cwd, "package.json"), '{"type":"module"}');
   await outputOf("npm", ["install", "--engine-strict", "--no-audit", await source()], { cwd });
-  const top = readdirSync(join(cwd, "node_modules/mcp-tool-store")).filter((name) => name !== "node_modules");
-  expect(top.sort()).toEqual(["CHANGELOG.md", "LICENSE", "README.md", "dist", "openapi.yaml", "package.json"]);
+  const installed = join(cwd, "node_modules/mcp-tool-store");
+  expect(readdirSync(installed).filter((name) => ["test", "service", "client"].includes(name))).toEqual([]);
+  // The architecture page is for a clone, and links to the source.
+  expect(deadLinksIn(installed).filter((link) => !link.startsWith("docs/architecture.md"))).toEqual([]);
 
   // Runners install it in every sandbox image.
   const packages = (await outputOf("npm", ["ls", "--all", "--parseable"], { cwd })).trim().split("\n").slice(1);

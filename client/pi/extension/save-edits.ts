@@ -1,7 +1,7 @@
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { canonicalJson, isObject, type JsonObject, mergedDeeply } from "../../../core/text/json.ts";
-import { readPrivateJson } from "../../files/private-files.ts";
+import { readPrivateJson, replaceFile } from "../../files/private-files.ts";
 import type { Seed } from "../protocol.ts";
 import { say } from "./file-link.ts";
 import type { ExtensionApi } from "./pi-types.ts";
@@ -13,7 +13,7 @@ export function saveEdits(file: string, edits: JsonObject, parse: Parse = JSON.p
   const before = Object(existsSync(file) ? parse(readFileSync(file, "utf8").replace(/^\uFEFF/, "")) : {});
   const { mcpServers, ...others } = edits;
   const key = !before.mcpServers && before["mcp-servers"] ? "mcp-servers" : "mcpServers";
-  writeFileSync(file, `${JSON.stringify(mergedDeeply(before, { ...others, [key]: mcpServers ?? {} }), null, 2)}\n`);
+  replaceFile(file, `${JSON.stringify(mergedDeeply(before, { ...others, [key]: mcpServers ?? {} }), null, 2)}\n`);
 }
 
 /** The adapter saves a new server or a setting in the turn's copy of the configuration, which is removed afterwards. */

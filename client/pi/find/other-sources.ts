@@ -1,11 +1,12 @@
 import { execFile } from "node:child_process";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { promisify } from "node:util";
 import { LIMITS } from "../../../core/api/limits.ts";
 import type { JsonObject } from "../../../core/text/json.ts";
+import { writePrivate } from "../../files/private-files.ts";
 import { type AdapterPlaces, packagesOf } from "./find-adapter.ts";
 
 // pi-mcp-adapter also takes servers from packages, plugins and other clients' files. We ask it which, and read none of those.
@@ -32,7 +33,7 @@ export async function otherSources(
 ): Promise<{ brought: Record<string, JsonObject>; others: string[] }> {
   const folder = mkdtempSync(join(tmpdir(), "tool-store-"));
   try {
-    writeFileSync(join(folder, "top.json"), JSON.stringify(top));
+    writePrivate(join(folder, "top.json"), JSON.stringify(top));
     const files = [join(folder, "top.json"), join(folder, "none.json"), places.mcpConfig ?? ""];
     const [withTop = {}, without = {}, alone = {}] = (await askAdapter(files, places, env)).map(
       (each) => each.mcpServers,
