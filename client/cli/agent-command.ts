@@ -14,7 +14,13 @@ export const AGENT_OPTIONS = {
 } as const;
 
 const OPTIONS = { ...TURN_OPTIONS, ...PRECONNECT_OPTIONS, ...AGENT_OPTIONS, verbose: { type: "boolean" } } as const;
-const KINDS = ["claude", "codex", "any", "pi", "builtin", "adapter"] as const;
+/** The hosts, by the name of their command. `unattended` is the argument for a turn that nobody attends. */
+const HOSTS = {
+  claude: { unattended: "-p", load: async () => (await import("../hosts/claude.ts")).CLAUDE },
+  codex: { unattended: "exec", load: async () => (await import("../hosts/codex.ts")).CODEX },
+};
+type HostName = keyof typeof HOSTS;
+const KINDS = [...Object.keys(HOSTS), "any", "pi", "builtin", "adapter"];
 /** Any other command that we do not know is taken for a sandbox around Pi, and `run` says so afterwards if it was none. */
 const OTHER_AGENTS = /^(gemini|opencode|qwen|copilot|cursor-agent|goose|amp|crush|aider|cline|kiro-cli|droid)$/;
 
@@ -23,7 +29,7 @@ export type RunFlags = ReturnType<typeof parse<typeof OPTIONS>>["values"];
 
 /** The command after `--`, and which agent it starts. */
 export interface AgentCommand {
-  kind: "claude" | "codex" | "any" | "pi";
+  kind: HostName | "any" | "pi";
   /** Empty where `warm` or `pin` was given none. */
   command: string;
   /** The command's own, up to its `--` and from there on. */
@@ -39,19 +45,22 @@ export function readRunArguments(args: string[]): AgentCommand & { values: RunFl
 
 export function agentCommandOf(values: AgentFlags, [command = "", ...args]: string[]): AgentCommand {
   const { as, adapter, builtin, "agent-dir": agentDir } = values;
-  if (as !== undefined && !KINDS.some((kind) => kind === as))
-    throw new UsageError(`--as must be one of: ${KINDS.join(", ")}.`);
+  if (as !== undefined && !KINDS.includes(as)) throw new UsageError(`--as must be one of: ${KINDS.join(", ")}.`);
   if (adapter !== undefined && builtin) throw new UsageError("Choose --adapter or --builtin, not both.");
   capabilitiesOf(values.capabilities);
   const [flags, operands] = splitAtDashes(args);
   const program = basename(command).replace(/\.(exe|cmd|js)$/i, "");
   const named = as ?? program;
   if (as === undefined && OTHER_AGENTS.test(program)) throw new UsageError(cannotSeed(program));
-  const kind = named === "claude" || named === "codex" || as === "any" ? (named as AgentCommand["kind"]) : "pi";
+  const kind = isHost(named) ? named : as === "any" ? "any" : "pi";
   if (kind !== "pi" && (adapter ?? builtin ?? agentDir) !== undefined)
     throw new UsageError("--adapter, --builtin and --agent-dir are for Pi.");
   // With no command, `warm` and `pin` are for a turn that nobody attends.
-  return { kind, command, operands, flags: command ? flags : [kind === "codex" ? "exec" : "-p"] };
+  return { kind, command, operands, flags: command ? flags : [isHost(kind) ? HOSTS[kind].unattended : "-p"] };
+}
+
+function isHost(name: string): name is HostName {
+  return Object.hasOwn(HOSTS, name);
 }
 
 export function cannotSeed(program: string): string {
@@ -64,8 +73,7 @@ export async function hostOf({
   command,
   flags,
 }: AgentCommand): Promise<{ host: Host; whyNone: string | undefined }> {
-  const host =
-    kind === "claude" ? (await import("../hosts/claude.ts")).CLAUDE : (await import("../hosts/codex.ts")).CODEX;
+  const host = await HOSTS[kind as HostName].load();
   const version = versionOf(command, flags, process.env.PATH);
   return {
     host,

@@ -84,7 +84,7 @@ export async function stampede({ lists, rounds }) {
   const asked = requestFor(urls.map((url) => ({ url })));
   const script = join(import.meta.dirname, "probes.js");
   const replica = async () => {
-    const ours = await stage({ TOOL_STORE_WARM_UP_MS: "" });
+    const ours = await stage();
     const request = { ...asked, known: Object.keys((await ours.client.plan("warm", asked)).listings) };
     const probes = async () => {
       const given = JSON.stringify({ url: ours.url, headers: ours.headers, request, ms: 4000 });

@@ -4,12 +4,20 @@ import { until } from "../support/net.ts";
 /** Longer than a lease, so that the other replica takes its listings over. */
 const FREEZE_MS = 4000;
 
+async function primaryOf({ nodes, sentinels }) {
+  const [, port] = await sentinels[0].admin.call("SENTINEL", "GET-MASTER-ADDR-BY-NAME", "main");
+  return nodes.find((node) => node.port === Number(port));
+}
+
+/** Whether the node that Sentinel names as the primary says so itself, and at once. */
+export function primaryAnswers(redis) {
+  const asked = primaryOf(redis).then(async ({ admin }) => (await admin.role())[0] === "master");
+  return Promise.race([asked.catch(() => false), pause(100, false)]);
+}
+
 /** Each does its harm, and resolves when it is mended. */
 export function faultsOf(replicas, { nodes, sentinels }, failovers) {
-  const master = async () => {
-    const [, port] = await sentinels[0].admin.call("SENTINEL", "GET-MASTER-ADDR-BY-NAME", "main");
-    return nodes.find((node) => node.port === Number(port));
-  };
+  const master = () => primaryOf({ nodes, sentinels });
   const settled = () =>
     until(async () => {
       const { admin } = await master();

@@ -9,7 +9,7 @@ const SPEAKERS = ["u0", "u1", "u2", "u3"];
 export const DEADLINE_MS = 2000;
 
 /** Gives what ends the load, which then gives every plan that was made. Times are `performance.now()`. */
-export async function startLoad(replicas) {
+export async function startLoad(replicas, primaryAnswers) {
   const random = seeded(4);
   const world = { version: 0, isOver: false };
   const tools = ({ authorization }) => [`${authorization.split(" ")[1]}_${world.version}`];
@@ -60,9 +60,13 @@ export async function startLoad(replicas) {
     const version = ++world.version;
     for (const { requests } of upstreams) requests.length = 0;
     const acknowledged = () => invalidations.push({ target, version, at: performance.now() });
-    const refused = () => refusals.push(performance.now());
+    const [replica, begun, hadPrimary] = [random.pick(replicas), performance.now(), primaryAnswers()];
+    const refused = async () => {
+      const ended = performance.now();
+      refusals.push({ replica, begun, ended, hadPrimary: (await hadPrimary) && (await primaryAnswers()) });
+    };
     // Not awaited, so that as many are tried while a failover holds them up.
-    const sent = random.pick(replicas).client.invalidate(target);
+    const sent = replica.client.invalidate(target);
     underWay.push(sent.then(acknowledged, refused));
   };
 

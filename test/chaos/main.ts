@@ -9,7 +9,7 @@ import { freePort, until } from "../support/net.ts";
 import { serviceProcess } from "../support/processes.ts";
 import { redisProgram } from "../support/programs.ts";
 import { sentinel } from "../support/topologies.ts";
-import { faultsOf } from "./faults.ts";
+import { faultsOf, primaryAnswers } from "./faults.ts";
 import { startLoad } from "./load.ts";
 import { verdictOn } from "./verdict.ts";
 
@@ -31,7 +31,7 @@ async function replicaOn(env) {
 try {
   const redis = await sentinel(redisProgram().program);
   const replicas = [await replicaOn(redis.env), await replicaOn(redis.env)];
-  const stop = await startLoad(replicas);
+  const stop = await startLoad(replicas, () => primaryAnswers(redis));
   const episodes = [];
   await pause(CALM_MS);
   for (const fault of faultsOf(replicas, redis, Number(failovers))) {

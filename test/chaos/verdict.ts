@@ -40,6 +40,8 @@ export function verdictOn({ plans, invalidations, refusals }, episodes) {
     tell(plan, errors);
   }
   for (const { plan, listing } of sampleOf(defied)) tell(plan, `${listing.status} after its invalidation`);
+  const refusedInVain = refusals.filter((each) => each.hadPrimary && overlapMs(each, "kill") === 0);
+  for (const refusal of sampleOf(refusedInVain)) tell(refusal, "an invalidation was refused");
   const count = (items, test) => items.filter(test).length;
 
   return [
@@ -61,6 +63,7 @@ export function verdictOn({ plans, invalidations, refusals }, episodes) {
       true,
     ],
     ["listings served to the wrong scope", count(served, ({ plan, listing }) => listing.owner !== plan.speaker), true],
+    ["invalidations refused while a primary answered", refusedInVain.length, true],
     ["listings served after their invalidation", defied.length, true],
   ];
 }
