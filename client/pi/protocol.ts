@@ -7,7 +7,8 @@ import type { JsonObject } from "../../core/text/json.ts";
 import type { Pins } from "../turn/policy-check.ts";
 
 // What passes between the runner and the extension: the seed one way, and notes the other. Both ends ship in one
-// package, so neither is a stored format. docs/architecture.md tells how they are used.
+// package, so neither is a stored format. They are files in the agent directory, which may be all that the two share. The
+// extension polls the seed until `holdUntil`, and the runner checks each note, since it comes from the agent's side.
 
 /** Holds the path of the turn's seed file. */
 export const SEED_VARIABLE = "TOOL_STORE_SEED";

@@ -123,3 +123,18 @@ test("it is refused, not acknowledged, while Redis is away", async () => {
   wire.cut();
   await expect(a.invalidate({ all: true })).rejects.toMatchObject({ status: 503, code: "store_unavailable" });
 });
+
+test("one that comes while the replica is reconnecting waits for that, and holds", async () => {
+  const [wire, server] = [await relay(process.env.TEST_REDIS_URL), await mcpServer()];
+  const { a, logs } = await world("redis", { REDIS_URL: wire.url });
+  await a.one("s", { url: server.url });
+  // The first attempt is lost with the connection.
+  wire.freeze(/eval/i);
+  const invalidated = a.invalidate({ all: true });
+  await until(wire.isFrozen);
+  wire.cut();
+  await until(() => logs.some(({ msg }) => msg.includes("store is down")));
+  wire.heal();
+  await invalidated;
+  expect((await a.one("s", { url: server.url })).reason).toBe("invalidated");
+});

@@ -8,6 +8,8 @@ import { healthKey } from "./keys.ts";
 /** How long a primary is believed after it was last shown to be the current one. lua/failover.lua waits longer. */
 const LEASE_MS = 3_000;
 const WAIT_MS = 500;
+/** After a failover, a new primary answers a moment before this replica has found it. */
+const RECONNECT = { withinMs: 2_000, pauseMs: 100 };
 
 /** Lets marks be read and written only on a primary that was lately shown not to have been replaced. */
 export class FailoverGuard {
@@ -34,11 +36,24 @@ export class FailoverGuard {
 
   /** `write` gives the time until a failover has settled. */
   async mark(write: () => Promise<number>): Promise<void> {
-    const settlesInMs = await this.onPrimary(write);
+    const settlesInMs = await this.#insist(write);
     if (settlesInMs === 0) return;
     // Until then a plan may take an old listing from the former primary and commit it here, so it is marked again.
     await pause(settlesInMs);
-    await this.onPrimary(write);
+    await this.#insist(write);
+  }
+
+  /** A plan can do without Redis, but an invalidation cannot, so it waits for a reconnection. To mark twice does no harm. */
+  async #insist<T>(step: () => Promise<T>): Promise<T> {
+    const until = performance.now() + RECONNECT.withinMs;
+    for (;;) {
+      try {
+        return await this.onPrimary(step);
+      } catch (error) {
+        if (this.#isClosed || performance.now() > until) throw error;
+        await pause(RECONNECT.pauseMs);
+      }
+    }
   }
 
   async renew(): Promise<void> {
