@@ -18,7 +18,7 @@ import { Upstream } from "./upstream.ts";
 export const AFTER_PROMPT_MS = 500;
 /** These clients ask in the 2026 era first, and then in the old one. A server of the old era is spared our translation. */
 const FALLS_BACK = ["claude-code", "codex-mcp-client"];
-/** Returns a command its whole environment. */
+/** This client passes its whole environment on to a command. */
 const PASSES_ENV_ON = "claude-code";
 
 /** What became of one server of the configuration. */

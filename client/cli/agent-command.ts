@@ -21,8 +21,8 @@ const HOSTS = {
 };
 type HostName = keyof typeof HOSTS;
 const KINDS = [...Object.keys(HOSTS), "any", "pi", "builtin", "adapter"];
-/** Any other command that we do not know is taken for a sandbox around Pi, and `run` says so afterwards if it was none. */
-const OTHER_AGENTS = /^(gemini|opencode|qwen|copilot|cursor-agent|goose|amp|crush|aider|cline|kiro-cli|droid)$/;
+/** Agents that `run` refuses without `--as`. Any other unknown command is taken for a sandbox around Pi. */
+const UNSUPPORTED_AGENTS = /^(gemini|opencode|qwen|copilot|cursor-agent|goose|amp|crush|aider|cline|kiro-cli|droid)$/;
 
 export type AgentFlags = ReturnType<typeof parse<typeof AGENT_OPTIONS>>["values"];
 export type RunFlags = ReturnType<typeof parse<typeof OPTIONS>>["values"];
@@ -51,7 +51,7 @@ export function agentCommandOf(values: AgentFlags, [command = "", ...args]: stri
   const [flags, operands] = splitAtDashes(args);
   const program = basename(command).replace(/\.(exe|cmd|js)$/i, "");
   const named = as ?? program;
-  if (as === undefined && OTHER_AGENTS.test(program)) throw new UsageError(cannotSeed(program));
+  if (as === undefined && UNSUPPORTED_AGENTS.test(program)) throw new UsageError(cannotSeed(program));
   const kind = isHost(named) ? named : as === "any" ? "any" : "pi";
   if (kind !== "pi" && (adapter ?? builtin ?? agentDir) !== undefined)
     throw new UsageError("--adapter, --builtin and --agent-dir are for Pi.");
@@ -64,7 +64,7 @@ function isHost(name: string): name is HostName {
 }
 
 export function cannotSeed(program: string): string {
-  return `${program} cannot be seeded by itself. Use "run --as any" if it takes a file of MCP servers, "--as claude" or "--as codex" if it wraps one of those, and else "connect --server".`;
+  return `${program} cannot be seeded by itself. Use "run --as any" if it takes a file of MCP servers, "--as NAME" if it wraps one of ${Object.keys(HOSTS).join(", ")}, and else "connect --server".`;
 }
 
 /** The host that a command line starts, and why it is to be left alone, if its version says so. */
@@ -72,11 +72,11 @@ export async function hostOf({
   kind,
   command,
   flags,
-}: AgentCommand): Promise<{ host: Host; whyNone: string | undefined }> {
+}: AgentCommand): Promise<{ host: Host; whyAllLeft: string | undefined }> {
   const host = await HOSTS[kind as HostName].load();
-  const version = versionOf(command, flags, process.env.PATH);
+  const version = versionOf(command, flags, process.env.PATH, host.npmPackage);
   return {
     host,
-    whyNone: version === undefined || isAtLeast(version, host.version) ? undefined : `its version, ${version}`,
+    whyAllLeft: version === undefined || isAtLeast(version, host.version) ? undefined : `its version, ${version}`,
   };
 }

@@ -1,9 +1,9 @@
 #!/usr/bin/env node
 import { VERSION } from "../../core/api/version.ts";
-import { ToolStoreHttpError } from "../errors.ts";
+import { ToolStoreHttpError, ToolStoreNetworkError } from "../errors.ts";
 import { exitDespiteStderr } from "../files/stderr.ts";
 import { UsageError } from "./arguments.ts";
-import { complain } from "./terminal.ts";
+import { complain, HOW_TO_START } from "./terminal.ts";
 
 type Command = (args: string[]) => Promise<number>;
 
@@ -38,6 +38,7 @@ async function main([name, ...args]: string[]): Promise<number> {
 
 /** The service's messages speak of HTTP, and the user has set variables. */
 function hintFor(error: Error): string {
+  if (error instanceof ToolStoreNetworkError) return ` ${HOW_TO_START}`;
   if (!(error instanceof ToolStoreHttpError)) return "";
   if (error.status === 401) return " Check TOOL_STORE_API_KEY.";
   return !error.problem || error.code === "not_found"

@@ -100,8 +100,8 @@ async function listerFor(
   if (line.kind === "any" || (values.as === undefined && command.length === 0))
     return { surroundings: await surroundingsOf(withConfig(given)), clientCapabilities: CAPABILITIES };
   if (line.kind !== "pi") {
-    const { host, whyNone } = await hostOf(line);
-    const { surroundings, agent, left } = await readHost(host, line.flags, given, whyNone);
+    const { host, whyAllLeft } = await hostOf(line);
+    const { surroundings, agent, left } = await readHost(host, line.flags, given, whyAllLeft);
     for (const { name, reason } of left)
       complain(`${name}: left out, since only ${host.name} can list it, because of ${reason}.`);
     return { surroundings, ...agent };

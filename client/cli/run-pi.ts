@@ -62,7 +62,7 @@ export async function runPi(
   // With no arguments and no terminal, a command can have had no prompt.
   const mayBeAgent = !isBeside && values.as === undefined && (flags.length > 0 || isatty(0));
   if (mayBeAgent && seed && !wasSeedRead(seed))
-    complain(`No Pi has read this turn's seed. If it starts no Pi, ${cannotSeed(basename(command))}`);
+    complain(`The command was taken for a sandbox around Pi, and no Pi has started. ${cannotSeed(basename(command))}`);
   const wrong = await turn.finish();
   tell(true);
   for (const news of later) complainOfLock(...news);

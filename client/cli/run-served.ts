@@ -1,5 +1,6 @@
 import { hasPolicy } from "../config/read-config.ts";
 import type { ToolStoreError } from "../errors.ts";
+import { INTERACTIVE } from "../hosts/host.ts";
 import { type Hosted, readHost, type Served, serveAny, serveHost } from "../hosts/host-turn.ts";
 import { type Opening, openTurn, rootOf } from "../turn/opening.ts";
 import { type Agent, Turn } from "../turn/turn.ts";
@@ -31,7 +32,7 @@ export async function runServed(line: AgentCommand, values: RunFlags, alone: () 
       const { config } = hosted.surroundings;
       const isNeeded =
         inputs.config !== undefined ||
-        hosted.isOnly ||
+        hosted.loadsOnlyOurs ||
         config.servers.some((each) => hasPolicy(each) || each.plan.disabled);
       return !isNeeded && config.servers.length > 0 && (await isServiceDown())
         ? undefined
@@ -84,10 +85,10 @@ async function hostedFor(
   { verbose }: RunFlags,
   inputs: Omit<TurnInputs, "signal"> & { preconnect?: boolean },
 ): Promise<Hosted & { surroundings: Opening }> {
-  const { host, whyNone } = await hostOf(line);
-  const hosted = await readHost(host, line.flags, inputs, whyNone);
+  const { host, whyAllLeft } = await hostOf(line);
+  const hosted = await readHost(host, line.flags, inputs, whyAllLeft);
   if (hosted.refusal) throw new Error(`The tool policy cannot be held, so the turn is refused: ${hosted.refusal}.`);
-  const isInteractive = hosted.found?.whyNone === "an interactive session";
+  const isInteractive = hosted.found?.whyAllLeft === INTERACTIVE;
   for (const { name, reason } of isInteractive && !verbose ? [] : hosted.left)
     complain(`${name}: left to ${host.name}, because of ${reason}.`);
   return { ...hosted, surroundings: { ...hosted.surroundings, options: { ...inputs, config: {}, unattended: true } } };

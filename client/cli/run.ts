@@ -16,14 +16,14 @@ export async function runCommand(args: string[]): Promise<number> {
   const line = readRunArguments(args);
   const { kind, command, flags, operands, values } = line;
   if (!command) throw new UsageError('Give the command after "--", as in: run -- claude -p "hi"');
-  const isChore =
+  const runsNoModel =
     kind === "pi"
       ? isPi(command, flags) && isSubcommand(flags, command)
-      : kind !== "any" && (await hostOf(line)).host.isChore(flags);
+      : kind !== "any" && (await hostOf(line)).host.runsNoModel(flags);
   const { TOOL_STORE_API_KEY: _, ...env } = process.env;
   if (values["agent-dir"] !== undefined) env.PI_CODING_AGENT_DIR = values["agent-dir"];
   const alone = (): Promise<number | NodeJS.Signals> => runToEnd(command, [...flags, ...operands], env, []);
-  const end = await (isChore || (kind === "pi" && (await piNeedsNothing(line, values)))
+  const end = await (runsNoModel || (kind === "pi" && (await piNeedsNothing(line, values)))
     ? alone()
     : kind === "pi"
       ? (await import("./run-pi.ts")).runPi(line, values)

@@ -7,7 +7,7 @@ import { valuesOf } from "../command-line.ts";
 import { foldersDownTo, projectRootOf } from "../config/folders.ts";
 import { stringsIn } from "../config/globs.ts";
 import { attempt, writePrivate } from "../files/private-files.ts";
-import { type Found, type Host, type OwnServer, readHostFile, whyUnknown } from "./host.ts";
+import { type Found, type Host, INTERACTIVE, type OwnServer, readHostFile, whyUnknown } from "./host.ts";
 
 // All that is particular to Claude Code. Observed on 2.1.358, and tested on 2.1.
 
@@ -29,10 +29,11 @@ const read = (file: string): JsonObject => readHostFile(file, JSON.parse);
 
 export const CLAUDE: Host = {
   name: "Claude Code",
+  npmPackage: "claude-code",
   version: "2.1",
   capabilities: { roots: { listChanged: true }, elicitation: { form: {}, url: {} } },
   inherits: { inheritsEnv: "unless_declined" },
-  isChore: ([first = ""]) =>
+  runsNoModel: ([first = ""]) =>
     /^(mcp|auth|plugins?|doctor|install|update|upgrade|setup-token|-v|--version|-h|--help)$/.test(first),
 
   async read(args, given, cwd): Promise<Found> {
@@ -155,12 +156,12 @@ export const CLAUDE: Host = {
       })),
       defaults: files.map(({ toolStore }) => toolStore),
       others: plugins ? "a plugin's servers" : undefined,
-      whyNone: !args.some((arg) => arg === "-p" || arg === "--print")
-        ? "an interactive session"
+      whyAllLeft: !args.some((arg) => arg === "-p" || arg === "--print")
+        ? INTERACTIVE
         : isManaged
           ? "a managed policy"
           : (list ?? mode),
-      launch(entries, { folder: own, waitMs, isOnly }) {
+      argsAndEnvFor(entries, { folder: own, waitMs, loadsOnlyOurs }) {
         const kept = (name: string): JsonObject => ({
           timeout: raw.get(name)?.timeout,
           alwaysLoad: raw.get(name)?.alwaysLoad,
@@ -174,7 +175,7 @@ export const CLAUDE: Host = {
         );
         // Given that flag, it would otherwise wait half a minute for a server that hangs.
         const wait = { CLAUDE_CODE_MCP_STARTUP_WAIT_MS: given.CLAUDE_CODE_MCP_STARTUP_WAIT_MS ?? String(waitMs) };
-        return { args: [...(isOnly ? ["--strict-mcp-config"] : []), `--mcp-config=${file}`], env: wait };
+        return { args: [...(loadsOnlyOurs ? ["--strict-mcp-config"] : []), `--mcp-config=${file}`], env: wait };
       },
     };
   },

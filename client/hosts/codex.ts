@@ -5,12 +5,12 @@ import { isObject, type JsonObject, mergedDeeply } from "../../core/text/json.ts
 import { valuesOf } from "../command-line.ts";
 import { foldersDownTo, projectRootOf } from "../config/folders.ts";
 import { attempt } from "../files/private-files.ts";
-import { type Found, type Host, type OwnServer, readHostFile, whyUnknown } from "./host.ts";
+import { type Found, type Host, INTERACTIVE, type OwnServer, readHostFile, whyUnknown } from "./host.ts";
 
 // All that is particular to Codex. Observed on 0.177.3, and tested on 0.177. `codex mcp list --json` would give its servers,
 // but asks each of them over the network whether it takes a sign-in.
 
-/** The first line is how a server is reached. Codex applies the rest itself, also to our entry. */
+/** The fields up to `bearer_token_env_var` say how a server is reached. Codex applies the rest itself, also to our entry. */
 const KNOWN_FIELDS =
   /^(command|args|env|env_vars|cwd|url|http_headers|env_http_headers|bearer_token_env_var|enabled|required|name|tools|(en|dis)abled_tools|default_tools_approval_mode|(startup|tool)_timeout_(sec|ms)|supports_parallel_tool_calls|omit_tools_from|tool_input_schema_max_bytes)$/;
 const SECRET_VARIABLE = "TOOL_STORE_TURN_SECRET";
@@ -19,6 +19,7 @@ const ELICITATION = { elicitation: { form: {}, url: {} } };
 
 export const CODEX: Host = {
   name: "Codex",
+  npmPackage: "codex",
   version: "0.177",
   capabilities: ELICITATION,
   commandCapabilities: {
@@ -31,7 +32,7 @@ export const CODEX: Host = {
     basicVariables:
       /^(HOME|LOGNAME|PATH|SHELL|TERM|USER|LANG|LC_ALL|TMPDIR|TZ|SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS)$/,
   },
-  isChore: ([first = ""]) =>
+  runsNoModel: ([first = ""]) =>
     /^(mcp|login|logout|plugin|doctor|update|features|completion|help|-V|--version|-h|--help)$/.test(first),
 
   async read(args, env, here): Promise<Found> {
@@ -121,13 +122,13 @@ export const CODEX: Host = {
       servers,
       defaults: layers.map(({ toolStore }) => toolStore),
       others: hasPlugins ? "a plugin, which may have servers" : undefined,
-      whyNone: !args.some((arg) => arg === "exec" || arg === "e")
-        ? "an interactive session"
+      whyAllLeft: !args.some((arg) => arg === "exec" || arg === "e")
+        ? INTERACTIVE
         : isManaged
           ? "a managed policy"
           : mode,
       // An override merges into the user's entry, so a command has to stay a command. The secret goes by a variable.
-      launch(entries, { waitMs, isOnly }) {
+      argsAndEnvFor(entries, { waitMs, loadsOnlyOurs }) {
         const settings = [...entries].flatMap(([name, entry]) =>
           Object.entries("url" in entry ? { url: entry.url, bearer_token_env_var: SECRET_VARIABLE } : entry).map(
             ([key, value]) => `mcp_servers.${name}.${key}=${JSON.stringify(value)}`,
@@ -136,7 +137,7 @@ export const CODEX: Host = {
         // Codex has one time limit for all servers. Ours fail at once where they hang, but a server left to Codex might not.
         const isAllOurs = !hasPlugins && [...servers].every(([name, { isOff }]) => isOff || entries.has(name));
         if (isAllOurs && config[GRACE] === undefined) settings.push(`${GRACE}=${waitMs}`);
-        if (isOnly) settings.push("features.apps=false");
+        if (loadsOnlyOurs) settings.push("features.apps=false");
         const [secret] = [...entries.values()].flatMap((entry) =>
           "url" in entry ? (entry.headers.Authorization ?? []) : [],
         );

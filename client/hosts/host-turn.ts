@@ -10,7 +10,7 @@ import type { ToolStoreError } from "../errors.ts";
 import { writePrivate } from "../files/private-files.ts";
 import { type Opening, rootOf, type Surroundings, surroundingsOf } from "../turn/opening.ts";
 import type { Agent } from "../turn/turn.ts";
-import { type Entry, type Found, type Host, type Launched, UnreadableError } from "./host.ts";
+import { type Entry, type Found, type Host, INTERACTIVE, type Launched, UnreadableError } from "./host.ts";
 import { Relay } from "./relay.ts";
 
 const FILLED_IN: Dialect = {
@@ -35,7 +35,7 @@ export interface Hosted {
   /** Why the policy or the lock could not be held, if there is one and it could not. */
   refusal: string | undefined;
   /** A policy or a lock covers every server, so the host is to load no others. */
-  isOnly: boolean;
+  loadsOnlyOurs: boolean;
 }
 
 /** A turn that a command has been set up for. */
@@ -52,7 +52,7 @@ export async function readHost(
   host: Host,
   args: string[],
   options: Partial<Surroundings["options"]>,
-  whyNone?: string,
+  whyAllLeft?: string,
 ): Promise<Hosted> {
   const { TOOL_STORE_API_KEY: _, ...env } = process.env;
   const found = await host.read(args, env, process.cwd()).catch((error: unknown) => {
@@ -69,7 +69,7 @@ export async function readHost(
       found: undefined,
       left: [{ name: "Every server", reason: `a fault: ${found.message}` }],
       refusal: undefined,
-      isOnly: false,
+      loadsOnlyOurs: false,
     };
   }
   const entries = [...found.servers].map(([name, { entry, toolStore }]) => [
@@ -82,15 +82,15 @@ export async function readHost(
   const given = options.config
     ? await surroundingsOf({ ...common, config: options.config }, { ...PLAIN, ...host.inherits })
     : undefined;
-  const isOnly = own.lock !== undefined || [own, given].some((each) => each && hasPolicy(each.config.defaults));
-  const why = whyNone ?? found.whyNone;
-  if (given && why && why !== "an interactive session")
+  const loadsOnlyOurs = own.lock !== undefined || [own, given].some((each) => each && hasPolicy(each.config.defaults));
+  const why = whyAllLeft ?? found.whyAllLeft;
+  if (given && why && why !== INTERACTIVE)
     throw new Error(
       `The servers of --config cannot be given to ${host.name}, because of ${why}. Put them in its own files.`,
     );
 
   const left: Left[] = [];
-  let refusal = isOnly && found.others ? `${host.name} has ${found.others}` : undefined;
+  let refusal = loadsOnlyOurs && found.others ? `${host.name} has ${found.others}` : undefined;
   const replaced = own.config.servers.filter((server) => {
     const { name, invalid, agentOnly, plan, reach } = server;
     const { isOff, whyLeft, toolStore = [] } = found.servers.get(name) ?? {};
@@ -99,12 +99,12 @@ export async function readHost(
     const reason = why ?? whyLeft ?? noRelay ?? agentOnly ?? (invalid && `a fault: ${invalid.message}`);
     if (reason === undefined) return true;
     left.push({ name, reason });
-    const isGuarded = isOnly || hasPolicy(server) || (plan.disabled && toolStore.some(Boolean));
+    const isGuarded = loadsOnlyOurs || hasPolicy(server) || (plan.disabled && toolStore.some(Boolean));
     if (isGuarded) refusal ??= `${name} is left to ${host.name}, because of ${reason}`;
     return false;
   });
   if (found.others) left.push({ name: "Other servers", reason: found.others });
-  if (isOnly && why && !given) refusal ??= `${host.name} loads its servers by itself, because of ${why}`;
+  if (loadsOnlyOurs && why && !given) refusal ??= `${host.name} loads its servers by itself, because of ${why}`;
   // What the host has switched off stays off, whichever file has it.
   const fromFile = given?.config.servers.filter(({ name }) => !found.servers.get(name)?.isOff) ?? [];
   // Each file's top-level policy holds for the servers of the other too.
@@ -122,17 +122,20 @@ export async function readHost(
     found,
     left,
     refusal,
-    isOnly,
+    loadsOnlyOurs,
   };
 }
 
-export async function serveHost({ agent, found, isOnly }: Hosted, opening: Opening): Promise<Served | undefined> {
+export async function serveHost(
+  { agent, found, loadsOnlyOurs }: Hosted,
+  opening: Opening,
+): Promise<Served | undefined> {
   const { config, deadline } = opening;
   // A server that is switched off here is served all the same where the host has its own, which it would load otherwise.
   const served = config.servers.filter(
     ({ name, plan, agentOnly }) => (!plan.disabled && !agentOnly) || found?.servers.has(name),
   );
-  if (!found || (served.length === 0 && !isOnly)) return undefined;
+  if (!found || (served.length === 0 && !loadsOnlyOurs)) return undefined;
   const traits = { ...agent, knowsRoots: (agent.roots?.length ?? 0) < 2, keepsDigits: true, waitsForAll: true };
   const isCommand = ({ name, reach }: (typeof served)[number]): boolean =>
     process.platform !== "win32" &&
@@ -149,7 +152,7 @@ export async function serveHost({ agent, found, isOnly }: Hosted, opening: Openi
     served.filter((each) => !isCommand(each)).map(({ name }) => name),
   );
   const entries = new Map<string, Entry>([...relay.entries, ...Object.entries(http.mcpServers)]);
-  const { args, env } = found.launch(entries, { folder, waitMs: deadline.totalMs, isOnly });
+  const { args, env } = found.argsAndEnvFor(entries, { folder, waitMs: deadline.totalMs, loadsOnlyOurs });
   return servedOf(http, { args, env }, folder, () => relay.close());
 }
 

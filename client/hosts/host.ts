@@ -8,6 +8,8 @@ import { readUpTo } from "../config/read-file.ts";
 /** An agent that `run` starts with its own files as they are. MCP calls such a program a host. */
 export interface Host {
   name: string;
+  /** Without its scope. Its installed version is read from there. */
+  npmPackage: string;
   /** The version that it was read from and is tested on. An earlier one is left alone. */
   version: string;
   /** What it declares to an HTTP server, and to a command. */
@@ -16,9 +18,12 @@ export interface Host {
   /** What a command inherits from it. */
   inherits: Pick<Dialect, "inheritsEnv" | "basicVariables">;
   /** Whether this command line runs no model, and so needs no server. */
-  isChore(args: string[]): boolean;
+  runsNoModel(args: string[]): boolean;
   read(args: string[], env: NodeJS.ProcessEnv, cwd: string): Promise<Found>;
 }
+
+/** The one reason for leaving all servers to a host that is worth no warning. */
+export const INTERACTIVE = "an interactive session";
 
 /** What a host would load for one command line. */
 export interface Found {
@@ -30,12 +35,15 @@ export interface Found {
   /** The top-level `toolStore` of each of its files. */
   defaults: unknown[];
   servers: Map<string, OwnServer>;
-  /** Why no server at all can be replaced. */
-  whyNone?: string;
+  /** Why no server at all can be replaced, in words that follow "because of". */
+  whyAllLeft?: string;
   /** What else it loads, which we cannot serve. */
   others?: string;
-  /** What leads it to these entries in place of its own. `folder` is private, and lasts for the turn. */
-  launch(entries: Map<string, Entry>, turn: { folder: string; waitMs: number; isOnly: boolean }): Launched;
+  /** The arguments and variables that lead it to these entries. `folder` is private, and lasts for the turn. */
+  argsAndEnvFor(
+    entries: Map<string, Entry>,
+    turn: { folder: string; waitMs: number; loadsOnlyOurs: boolean },
+  ): Launched;
 }
 
 export interface OwnServer {

@@ -75,8 +75,9 @@ export const CAUSES: Record<Cause, { meaning: string; remedy: string }> = {
     remedy: "Use tokens that outlast a turn, and take the server away from callers who have lost their rights.",
   },
   store_unavailable: {
-    meaning: "Redis could not be reached, so nothing could be reused.",
-    remedy: 'Find the cause in the log, under "store is down". Reuse resumes by itself.',
+    meaning: "The service or its Redis could not be reached, so nothing could be reused.",
+    remedy:
+      'Start the service if it is not running. Otherwise find the cause in its log, under "store is down". Reuse resumes by itself.',
   },
 
   auth_required: {

@@ -1,7 +1,7 @@
 export const STATUSES = ["reused", "listed", "stale", "relist", "unavailable", "skipped"] as const;
 export type Status = (typeof STATUSES)[number];
 
-/** Why a session loses a listing. A plan tries them in this order, bar the last, which follows from a listing. */
+/** Why a session loses a listing. Keep them in the order of `dropReason`. `refused` is last, since it comes from a 401 or 403. */
 export const DROP_REASONS = [
   "no_scope",
   "scope_changed",

@@ -18,7 +18,7 @@ export function hashScope(pairs: ScopePair[]): string | null {
   return pairs.length === 0 ? null : memoizedHash(pairs);
 }
 
-/** Whether a value is a variable that nothing has filled in, or what JavaScript prints for a missing one. */
+/** Whether a value is a variable that nothing has filled in, or what JavaScript or jq prints for a missing one. */
 export function isPlaceholder(value: string): boolean {
-  return /\$[{(]|\{\{|[${]env:|^(\$[A-Z_][A-Z\d_]*|%[A-Z_][A-Z\d_]*%|undefined|\[object Object\])$/.test(value);
+  return /\$[{(]|\{\{|[${]env:|^(\$[A-Z_][A-Z\d_]*|%[A-Z_][A-Z\d_]*%|undefined|null|\[object Object\])$/.test(value);
 }

@@ -79,7 +79,7 @@ export function listenerFor(app: Hono<Env>): RequestListener {
   return getRequestListener(app.fetch, options);
 }
 
-/** Returns the request its ids, checks its Host and Origin, and adds the headers that all replies have. */
+/** Gives the request its ids, checks its Host and Origin, and adds the headers that all replies have. */
 function everyRequest({ loopbackOnly, isDraining }: AppParts): MiddlewareHandler<Env> {
   return async (c, next) => {
     const { incoming, outgoing } = c.env;

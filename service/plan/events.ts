@@ -40,7 +40,7 @@ export type ServiceEvent =
   | { type: "relisted"; caller: Caller; server: string; isSame: boolean }
   /** A server's tools or instructions changed. It is told once, by the replica that first sees it. */
   | { type: "change"; caller: Caller; server: string; change: ServerChange }
-  /** A listing differed in words that differ on every listing. */
+  /** A listing differed only in text that is new each time, such as a timestamp. */
   | { type: "restless"; caller: Caller; server: string }
   /** Drops that are in no reply: in the background, on deletion, or of another session that was evicted. */
   | { type: "drops"; caller: Caller; sessionId?: string; dropped: Drop[] }

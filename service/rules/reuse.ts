@@ -83,7 +83,7 @@ export function decide(request: KeyedRequest, facts: Facts): Verdict {
 
     const reason = dropReason(cached, keyed, request, facts);
     if (!reason) return { keyed, action: "reuse", cached };
-    const serve = staleService(cached, keyed, reason, facts);
+    const serve = whenToServeStale(cached, keyed, reason, facts);
     if (serve) return { keyed, action: "revalidate", cached, reason, serve };
     drops.push({ name, reason });
     if (disabled) return { keyed, action: "skip" };
@@ -114,7 +114,7 @@ export function reasonWithNothingCached(keyed: KeyedServer, request: KeyedReques
   return keyed.server.refresh ? "refresh_requested" : "first_seen";
 }
 
-function staleService(
+function whenToServeStale(
   cached: CachedListing,
   keyed: KeyedServer,
   reason: DropReason,
@@ -153,7 +153,7 @@ function whyTimeIsUp({ ttlMs }: ListingInfo, maxAgeMs: number): "server_ttl" | "
   return ttlMs !== undefined && ttlMs < maxAgeMs ? "server_ttl" : "expired";
 }
 
-/** A drop that no plan was cold for when it was made is the reason of the next one that wants the server. */
+/** If a listing was dropped while no plan needed it, the next plan that does need it gives that drop as its reason. */
 function earlierLoss(
   { server: { name, refresh } }: KeyedServer,
   { scopeHash }: KeyedRequest,

@@ -13,7 +13,7 @@ const REMEMBERED_RECURRING_DROPS = 5;
 export interface ListingInfo extends Omit<Hints, "usedRoots"> {
   /** Present where the server asked for the roots: the one key that the listing holds for. */
   keyWithRoots?: string;
-  /** What it was made with and its key leaves out. See `unkeyed.ts`. */
+  /** Hashes of the credentials and inherited variables that the key leaves out. See `unkeyed.ts`. */
   unkeyed?: string;
   digest: string;
   begunAt: Stamp;

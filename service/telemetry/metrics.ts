@@ -22,49 +22,60 @@ interface Watched {
 /** No label holds a session, scope, tenant or URL: all come from the fixed lists of codes, or from a setting. */
 export class Metrics {
   readonly #registry = new Registry();
-  readonly #drops = this.#counter("drops_total", "Listings that sessions lost.", "reason", DROP_REASONS);
-  readonly #turns = this.#counter("turns_total", "Plans, by whether their turn waited for a listing.", "waited", [
-    "true",
-    "false",
+  readonly #drops = this.#labelledCounter("drops_total", "Listings that sessions lost.", "reason", DROP_REASONS);
+  readonly #turns = this.#labelledCounter(
+    "turns_total",
+    "Plans, by whether their turn waited for a listing.",
+    "waited",
+    ["true", "false"],
+  );
+  readonly #statuses = this.#labelledCounter("plan_servers_total", "Servers in plans.", "status", STATUSES);
+  readonly #reasons = this.#labelledCounter(
+    "plan_reasons_total",
+    "Servers in plans that were not reused.",
+    "reason",
+    REASONS,
+  );
+  readonly #sources = this.#labelledCounter("reuses_total", "Reused listings.", "source", [
+    "session",
+    "scope",
+    "public",
   ]);
-  readonly #statuses = this.#counter("plan_servers_total", "Servers in plans.", "status", STATUSES);
-  readonly #reasons = this.#counter("plan_reasons_total", "Servers in plans that were not reused.", "reason", REASONS);
-  readonly #sources = this.#counter("reuses_total", "Reused listings.", "source", ["session", "scope", "public"]);
-  readonly #errors = this.#counter(
+  readonly #errors = this.#labelledCounter(
     "plan_errors_total",
     "Errors in plans, with deadlines and backoff.",
     "code",
     ERROR_CODES,
   );
-  readonly #preflights = this.#counter("preflights_total", "Listings that the service took.", "outcome", [
+  readonly #preflights = this.#labelledCounter("preflights_total", "Listings that the service took.", "outcome", [
     "ok",
     ...ERROR_CODES,
   ]);
-  readonly #warnings = this.#counter(
+  readonly #warnings = this.#labelledCounter(
     "listing_warnings_total",
     "Things left out of new listings.",
     "code",
     WARNING_CODES,
   );
-  readonly #uploads = this.#counter("uploaded_servers_total", "Servers in runners' uploads.", "status", [
+  readonly #uploads = this.#labelledCounter("uploaded_servers_total", "Servers in runners' uploads.", "status", [
     "listed",
     "unavailable",
   ]);
-  readonly #signs = this.#counter("reported_signs_total", "Listings that runners found wrong.", "sign", SIGNS);
-  readonly #runnerErrors = this.#counter(
+  readonly #signs = this.#labelledCounter("reported_signs_total", "Listings that runners found wrong.", "sign", SIGNS);
+  readonly #runnerErrors = this.#labelledCounter(
     "reported_errors_total",
     "Failures that runners reported.",
     "code",
     ERROR_CODES,
   );
-  readonly #invalidations = this.#counter("invalidations_total", "Invalidations.", "target", [
+  readonly #invalidations = this.#labelledCounter("invalidations_total", "Invalidations.", "target", [
     "session",
     "server",
     "scope",
     "url",
     "all",
   ]);
-  readonly #refusals = this.#counter("refusals_total", "Requests answered with a problem.", "status", [
+  readonly #refusals = this.#labelledCounter("refusals_total", "Requests answered with a problem.", "status", [
     "400",
     "401",
     "403",
@@ -72,13 +83,16 @@ export class Metrics {
     "500",
     "503",
   ]);
-  readonly #saved = this.#total("listing_seconds_saved_total", "For each reuse, the time that its listing once took.");
-  readonly #changes = this.#total(
+  readonly #saved = this.#counter(
+    "listing_seconds_saved_total",
+    "For each reuse, the time that its listing once took.",
+  );
+  readonly #changes = this.#counter(
     "tool_changes_total",
     "Changes to servers' tools or instructions, each counted once.",
   );
-  readonly #outages = this.#total("store_outages_total", "Times that this replica lost the store.");
-  readonly #faults = this.#total("faults_total", "Unforeseen errors in the service itself.");
+  readonly #outages = this.#counter("store_outages_total", "Times that this replica lost the store.");
+  readonly #faults = this.#counter("faults_total", "Unforeseen errors in the service itself.");
   readonly #planSeconds = new Histogram({
     ...this.#named("plan_duration_seconds", "Time to make a plan. A warm one waited for no listing."),
     labelNames: ["kind"],
@@ -189,7 +203,7 @@ export class Metrics {
   }
 
   /** Counted in a plain map and copied out at a scrape: prom-client would hash the labels on every plan. */
-  #counter(name: string, help: string, label: string, values: readonly string[]): (value: string) => void {
+  #labelledCounter(name: string, help: string, label: string, values: readonly string[]): (value: string) => void {
     const counts = new Map(values.map((value) => [value, 0]));
     const counter: Counter = new Counter({
       ...this.#named(name, help),
@@ -202,7 +216,7 @@ export class Metrics {
     return (value) => void counts.set(value, (counts.get(value) ?? 0) + 1);
   }
 
-  #total(name: string, help: string): Counter {
+  #counter(name: string, help: string): Counter {
     return new Counter(this.#named(name, help));
   }
 

@@ -134,6 +134,7 @@ test.each([
   [2, "The flag is --session", (turn) => ["plan", ...turn, "--sessionId", "s"]],
   [2, "--scope must be key=value", (turn) => ["plan", ...turn, "--scope", "space"]],
   [2, '--scope has no value for "space"', (turn) => ["plan", ...turn, "--scope", "space="]],
+  [2, 'a placeholder for "team"', (turn) => ["plan", ...turn, "--scope", "team=null"]],
   [2, '--scope has the key "a" twice', (turn) => ["plan", ...turn, "--scope", "a=1", "--scope", "a=2"]],
   [2, "--deadline-ms must be", (turn) => ["plan", ...turn, "--deadline-ms", "5s"]],
   [2, 'after "--"', (turn) => ["run", ...turn]],

@@ -5,8 +5,8 @@ import { expect, test } from "vitest";
 import { saveEdits } from "../../client/pi/extension/save-edits.ts";
 import { tempDir } from "../support/cleanup.ts";
 import { mcpServer } from "../support/mcp-servers.ts";
-import { serveHttp } from "../support/net.ts";
-import { bareEnv, CLI, launch } from "../support/processes.ts";
+import { freePort, serveHttp } from "../support/net.ts";
+import { bareEnv, CLI, cli, launch } from "../support/processes.ts";
 import { ROOT } from "../support/programs.ts";
 import { openTools, ToolStoreClient } from "../support/runner.ts";
 import { KEYS, WITH_KEYS, world } from "../support/world.ts";
@@ -22,6 +22,13 @@ test("a time-out names its call", async () => {
   await expect(store.getSession("a b")).rejects.toThrow("GET /v1/sessions/a%20b within 20 ms");
 });
 
+test("a command that needs the service says how to start one", async () => {
+  const { code, stderr } = await cli(["invalidate", "--all"], {
+    TOOL_STORE_URL: `http://127.0.0.1:${await freePort()}`,
+  });
+  expect([code, stderr]).toEqual([1, expect.stringContaining('Start one with "npx mcp-tool-store serve"')]);
+});
+
 test("session and sessionId point to each other", async () => {
   const { a } = await world("memory", WITH_KEYS);
   const [store, scope] = [new ToolStoreClient({ url: a.url, apiKey: KEYS.admin }), { speaker: "u1" }];
@@ -32,7 +39,7 @@ test("session and sessionId point to each other", async () => {
   await expect(store.plan({ sessionId: "s" }, { servers: [] })).rejects.toThrow("A session id must be a string");
 });
 
-test.each([true, [], { id: 1 }, "", 2 ** 60])("the scope value %j is refused under its key", async (team) => {
+test.each([true, [], { id: 1 }, "", "null", 2 ** 60])("the scope value %j is refused under its key", async (team) => {
   const { a } = await world("memory");
   const request = { scope: { speaker: "u1", team }, servers: [] };
   await expect(new ToolStoreClient({ url: a.url }).plan("s", request)).rejects.toThrow('"team"');

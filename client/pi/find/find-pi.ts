@@ -16,15 +16,20 @@ export function isPi(command: string, args: string[]): boolean {
   );
 }
 
-/** The version of the program that a command line starts, where that leads to a package or a file that is named for it. */
-export function versionOf(command: string, args: string[], path = ""): string | undefined {
+/** The version of the program that a command line starts, if that is in `npmPackage` or in a file named for its version. */
+export function versionOf(
+  command: string,
+  args: string[],
+  path = "",
+  npmPackage = "pi-coding-agent",
+): string | undefined {
   const places = basename(command) === command ? path.split(delimiter).map((each) => join(each, command)) : [command];
   const file = /^node(js)?$/.test(basename(command))
     ? args.find((arg) => !arg.startsWith("-"))
     : places.find(existsSync);
   if (!file || !existsSync(file)) return undefined;
   const { name, version } = packageOf(file);
-  return /\/(pi-coding-agent|claude-code|codex)$/.test(String(name))
+  return String(name).endsWith(`/${npmPackage}`)
     ? String(version)
     : /^\d+\.\d+\.\d+$/.exec(basename(realpathSync(file)))?.[0];
 }
