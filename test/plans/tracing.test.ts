@@ -64,7 +64,7 @@ test("a plan, its Redis steps and its listings are spans under the caller's, and
   const under = (parent) => spans.filter(({ parentSpanId }) => parentSpanId === parent.spanId);
   expect(under(plan).map(({ name }) => name)).toEqual(
     expect.arrayContaining(
-      ["readSession", "swapSession", "readRecords", "post", "putContent"].map((step) => `redis ${step}`),
+      ["readSession", "swapSession", "readRecords", "writeRecords", "putContent"].map((step) => `redis ${step}`),
     ),
   );
   expect(under(warm).map(({ name }) => name)).toEqual(["redis readSession", "redis getContent"]);
