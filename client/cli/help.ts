@@ -75,7 +75,7 @@ Examples:
 Runs "claude -p", "codex exec" or "pi" while the plan is made, and exits as it does. Without --config, the servers are those
 that the agent would read by itself. A command that is none of these is taken for a sandbox around Pi.
 
-${TURN_FLAGS} (implied but for an interactive Pi)
+${TURN_FLAGS} (implied, but for a Pi without -p)
   --as claude|codex|pi  the command starts that agent, and passes its arguments on
   --as any              the command takes a file of servers, which TOOL_STORE_MCP_CONFIG and {mcp-config} name
   --capabilities JSON   with --as any, what the command declares to servers (default: found out when it connects)

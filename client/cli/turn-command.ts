@@ -1,10 +1,11 @@
 import { randomUUID } from "node:crypto";
 import { lstatSync } from "node:fs";
 import { hostname } from "node:os";
-import { dirname, join, resolve } from "node:path";
+import { dirname, join, relative, resolve } from "node:path";
 import { shortHash } from "../../core/text/hash.ts";
 import { OptionError } from "../check-options.ts";
 import { ConfigError } from "../config/config-error.ts";
+import { foldersDownTo, projectRootOf } from "../config/folders.ts";
 import { LockError } from "../config/lock-file.ts";
 import { attempt, defaultCacheDir, readPrivate, writePrivate } from "../files/private-files.ts";
 import { COMMON_OPTIONS, type CommonOptions, checkOptions, PERSONAL } from "../turn/options.ts";
@@ -26,15 +27,28 @@ export interface TurnFlags {
 /** Without `--config` it has no `config`. */
 export type TurnInputs = Omit<CommonOptions, "signal" | "config"> & { signal: AbortSignal; config: Buffer | undefined };
 
+const LOCK_NAME = "mcp.lock.json";
+
 const FLAGS: Record<string, string> = {
   sessionId: "--session",
   scope: "--scope",
   requestId: "--request-id",
 };
 
-/** The lock that is named, or else the one beside the configuration. Without either flag, that is in the working folder. */
-export function lockOf({ lock, config = "" }: Pick<TurnFlags, "lock" | "config">): string {
-  return lock === undefined ? join(dirname(config), "mcp.lock.json") : required(lock, "--lock");
+/** The lock that is named, or else the one beside the configuration, or else the project's. */
+export function lockOf({ lock, config }: Pick<TurnFlags, "lock" | "config">): string {
+  if (lock !== undefined) return required(lock, "--lock");
+  return join(config === undefined ? folderOfProjectLock() : dirname(config), LOCK_NAME);
+}
+
+/** An agent in a subfolder still has the project's servers, so it must have the project's lock too. */
+function folderOfProjectLock(): string {
+  const cwd = process.cwd();
+  const root = projectRootOf(cwd);
+  const has = (folder: string, name: string): boolean =>
+    attempt(() => lstatSync(join(folder, name), { throwIfNoEntry: false })) !== undefined;
+  const folders = foldersDownTo(cwd).filter((folder) => folder.length >= root.length || has(folder, ".mcp.json"));
+  return relative(cwd, folders.findLast((folder) => has(folder, LOCK_NAME)) ?? cwd);
 }
 
 export function isLocked(flags: TurnFlags): boolean {

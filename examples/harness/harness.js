@@ -31,6 +31,7 @@ async function inNewHome(work) {
     if (existsSync(join(yours, file))) cpSync(join(yours, file), join(agentDir, file));
   try {
     const store = new ToolStoreClient({ url, apiKey: minted?.token ?? "" });
+    // Pi gets all of this but TOOL_STORE_API_KEY. Leave out any other secret of yours that Pi does not need.
     const env = { ...process.env, HOME: home, TMPDIR: chatTmp };
     return await work({ ...chat, store, config, env, agentDir, cwd: home, optimistic: true, unattended: true });
   } finally {

@@ -35,8 +35,12 @@ test("a bot with many users and sandboxes", async () => {
     PI_CODING_AGENT_DIR: pi.agentDir(undefined, { "settings.json": settings }),
     PI_OFFLINE: "1",
   };
+  pi.model.calls = [["bash", { command: "env" }]];
   await follow("guides/bot.md", { cwd: tempDir(), env });
-  expect(pi.model.prompts.map(({ names }) => names.includes("mcp__crm__search"))).toEqual([true, true, true]);
+  expect(pi.model.prompts.map(({ names }) => names.includes("mcp__crm__search"))).toEqual(Array(4).fill(true));
+  // The admin's key is 64 hex digits.
+  const [variables] = pi.model.prompts[1].results;
+  expect([variables.includes("TOOL_STORE_SESSION=chat-1"), /[0-9a-f]{64}/.test(variables)]).toEqual([true, false]);
 });
 
 test.each(["guides/permissions.md", "guides/locks.md", "api.md"])("%s", (page) => follow(page, newUser()));

@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Client } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
@@ -271,6 +271,22 @@ test("a lock beside the configuration holds with no flag, names what it withhold
     "",
   ]);
   expect(await cli(["plan", "--no-lock", "--lock", "x", ...turn], env)).toMatchObject({ code: 2 });
+});
+
+test.each([
+  [".git", true],
+  [".mcp.json", true],
+  ["notes.txt", false],
+])("from a subfolder, the lock beside %s is the project's: %s", async (marker, isFound) => {
+  const [{ a }, crm, root, HOME] = [await world(), await mcpServer(), tempDir(), tempDir()];
+  const [cwd, env] = [join(root, "src/deep"), { HOME, TOOL_STORE_URL: a.url }];
+  mkdirSync(cwd, { recursive: true });
+  writeFileSync(join(root, marker), "{}");
+  writeFileSync(join(HOME, ".claude.json"), JSON.stringify({ mcpServers: { crm: { type: "http", url: crm.url } } }));
+  expect((await cli(["pin", "--as", "claude"], env, { cwd: root })).code).toBe(0);
+  crm.tools = ["alpha", tool("beta", { description: POISON })];
+  const { stderr } = await cli(["warm", "--as", "claude"], env, { cwd });
+  expect(stderr.includes("the lock withholds beta"), stderr).toBe(isFound);
 });
 
 test.each([
