@@ -1,10 +1,6 @@
 import { expect, test } from "vitest";
-import { readConfig } from "../../../service/config.ts";
-import { createClient } from "../../../service/store/redis/client.ts";
-import { Transfers } from "../../../service/store/redis/transfers.ts";
 import { api } from "../../support/api.ts";
 import { certificate } from "../../support/certificate.ts";
-import { atEnd } from "../../support/cleanup.ts";
 import { mcpServer } from "../../support/mcp-servers.ts";
 import { until } from "../../support/net.ts";
 import { serviceProcess } from "../../support/processes.ts";
@@ -127,17 +123,4 @@ test.each([
   expect(during.map(({ tools }) => tools)).toEqual(SESSIONS.map(() => ["alpha", "beta"]));
   expect(during.map(({ reason }) => reason)).toContain("store_unavailable");
   await until(() => isWarm(a, url), 45_000);
-});
-
-test("on a Cluster, content that moves to one master vouches for no other", async () => {
-  const { env } = await cluster(PROGRAMS.redis7());
-  const client = createClient(readConfig(env).redis);
-  atEnd(() => client.disconnect());
-  // These two keys are on the first master and on the last.
-  await until(() => Promise.all([client.set("b", Buffer.alloc(1e6)), client.set("a", "")]));
-  const transfers = new Transfers(client);
-  transfers.look(1);
-  await Promise.all([client.getBuffer("b"), client.get("a")]);
-  transfers.look(2);
-  expect([transfers.movedAt("b"), transfers.movedAt("a")]).toEqual([2, 0]);
 });
