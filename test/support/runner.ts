@@ -83,10 +83,14 @@ export async function pinned(mcpServers) {
 }
 
 /** A process that has ended, but whose parent has not collected it, counts as gone. */
+/** A process that was sent SIGKILL runs no more of its code, though a busy machine takes a moment to remove it. */
 export function isRunning(pid) {
   try {
     process.kill(pid, 0);
-    return !existsSync("/proc") || !/\) Z/.test(readFileSync(`/proc/${pid}/stat`, "utf8"));
+    if (!existsSync("/proc")) return true;
+    const status = readFileSync(`/proc/${pid}/status`, "utf8");
+    const pending = [...status.matchAll(/^(?:Sig|Shd)Pnd:\s*(\w+)/gm)].map(([, mask]) => BigInt(`0x${mask}`));
+    return !/^State:\s*[ZX]/m.test(status) && !pending.some((mask) => mask & (1n << 8n));
   } catch {
     return false;
   }
