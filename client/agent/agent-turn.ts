@@ -9,6 +9,7 @@ import type { Opening } from "../turn/opening.ts";
 import { switchedOff, type Timing, timingOf } from "../turn/report.ts";
 import type { ServerState } from "../turn/server-state.ts";
 import { type Agent, Turn } from "../turn/turn.ts";
+import type { TurnServer } from "../turn/turn-server.ts";
 import { type Client, clientOf, METHOD_NOT_FOUND, type Message } from "./messages.ts";
 import { type Approve, type McpTransport, Pipe } from "./pipe.ts";
 import { rpcErrorOf, ToolCallError } from "./tool-call-error.ts";
@@ -172,10 +173,11 @@ export class AgentTurn {
       for (const { settle } of this.#asked.values()) settle(false);
       const upstreams = [...this.#upstreams.values()];
       for (const upstream of upstreams) if (upstream.server.state.lister === "agent") upstream.preconnect();
-      // Any other work is at most a check beside a call, which is not worth a long wait.
-      const msFor = ({ lister, seen }: ServerState): number =>
-        lister !== "service" ? waitMs : seen.called ? END_WAIT_MS.listings : 0;
-      await Promise.all(turn.servers.map((server) => server.windDown(msFor(server.state))));
+      // Any other work is at most a check, which is not worth a long wait. An unused command is just ended, but a remote
+      // server would keep the session of a handshake that was cut off.
+      const msFor = ({ state: { lister, seen }, target }: TurnServer): number =>
+        lister !== "service" ? waitMs : seen.called || !target.launch ? END_WAIT_MS.listings : 0;
+      await Promise.all(turn.servers.map((server) => server.windDown(msFor(server))));
       return turn.finish(0, () => Promise.all(upstreams.map((upstream) => upstream.close())));
     };
     this.#closing ??= this.#begun ? close(this.#begun.turn) : Promise.resolve();

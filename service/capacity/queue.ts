@@ -8,6 +8,8 @@ const RATE = { least: 0.2, most: 16 };
 const PACE = { burst: 64, first: 2, step: 0.1 };
 /** A new process is still compiling the cold path, on threads whose load the event loop does not show. */
 const YOUNG = { untilServers: 500, burst: 16, first: 0.2, step: 0.01 };
+/** How many servers' plans may wait for CPU time. Many of them will only borrow a listing, so `maxQueue` is not their limit. */
+const PLAN_PLACES = 3_072;
 const REST_MS = 2;
 const LONGEST_WAIT_MS = 10_000;
 
@@ -83,7 +85,7 @@ export class Queue {
 
   /** Whether a party's next cold plan would be refused. */
   isFull(party: Party): boolean {
-    return this.#credit <= 0 && !this.#haveRoom(sharesOf(party, this.limits.maxQueue, "waiting"));
+    return this.#credit <= 0 && !this.#haveRoom(sharesOf(party, PLAN_PLACES, "waiting to plan"));
   }
 
   enter(claim: Claim): Place {
@@ -112,9 +114,9 @@ export class Queue {
     const { maxListings, maxListingsPerOrigin, maxQueue } = this.limits;
     // Checks of stale listings have places of their own, so that they cannot keep out a turn that waits.
     const line = claim.isAwaited() ? "waiting" : "waiting behind";
-    const places = sharesOf(claim, maxQueue, line);
-    const entry = { claim, places, since: performance.now(), control: new AbortController(), tell: () => {} };
-    if ("servers" in claim.needs) return { ...entry, servers: claim.needs.servers, slots: [] };
+    const entry = { claim, since: performance.now(), control: new AbortController(), tell: () => {} };
+    if ("servers" in claim.needs)
+      return { ...entry, ...claim.needs, slots: [], places: sharesOf(claim, PLAN_PLACES, `${line} to plan`) };
 
     const { origin, pathname } = claim.needs.url;
     const endpoint = origin + pathname;
@@ -123,7 +125,8 @@ export class Queue {
       ...sharesOf(claim, maxListingsPerOrigin, `listing at ${origin}`),
       ...sharesOf(claim, maxListings, "listing"),
     ];
-    return { ...entry, servers: 0, endpoint, slots, places: [...places, [`${line} for ${endpoint}`, maxQueue / 2]] };
+    const places: Cap[] = [...sharesOf(claim, maxQueue, line), [`${line} for ${endpoint}`, maxQueue / 2]];
+    return { ...entry, servers: 0, endpoint, slots, places };
   }
 
   #fits({ servers, slots }: Entry): boolean {

@@ -156,7 +156,7 @@ test("tenants take turns at being admitted, and so do a tenant's tokens, and rev
   const [queue, order] = [restingQueue(), []];
   while (!queue.enter(claim("first", undefined, 16)).hasToWait);
   const enter = (name, ...args) => queue.enter(claim(...args)).started.then((isIn) => order.push(isIn && name));
-  const entered = [enter("background", "acme", undefined, 2048, false)];
+  const entered = [enter("background", "acme", undefined, 2304, false)];
   const refused = queue.enter(claim("acme", undefined, 1, false));
   expect([await refused.started, queue.isFull({ tenant: "acme" })]).toEqual([false, false]);
   for (const party of ["acme flood", "acme flood", "acme flood", "acme other", "globex", "globex"])
@@ -164,6 +164,16 @@ test("tenants take turns at being admitted, and so do a tenant's tokens, and rev
   vi.runAllTimers();
   await Promise.all(entered);
   expect(order).toEqual(["acme flood", "globex", "acme other", "globex", "acme flood", "acme flood", "background"]);
+});
+
+test("2,000 plans can wait for a new replica, and take no place from a listing", async () => {
+  const queue = restingQueue();
+  const plans = Array.from({ length: 2000 }, () => queue.enter(claim("acme", undefined, 1)).started);
+  const listing = () => queue.enter({ ...claim("acme"), needs: { url: new URL("https://crm.invalid") } });
+  while (queue.load.running < 32) listing();
+  expect([listing().hasToWait, queue.isFull({ tenant: "acme" })]).toEqual([true, false]);
+  vi.advanceTimersByTime(9000);
+  expect(new Set(await Promise.all(plans))).toEqual(new Set([true]));
 });
 
 test("a new replica starts 16 servers at once, and 64 once it has admitted 500", () => {

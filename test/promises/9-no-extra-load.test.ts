@@ -1,3 +1,4 @@
+import { setTimeout as pause } from "node:timers/promises";
 import { describe, expect, test, vi } from "vitest";
 import { ToolStoreClient } from "../../client/index.ts";
 import { U1 } from "../support/api.ts";
@@ -62,6 +63,20 @@ async function full() {
   };
   return { ...all, queued, free };
 }
+
+test("a turn that ends in the middle of a handshake leaves no session open at the server", async () => {
+  const [{ a, idle }, server] = [await world(), await legacyServer()];
+  const open = (preconnect) => runner(a.url).open({ crm: { url: server.url } }, { preconnect });
+  await (await open(false)).close();
+  await requestsFor(server, idle);
+  const turn = await open(true);
+  const closed = new Promise((resolve) => {
+    // The server is slow to answer, and the turn ends meanwhile.
+    server.refuse = ({ method }) => method === "initialize" && pause(200, resolve(turn.close()));
+  });
+  const seen = await requestsFor(server, () => closed);
+  expect([seen[0], seen.at(-1)]).toEqual(["initialize", "DELETE"]);
+});
 
 test("a listing that stands in the queue is made by the runner alone, in the era that the service knows", async () => {
   const [{ a, b, free }, server] = [await full(), await legacyServer()];
