@@ -44,8 +44,7 @@ export interface Place {
 /** The name of a count, and the most that it may reach. */
 type Cap = [name: string, most: number];
 
-interface Entry {
-  claim: Claim;
+interface Entry extends Omit<Claim, "needs"> {
   /** For a plan. A listing has 0, since its plan has paid. */
   servers: number;
   endpoint?: string;
@@ -110,13 +109,20 @@ export class Queue {
     return this.#serversStarted < YOUNG.untilServers ? YOUNG : PACE;
   }
 
+  /** The entry is one literal with no spread. Otherwise V8 gives each its own shape, and a scan of the queue takes many times as long. */
   #entryOf(claim: Claim): Entry {
+    const { tenant, token, isAwaited, isWanted } = claim;
+    const { servers, endpoint, slots, places } = this.#needsOf(claim);
+    const [since, control] = [performance.now(), new AbortController()];
+    return { tenant, token, isAwaited, isWanted, servers, endpoint, slots, places, since, control, tell: () => {} };
+  }
+
+  #needsOf(claim: Claim): Pick<Entry, "servers" | "endpoint" | "slots" | "places"> {
     const { maxListings, maxListingsPerOrigin, maxQueue } = this.limits;
     // Checks of stale listings have places of their own, so that they cannot keep out a turn that waits.
     const line = claim.isAwaited() ? "waiting" : "waiting behind";
-    const entry = { claim, since: performance.now(), control: new AbortController(), tell: () => {} };
     if ("servers" in claim.needs)
-      return { ...entry, ...claim.needs, slots: [], places: sharesOf(claim, PLAN_PLACES, `${line} to plan`) };
+      return { servers: claim.needs.servers, slots: [], places: sharesOf(claim, PLAN_PLACES, `${line} to plan`) };
 
     const { origin, pathname } = claim.needs.url;
     const endpoint = origin + pathname;
@@ -126,7 +132,7 @@ export class Queue {
       ...sharesOf(claim, maxListings, "listing"),
     ];
     const places: Cap[] = [...sharesOf(claim, maxQueue, line), [`${line} for ${endpoint}`, maxQueue / 2]];
-    return { ...entry, servers: 0, endpoint, slots, places };
+    return { servers: 0, endpoint, slots, places };
   }
 
   #fits({ servers, slots }: Entry): boolean {
@@ -151,7 +157,7 @@ export class Queue {
   #add(entry: Entry): void {
     this.#waiting.push(entry);
     this.#count(entry.places, entry.servers || 1);
-    if (entry.endpoint && entry.claim.isAwaited()) this.#makeRoomFor(entry);
+    if (entry.endpoint && entry.isAwaited()) this.#makeRoomFor(entry);
   }
 
   #remove(entry: Entry): Entry {
@@ -163,16 +169,16 @@ export class Queue {
   /** Starts all that fits, and first what a plan waits for. */
   #serve(): void {
     const oldest = performance.now() - LONGEST_WAIT_MS;
-    for (const entry of this.#waiting.filter(({ claim, since }) => since < oldest || !claim.isWanted()))
+    for (const entry of this.#waiting.filter(({ since, isWanted }) => since < oldest || !isWanted()))
       this.#remove(entry).tell(false);
     for (;;) {
       const fitting = this.#waiting.filter((entry) => this.#fits(entry));
-      const next = fitting.find(({ claim }) => claim.isAwaited()) ?? fitting[0];
+      const next = fitting.find(({ isAwaited }) => isAwaited()) ?? fitting[0];
       if (!next) return;
       this.#start(this.#remove(next));
       // The entry's tenant goes to the back, and its token to the very back. The sort is stable, so the rest keep their order.
-      const { tenant, token } = next.claim;
-      const rank = ({ claim }: Entry): number => (claim.tenant !== tenant ? 0 : claim.token !== token ? 1 : 2);
+      const { tenant, token } = next;
+      const rank = (entry: Entry): number => (entry.tenant !== tenant ? 0 : entry.token !== token ? 1 : 2);
       this.#waiting.sort((a, b) => rank(a) - rank(b));
     }
   }
@@ -193,7 +199,7 @@ export class Queue {
   #makeRoomFor({ slots, endpoint }: Entry): void {
     const full = slots.filter((cap) => !this.#haveRoom([cap]));
     for (const other of this.#listing) {
-      if (other.claim.isAwaited() || other.control.signal.aborted || other.endpoint === endpoint) continue;
+      if (other.isAwaited() || other.control.signal.aborted || other.endpoint === endpoint) continue;
       if (!full.every(([name]) => other.slots.some(([theirs]) => theirs === name))) continue;
       other.control.abort(new ListingError("overloaded", OVERLOADED.message, OVERLOADED));
       return;
