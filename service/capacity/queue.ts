@@ -8,7 +8,7 @@ const RATE = { least: 0.2, most: 16 };
 const PACE = { burst: 64, first: 2, step: 0.1 };
 /** A new process is still compiling the cold path, on threads whose load the event loop does not show. */
 const YOUNG = { untilServers: 500, burst: 16, first: 0.2, step: 0.01 };
-/** How many servers' plans may wait for CPU time. Many of them will only borrow a listing, so `maxQueue` is not their limit. */
+/** The room for plans that wait for CPU time, in servers. It is apart from `maxQueue`, since many will only borrow a listing. */
 const PLAN_PLACES = 3_072;
 const REST_MS = 2;
 const LONGEST_WAIT_MS = 10_000;
@@ -109,7 +109,7 @@ export class Queue {
     return this.#serversStarted < YOUNG.untilServers ? YOUNG : PACE;
   }
 
-  /** The entry is one literal with no spread. Otherwise V8 gives each its own shape, and a scan of the queue takes many times as long. */
+  /** Every tick reads every entry. Entries that were built by spreading made that slow enough to hold the pace down. */
   #entryOf(claim: Claim): Entry {
     const { tenant, token, isAwaited, isWanted } = claim;
     const { servers, endpoint, slots, places } = this.#needsOf(claim);

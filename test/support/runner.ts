@@ -82,15 +82,17 @@ export async function pinned(mcpServers) {
   return readFileSync(join(folder, "mcp.lock.json"), "utf8");
 }
 
-/** A process that has ended, but whose parent has not collected it, counts as gone. */
-/** A process that was sent SIGKILL runs no more of its code, though a busy machine takes a moment to remove it. */
+/** SIGKILL is signal 9, and the masks in /proc count from 1. */
+const SIGKILL_BIT = 1n << 8n;
+
+/** A process counts as gone once it has ended or been sent SIGKILL, though a busy machine takes a moment to remove it. */
 export function isRunning(pid) {
   try {
     process.kill(pid, 0);
     if (!existsSync("/proc")) return true;
     const status = readFileSync(`/proc/${pid}/status`, "utf8");
     const pending = [...status.matchAll(/^(?:Sig|Shd)Pnd:\s*(\w+)/gm)].map(([, mask]) => BigInt(`0x${mask}`));
-    return !/^State:\s*[ZX]/m.test(status) && !pending.some((mask) => mask & (1n << 8n));
+    return !/^State:\s*[ZX]/m.test(status) && !pending.some((mask) => mask & SIGKILL_BIT);
   } catch {
     return false;
   }
