@@ -15,18 +15,18 @@ export class Requester {
   }
 
   /** Returns undefined if it was ended. */
-  async get<Body>(path: string): Promise<Answer<Body> | undefined> {
+  async get<Body>(path: string, patienceMs = PATIENCE_MS): Promise<Answer<Body> | undefined> {
     this.cancel();
     const control = new AbortController();
     this.#control = control;
-    const signal = AbortSignal.any([control.signal, AbortSignal.timeout(PATIENCE_MS)]);
+    const signal = AbortSignal.any([control.signal, AbortSignal.timeout(patienceMs)]);
     const answer = await fetch(path, { signal, headers: this.key() ? { authorization: `Bearer ${this.key()}` } : {} })
       .then(async (response): Promise<Answer<Body>> => {
         const body = await response.json();
         return response.ok ? { ok: true, body } : { detail: "The service refused.", ...body, ok: false };
       })
       .catch((): Answer<Body> => {
-        const detail = `The service ${signal.aborted ? `gave no answer in ${PATIENCE_MS / 1000} s` : "cannot be reached"}.`;
+        const detail = `The service ${signal.aborted ? `gave no answer in ${patienceMs / 1000} s` : "cannot be reached"}.`;
         return { ok: false, status: 0, code: "no_answer", detail };
       });
     if (control.signal.aborted) return undefined;

@@ -12,6 +12,8 @@ import { Turns } from "./turns.ts";
 const REFRESH_MS = 3_000;
 /** A day or a week costs more to read, and moves less. */
 const SLOW_REFRESH_MS = 30_000;
+/** The largest week takes several seconds to add up. */
+const LONG_READ_MS = 30_000;
 const KEY_NOTE = "It stays in this page, and is forgotten when you leave.";
 
 let key = "";
@@ -26,7 +28,7 @@ const periods = [...document.querySelectorAll<HTMLInputElement>("#range input")]
 let hours = 0;
 
 async function refresh(): Promise<void> {
-  const answer = await requester.get<Stats>(`v1/stats?hours=${hours}`);
+  const answer = await requester.get<Stats>(`v1/stats?hours=${hours}`, hours === 1 ? undefined : LONG_READ_MS);
   if (!answer) return;
   if (!answer.ok && (answer.status === 401 || answer.status === 403)) return signOut(key ? answer.detail : undefined);
   byId("sign-in").hidden = true;
