@@ -48,8 +48,11 @@ export async function connectCommand(args: string[]): Promise<number> {
     try {
       const transport = turn.transport(name);
       // A server that is missing or switched off makes this throw the reason.
-      if (servers.length === 0 || turn.report.length > 0) transport.send = async () => void turn.upstreamOf(name);
+      const refusal =
+        servers.length === 0 || turn.report.length > 0 ? async () => void turn.upstreamOf(name) : undefined;
+      if (refusal) transport.send = refusal;
       await serveStdio(transport, turn.flows.get(name) ?? new Flow(), tell, signal, inputs.deadlineMs);
+      await refusal?.();
     } finally {
       await turn.close(END_WAIT_MS.listings);
       tell();

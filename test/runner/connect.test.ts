@@ -83,6 +83,15 @@ test("a name that the file lacks is told to the client and on stderr", async () 
   expect([code, JSON.parse(stdout).error.message, stderr]).toEqual([1, message, expect.stringContaining(message)]);
 });
 
+test("a name that the file lacks is an error with nothing on stdin too", async () => {
+  const running = (await agent({ crm: { url: "http://127.0.0.1:1/mcp" } })).start("crn");
+  running.child.stdin.end();
+  expect(await running.done).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("crn: The configuration has no"),
+  });
+});
+
 test("requests from a shell pipe are answered, also on a last line with no line break, and other lines are named", async () => {
   const running = (await agent({ files: stdioServer().entry })).start("files");
   running.child.stdin.end(`\uFEFF${HELLO}not JSON\n${line(2, "tools/call", { name: "ls" }).trim()}`);
