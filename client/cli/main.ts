@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+import { subscribe } from "node:diagnostics_channel";
 import { VERSION } from "../../core/api/version.ts";
 import { ToolStoreHttpError, ToolStoreNetworkError } from "../errors.ts";
 import { exitDespiteStderr } from "../files/stderr.ts";
@@ -33,7 +34,16 @@ async function main([name, ...args]: string[]): Promise<number> {
   }
   const load = COMMANDS.get(name);
   if (!load) throw new UsageError(`"${name}" is not a command. These are: ${[...COMMANDS.keys()].join(", ")}.`);
+  if (name !== "serve") subscribe("undici:client:beforeConnect", skipOptimizingWasm);
   return (await load())(args);
+}
+
+/**
+ * undici's HTTP parser is WebAssembly, which V8 soon compiles a second time, for speed. That takes 35 MB and a core from the
+ * agent, and a turn has too few requests to gain by it. Setting a flag slows the loading of modules, so it is done late.
+ */
+function skipOptimizingWasm(): void {
+  process.getBuiltinModule("node:v8").setFlagsFromString("--liftoff-only");
 }
 
 /** The service's messages speak of HTTP, and the user has set variables. */
