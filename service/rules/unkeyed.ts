@@ -1,6 +1,7 @@
 import type { ParsedServer } from "../../core/api/requests.ts";
 import { isCredentialHeader } from "../../core/listing/secrets.ts";
-import { memoizedHash, shortHash } from "../../core/text/hash.ts";
+import { shortHash } from "../../core/text/hash.ts";
+import { memoize } from "../../core/text/memoize.ts";
 
 // What a server's key leaves out may still decide its tools: its credentials, and what a command inherits. A listing
 // remembers those that it was made with, and is checked beside the turn when one differs. They are stored as one text, in
@@ -15,15 +16,16 @@ interface Made {
   rotating?: string;
 }
 
+const partOf = (text: string): string => shortHash(text).slice(0, PART);
+const partOfName = memoize(partOf);
+
 export function unkeyedOf({ headers, unkeyed }: ParsedServer): string {
-  const entryOf = (name: string, value: string): string =>
-    memoizedHash(name).slice(0, PART) + shortHash(value).slice(0, PART);
-  const entries = Object.entries(unkeyed ?? {}).map(([name, value]) => entryOf(name, value));
+  const entries = unkeyed ? Object.entries(unkeyed).map(([name, value]) => partOfName(name) + partOf(value)) : [];
   for (const given in headers) {
     const [name, value] = [given.toLowerCase(), headers[given] as string];
-    if (isCredentialHeader(name, value)) entries.push(entryOf(name, value));
+    if (isCredentialHeader(name, value)) entries.push(partOfName(name) + partOf(value));
   }
-  return entries.sort().join("");
+  return entries.length < 2 ? (entries[0] ?? "") : entries.sort().join("");
 }
 
 export function hasSameNames({ unkeyed }: Made, now: string): boolean {
@@ -56,8 +58,10 @@ export function afterReuse<Listed extends Made>(listed: Listed, now: string): Li
 
 function differingNames(before: string, now: string): string[] {
   const [old, latest] = [new Set(piecesOf(before, 2 * PART)), new Set(piecesOf(now, 2 * PART))];
-  const differing = [...old, ...latest].filter((entry) => old.has(entry) !== latest.has(entry));
-  return [...new Set(namesIn(differing.join("")))];
+  const names = new Set<string>();
+  for (const entry of old) if (!latest.delete(entry)) names.add(entry.slice(0, PART));
+  for (const entry of latest) names.add(entry.slice(0, PART));
+  return [...names];
 }
 
 function namesIn(unkeyed: string): string[] {
