@@ -1,7 +1,7 @@
-import { closest } from "fastest-levenshtein";
 import { LIMITS } from "../core/api/limits.ts";
 import { isPlaceholder } from "../core/api/scope.ts";
 import { isObject } from "../core/text/json.ts";
+import { nearest } from "../core/text/spelling.ts";
 
 /** Each option of a function, with what `typeof` must say of it. `any` is for one that is checked where it is read. */
 export type OptionTypes<Options> = Record<
@@ -32,13 +32,6 @@ export function checkOptionTypes(options: object, types: Record<string, string>)
       `is not known here. The nearest is "${nearest(name, Object.keys(types))}".`,
     );
   }
-}
-
-/** The known name that a wrong one was most likely meant to be. */
-export function nearest(wrong: string, known: string[]): string {
-  const given = wrong.slice(0, 100).toLowerCase();
-  const related = known.filter((name) => given.includes(name.toLowerCase()) || name.toLowerCase().includes(given));
-  return closest(wrong.slice(0, 100), related.length > 0 ? related : known);
 }
 
 /** A value that is lost or was never filled in would put all users in one scope, where they get each other's tools. */

@@ -45,8 +45,8 @@ bundlePackages("dist/service/telemetry/tracing-sdk.js", {
     "const require = requireFrom(import.meta.url), __dirname = import.meta.dirname;",
   ],
 });
-// Every turn decodes a file. The one function that it needs loads at once, where the whole package takes 20 ms.
-bundlePackages("dist/core/text/decode-text.js");
+// Every turn needs these. The few functions that they use load at once, where finding and loading the packages takes 20 ms.
+for (const file of ["decode-text.js", "spelling.js"]) bundlePackages(`dist/core/text/${file}`);
 
 // The command starts anew on every turn, and as one CommonJS file it does so about a third sooner. It stands as deep in
 // `dist` as its sources do, so that their relative paths hold.

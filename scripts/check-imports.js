@@ -40,6 +40,7 @@ const MAY_IMPORT = {
   "service/*": ["core", "service"],
 };
 const IMPURE = /\b(setTimeout|setInterval|setImmediate|Date\.now|performance\.now|Math\.random|process\.env)\b/;
+const PURE_PACKAGES = /^(zod$|diff$|fastest-levenshtein$|node:crypto$|@exodus\/bytes\/)/;
 const PACKAGE_HOMES = {
   hono: "service/http",
   "@hono": "service/http",
@@ -59,7 +60,7 @@ function isPure(file) {
 function isAllowed(file, specifier) {
   if (!specifier.startsWith(".")) {
     const home = PACKAGE_HOMES[specifier.split("/")[0]];
-    return isPure(file) ? /^(zod$|diff$|node:crypto$|@exodus\/bytes\/)/.test(specifier) : !home || isIn(file, home);
+    return isPure(file) ? PURE_PACKAGES.test(specifier) : !home || isIn(file, home);
   }
   const layer = Object.keys(MAY_IMPORT).find((place) => isIn(file, place));
   return (

@@ -1,9 +1,8 @@
-import { distance } from "fastest-levenshtein";
 import { HEADER_NAME } from "../../core/api/headers.ts";
 import { LIMITS } from "../../core/api/limits.ts";
 import type { Server } from "../../core/api/requests.ts";
 import { isObject, type JsonObject } from "../../core/text/json.ts";
-import { nearest } from "../check-options.ts";
+import { isAtMostOneLetterOff, nearest } from "../../core/text/spelling.ts";
 import type { Fields } from "./fields.ts";
 
 type PlanFields = Omit<Server, "name" | "url" | "type" | "headers">;
@@ -73,7 +72,7 @@ function readStoreFields(holder: Fields, othersOwn: string[]): StoreFields {
     throw fields.error(unknown, `is not a known field. The nearest is "${nearest(unknown, known)}"`);
   for (const key of holder.keys.filter((each) => each !== "toolStore" && !othersOwn.includes(each))) {
     const letters = key.toLowerCase().replace(/[-_ ]/g, "");
-    if (distance(letters.slice(0, 20), "toolstore") <= 1) throw holder.error(key, 'must be spelt "toolStore"');
+    if (isAtMostOneLetterOff(letters, "toolstore")) throw holder.error(key, 'must be spelt "toolStore"');
     const ours = known.find((name) => name.toLowerCase() === letters);
     if (ours) throw holder.error(key, `belongs under "toolStore", as "${ours}"`);
   }
