@@ -13,6 +13,8 @@ const project = (name, include, more = {}) => ({
 });
 
 const QUICK = { isolate: false, maxWorkers: 4 };
+// Ahead of the workers, which would otherwise install into one folder at once.
+const WITH_PI = { globalSetup: ["test/support/global-setup.ts", "test/pi/install.ts"] };
 
 export default defineConfig({
   test: {
@@ -21,8 +23,8 @@ export default defineConfig({
       project("unit", ["test/unit/*.test.ts"], { ...QUICK, globalSetup: [] }),
       // These mostly wait for other processes, so more of them than there are cores can run at once.
       project("main", ["test/{preflight,plans,promises,store,access,runner}/*.test.ts"], QUICK),
-      project("pi", ["test/pi/*.test.ts"], { globalSetup: ["test/support/global-setup.ts", "test/pi/install.ts"] }),
-      project("interop", ["test/interop/*.test.ts"], { testTimeout: 120_000, hookTimeout: 900_000 }),
+      project("pi", ["test/pi/*.test.ts"], WITH_PI),
+      project("interop", ["test/interop/*.test.ts"], { ...WITH_PI, testTimeout: 120_000, hookTimeout: 900_000 }),
       project("agents", ["test/agents/*.test.ts"], { testTimeout: 120_000 }),
       project("direct", ["test/direct/*.test.ts"], {
         testTimeout: 120_000,

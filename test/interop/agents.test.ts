@@ -3,7 +3,7 @@ import { cpSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "nod
 import { delimiter, dirname, join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
 import { piHarness } from "../pi/harness.ts";
-import installPi, { PI_PACKAGE } from "../pi/install.ts";
+import { PI_PACKAGE } from "../pi/install.ts";
 import { tempDir } from "../support/cleanup.ts";
 import { legacyServer, mcpServer, tool } from "../support/mcp-servers.ts";
 import { mockModel } from "../support/mock-model.ts";
@@ -28,7 +28,6 @@ const TOOLS = [
 
 beforeAll(() => {
   installApart("agents", AGENTS);
-  installPi();
 });
 
 /** A user's folder: the examples, their packages, and an mcp.json. */

@@ -4,7 +4,7 @@ import { delimiter, dirname, join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
 import { python } from "../direct/clients.ts";
 import { piHarness } from "../pi/harness.ts";
-import installPi, { ADAPTER, PI } from "../pi/install.ts";
+import { ADAPTER, PI } from "../pi/install.ts";
 import { tempDir } from "../support/cleanup.ts";
 import { legacyServer } from "../support/mcp-servers.ts";
 import { freePort } from "../support/net.ts";
@@ -14,7 +14,6 @@ import { runner, stdioServer } from "../support/runner.ts";
 import { KEYS, WITH_KEYS, world } from "../support/world.ts";
 
 beforeAll(() => {
-  installPi();
   python();
 });
 
