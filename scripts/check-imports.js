@@ -35,7 +35,7 @@ const MAY_IMPORT = {
   "client/agent": [...TURN_BASE, "client/turn", "core/mcp"],
   "client/turn": [...TURN_BASE, "core/mcp"],
   "client/files": ["core/text"],
-  "client/config": [...BASE, "client/check-options.ts"],
+  "client/config": BASE,
   "client/*": BASE,
   "service/*": ["core", "service"],
 };
